@@ -1,0 +1,47 @@
+"""The errors that gpukit raises. Each one pickles, so it can cross a process pool."""
+
+
+class Error(Exception):
+    """The base of every error of gpukit's."""
+
+
+class ArgumentError(Error, ValueError, TypeError):
+    """An argument has the wrong type, value, shape, stride or device. Nothing was launched."""
+
+
+class SetupError(Error):
+    """A program, package or file that the job needs is missing or unusable."""
+
+
+class NoDeviceError(SetupError):
+    """The GPU, or something needed to use it, is missing."""
+
+
+class CompileError(Error):
+    """nvcc refused a kernel. The message holds nvcc's own, with file and line."""
+
+
+class DeviceError(Error):
+    """A call to the CUDA driver failed."""
+
+
+class OutOfMemoryError(DeviceError, MemoryError):
+    """The GPU has too little free memory. The process stays usable."""
+
+    def __init__(self, wanted: int, free: int) -> None:
+        super().__init__(wanted, free)
+        self.wanted, self.free = wanted, free
+
+    def __str__(self) -> str:
+        return f"out of GPU memory: wanted {self.wanted:,} bytes, and {self.free:,} are free"
+
+
+class ParseError(Error, ValueError):
+    """An expression is malformed. `line` is its place in the batch; it and `column` count from 1."""
+
+    def __init__(self, reason: str, line: int, column: int) -> None:
+        super().__init__(reason, line, column)
+        self.reason, self.line, self.column = reason, line, column
+
+    def __str__(self) -> str:
+        return f"expression {self.line}, column {self.column}: {self.reason}"

@@ -1,0 +1,79 @@
+"""One operation's use of the GPU: its stream, its scratch, and the copies that host arguments need."""
+
+import math
+from collections.abc import Iterable
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from gpukit.runtime.array import DeviceArray, dense, download, upload
+from gpukit.runtime.driver import Active, check, cu
+from gpukit.runtime.memory import Block, pool
+from gpukit.runtime.stream import DEFAULT, Stream
+
+
+class Call:
+    """A context in which work is enqueued on `self.stream`.
+
+    That is `stream` if one is given, else the first stream of an array among `arguments`, else the default
+    stream. The arrays' other streams are ordered before and after the work, on the device.
+    """
+
+    def __init__(self, stream: object, arguments: Iterable[object]) -> None:
+        streams = [a.stream for a in arguments if isinstance(a, DeviceArray) and a.stream]
+        self.stream = next(iter(streams), DEFAULT) if stream is None else Stream.wrap(stream)
+        self._others = {s.handle: s for s in streams if s.handle != self.stream.handle}.values()
+        self._active = Active()
+        self._blocks: list[Block] = []
+        self._downloads: list[tuple[DeviceArray, NDArray[Any]]] = []
+
+    def __enter__(self) -> Self:
+        for other in self._others:
+            self.stream.wait_for(other)
+        self._active.__enter__()
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        try:
+            for source, host in self._downloads if kind is None else ():
+                landing = host if host.flags.c_contiguous else np.empty(host.shape, host.dtype)
+                download(source, landing, self.stream)
+                if landing is not host:
+                    host[...] = landing
+            for block in self._blocks:
+                pool.give_back(block, self.stream)
+            for other in self._others:
+                other.wait_for(self.stream)
+        finally:
+            self._active.__exit__()
+
+    def scratch(self, shape: tuple[int, ...], dtype: DTypeLike, *, zeroed: bool = False) -> DeviceArray:
+        """An array from the pool, valid until the call ends."""
+        dtype = np.dtype(dtype)
+        nbytes = math.prod(shape) * dtype.itemsize
+        block = pool.take(nbytes, self.stream)
+        self._blocks.append(block)
+        if zeroed and nbytes:
+            check(cu.cuMemsetD8Async(block.memory.pointer, 0, nbytes, self.stream.handle))
+        return dense(block.memory, shape, dtype)
+
+    def input(self, array: DeviceArray | NDArray[Any]) -> DeviceArray:
+        """`array` itself if it is on the device, or else a copy in scratch."""
+        if isinstance(array, DeviceArray):
+            return array
+        copy = self.scratch(array.shape, array.dtype)
+        upload(np.asarray(array, order="C"), copy, self.stream)
+        return copy
+
+    def output(self, array: DeviceArray | NDArray[Any], *, preserve: bool = False) -> DeviceArray:
+        """Where to write `array`. A host array is filled in when the call ends.
+
+        `preserve` is for work that also reads the array, or writes only part of it.
+        """
+        if isinstance(array, DeviceArray):
+            array.stream = self.stream
+            return array
+        copy = self.input(array) if preserve else self.scratch(array.shape, array.dtype)
+        self._downloads.append((copy, array))
+        return copy

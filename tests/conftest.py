@@ -1,0 +1,43 @@
+import functools
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from gpukit.runtime.diagnose import diagnose, host_compiler, toolkit
+
+settings.register_profile(
+    "gpukit", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("gpukit")
+
+NEEDS = {"gpu": diagnose, "nvcc": lambda: [toolkit(), host_compiler()]}
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--require-gpu", action="store_true", help="fail the tests that would be skipped for want of a GPU"
+    )
+
+
+@functools.cache
+def missing(marker):
+    return "; ".join(f"{finding.name}: {finding.detail}" for finding in NEEDS[marker]() if not finding.ok)
+
+
+def pytest_runtest_setup(item):
+    for marker in NEEDS:
+        if item.get_closest_marker(marker) and missing(marker):
+            if item.config.getoption("--require-gpu"):
+                pytest.fail(f"--require-gpu was given, but {missing(marker)}", pytrace=False)
+            pytest.skip(f"needs {'a GPU' if marker == 'gpu' else marker} ({missing(marker)})")
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def device(request):
+    return request.param
+
+
+@pytest.fixture
+def empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("GPUKIT_CACHE_DIR", str(tmp_path / "cache"))
+    return tmp_path / "cache" / "kernels"

@@ -1,0 +1,52 @@
+"""What tests of several folders share."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from gpukit import Kernel
+
+ROOT = Path(__file__).parents[1]
+SHARED = ROOT.parent / "shared"
+ARCHITECTURES = ["sm_75", "sm_80", "sm_90", "sm_120"]
+
+# Keeps a stream busy for a while, then writes: whatever is not ordered after it sees the old values.
+late_fill = Kernel(
+    """
+    __device__ long long now() { long long t; asm volatile("mov.u64 %0, %globaltimer;" : "=l"(t)); return t; }
+    extern "C" __global__ void late_fill(float* out, int n, float value, long long nanoseconds) {
+        for (const long long start = now(); now() - start < nanoseconds;) {}
+        for (int i = threadIdx.x; i < n; i += blockDim.x) out[i] = value;
+    }
+    """,
+    "late_fill",
+)
+
+
+def fill_late(array, value, stream, seconds=0.05):
+    late_fill(array, array.size, value, int(seconds * 1e9), grid=1, block=128, stream=stream)
+
+
+def nvcc_directly(nvcc, text, options):
+    """Stands in for PyCUDA's call of nvcc, since PyCUDA cannot be imported without a driver."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "kernel.cu").write_text(text)
+        done = subprocess.run([nvcc, "--cubin", *options, "kernel.cu"], cwd=folder, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return Path(folder, "kernel.cubin").read_bytes()
+
+
+def python(*arguments, cwd=ROOT, **environment):
+    """Run a fresh interpreter that imports this checkout."""
+    path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+    return subprocess.run(
+        [sys.executable, *map(str, arguments)],
+        cwd=cwd,
+        env=os.environ | {"PYTHONPATH": path} | environment,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
