@@ -1,0 +1,38 @@
+"""The little of the CUDA driver that timing needs, through cuda-bindings: no PyCUDA and no nvcc."""
+
+import importlib
+from typing import Any
+
+from .machine import find_gpu
+
+
+def api() -> Any:
+    return importlib.import_module("cuda.bindings.driver")
+
+
+def check(reply: tuple[Any, ...]) -> Any:
+    """A driver call's value, if it has one. Its failure is a RuntimeError."""
+    if reply[0]:
+        raise RuntimeError(f"the CUDA driver reports {reply[0].name}")
+    return reply[-1]
+
+
+def missing_gpu() -> str | None:
+    """Why nothing can be timed on a GPU here, or None if it can. This starts the driver."""
+    try:
+        find_gpu()
+        api()
+    except LookupError as error:
+        return str(error)
+    except ImportError:
+        return "cuda-bindings is not installed; add it to the matrix in asv.conf.json"
+    return None
+
+
+def use_context() -> Any:
+    """Keep the current context, or else make the first GPU's primary one current. Returns its device."""
+    cu = api()
+    check(cu.cuInit(0))
+    if not int(check(cu.cuCtxGetCurrent())):
+        check(cu.cuCtxSetCurrent(check(cu.cuDevicePrimaryCtxRetain(check(cu.cuDeviceGet(0))))))
+    return check(cu.cuCtxGetDevice())

@@ -1,0 +1,56 @@
+"""Describes this machine by its hardware, with no host name or path. Needs only the standard library."""
+
+import ctypes
+import os
+import platform
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+
+def find_gpu() -> str:
+    """The model of the first visible GPU. LookupError says why there is none."""
+    try:
+        driver = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        raise LookupError("there is no NVIDIA driver") from None
+    name = ctypes.create_string_buffer(256)
+    if status := driver.cuInit(0) or driver.cuDeviceGetName(name, len(name), 0):
+        raise LookupError(f"the NVIDIA driver finds no usable GPU (error {status})")
+    return name.value.decode()
+
+
+def slug(model: str) -> str:
+    """`NVIDIA H100 80GB HBM3` gives `nvidia-h100-80gb-hbm3`."""
+    return "-".join(re.findall(r"[a-z0-9]+", re.sub(r"\((r|tm)\)", "", model.lower())))
+
+
+def describe() -> dict[str, str]:
+    """asv's machine record. asv starts a new line in a graph whenever one of these values changes."""
+    cpu = _search(r"model name\s*:\s*(.+)", _read("/proc/cpuinfo")) or platform.machine()
+    host = {"os": platform.system(), "arch": platform.machine(), "cpu": cpu, "num_cpu": str(os.cpu_count())}
+    try:
+        gpu = find_gpu()
+    except LookupError:
+        return {"machine": f"cpu-{slug(cpu)}", **host}
+    driver = _search(r"\s(\d+\.\d+(?:\.\d+)?)\s", _read("/proc/driver/nvidia/version"))
+    return {"machine": slug(gpu), **host, "gpu": gpu, "driver": driver, "toolkit": _toolkit()}
+
+
+def _toolkit() -> str:
+    home = os.environ.get("CUDA_HOME") or os.environ.get("CUDA_PATH")
+    candidates = [*([f"{home}/bin/nvcc"] if home else []), "nvcc", "/usr/local/cuda/bin/nvcc"]
+    nvcc = next(filter(None, map(shutil.which, candidates)), None)
+    if nvcc is None:
+        return ""
+    return _search(r"V(\d[\d.]+)", subprocess.run([nvcc, "--version"], capture_output=True, text=True).stdout)
+
+
+def _read(path: str) -> str:
+    return Path(path).read_text() if Path(path).exists() else ""
+
+
+def _search(pattern: str, text: str) -> str:
+    match = re.search(pattern, text)
+    return match[1].strip() if match else ""

@@ -1,0 +1,36 @@
+"""Where there are a GPU and a toolkit, install PyCUDA and the peers into the running environment.
+
+asv runs this after installing each commit. Its own list of requirements cannot depend on the machine, and PyCUDA
+does not build without the toolkit. With --check, it installs nothing, and exits 0 only on such a machine.
+"""
+
+import importlib.util
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from gpukit.bench.machine import describe
+
+
+def pip_install(*arguments: str) -> int:
+    # PyCUDA's build finds the toolkit through PATH.
+    home = os.environ.get("CUDA_HOME") or os.environ.get("CUDA_PATH") or "/usr/local/cuda"
+    path = os.pathsep.join([os.environ.get("PATH", ""), str(Path(home, "bin"))])
+    return subprocess.call([sys.executable, "-m", "pip", "install", *arguments], env=os.environ | {"PATH": path})
+
+
+def main() -> int:
+    usable = bool(describe().get("toolkit"))
+    if "--check" in sys.argv:
+        return 0 if usable else 1
+    if not usable:
+        return 0
+    if importlib.util.find_spec("pyoperon") is None:
+        # Its dependencies serve only its scikit-learn wrapper. If it has no wheel here, its benchmark is skipped.
+        pip_install("--no-deps", "--only-binary=:all:", "pyoperon==0.6.2")
+    return 0 if importlib.util.find_spec("pycuda") else pip_install("pycuda")
+
+
+if __name__ == "__main__":
+    sys.exit(main())
