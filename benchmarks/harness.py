@@ -1,0 +1,36 @@
+"""Joins two ages of gpukit: the timer of this checkout, and the package of the commit being measured."""
+
+import importlib
+import importlib.util
+import sys
+from pathlib import Path
+from types import ModuleType
+
+
+def _load_bench() -> ModuleType:
+    name, path = "gpukit_checkout_bench", Path(__file__).parents[1] / "gpukit" / "bench" / "__init__.py"
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec
+    assert spec.loader
+    sys.modules[name] = module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+bench = _load_bench()
+
+
+def needs(module: str) -> ModuleType:
+    """Import a module, or skip the case: an old commit may lack a family, and a machine a peer."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        if not f"{module}.".startswith(f"{error.name}."):
+            raise
+        raise NotImplementedError(f"{module} is not installed") from None
+
+
+def needs_compiler() -> None:
+    """Skip the case on a machine that has a GPU but cannot compile for it."""
+    if missing := [str(finding) for finding in needs("gpukit.runtime").diagnose() if not finding.ok]:
+        raise NotImplementedError("; ".join(missing))

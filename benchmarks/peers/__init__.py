@@ -1,0 +1,1 @@
+"""Other ways of doing the same work, timed in the same run."""

@@ -1,0 +1,124 @@
+"""Checks of a batch's array arguments. Each returns a NumPy array or a view of a device array."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpukit.errors import ArgumentError
+from gpukit.expr.postfix import Op, Postfix
+from gpukit.runtime import DeviceArray, as_device_array, is_device_array
+
+Array = NDArray[Any] | DeviceArray
+
+
+def data(X: object, postfix: Postfix, dtype: np.dtype[Any]) -> Array:
+    """X, with any strides."""
+    array = _real(X, "X", dtype)
+    if array.ndim != 2:
+        raise ArgumentError(f"X must have the shape (rows, variables), not {array.shape}")
+    if array.shape[1] < postfix.columns:
+        node = np.argmax((postfix.ops == Op.VARIABLE) & (postfix.args >= array.shape[1]))
+        line = np.searchsorted(postfix.starts, node, side="right")
+        raise ArgumentError(f"X has shape {array.shape}, but expression {line} reads column {postfix.args[node] + 1}")
+    return array
+
+
+def target(y: object, rows: int, dtype: np.dtype[Any]) -> Array:
+    """y, with any stride."""
+    array = _real(y, "y", dtype)
+    if array.shape != (rows,):
+        raise ArgumentError(f"y must have the shape ({rows},), a value for each row of X, not {array.shape}")
+    return array
+
+
+def parameters(params: object, postfix: Postfix, dtype: np.dtype[Any]) -> Array:
+    """params, contiguous, and either padded (2-D) or laid end to end (1-D)."""
+    if params is None:
+        if postfix.max_params:
+            raise ArgumentError(f"params is missing, but {_needs(postfix, 0)}")
+        return np.empty((len(postfix), 0), dtype)
+    is_list = isinstance(params, (list, tuple)) or (isinstance(params, np.ndarray) and params.dtype == object)
+    if is_list and any(isinstance(row, (list, tuple, np.ndarray)) for row in params):  # type: ignore[attr-defined]
+        return _ragged(params, postfix, dtype)  # type: ignore[arg-type]
+    array = _contiguous(_real(params, "params", dtype), "params")
+    padded, flat = (len(postfix), postfix.max_params), (int(postfix.param_starts[-1]),)
+    if array.ndim == 2 and array.shape[0] == len(postfix):
+        if array.shape[1] < postfix.max_params:
+            raise ArgumentError(f"params has shape {array.shape}, but {_needs(postfix, array.shape[1])}")
+    elif array.shape != flat:
+        raise ArgumentError(
+            f"params has shape {array.shape}, but must be a list for each expression, padded to {padded}, "
+            f"or laid end to end as {flat}"
+        )
+    return array
+
+
+def output(out: object, shape: tuple[int, ...], dtype: np.dtype[Any], inputs: dict[str, Array]) -> Array:
+    """out: writable, contiguous if on the device, and apart from the inputs."""
+    array: Array
+    if is_device_array(out):
+        view = as_device_array(out, "out")
+        array, writable = _contiguous(view, "out"), not view.readonly
+        shared = [name for name, a in inputs.items() if isinstance(a, DeviceArray) and view.overlaps(a)]
+    elif isinstance(out, np.ndarray):
+        array, writable = out, out.flags.writeable
+        shared = [name for name, a in inputs.items() if isinstance(a, np.ndarray) and np.may_share_memory(a, out)]
+    else:
+        raise ArgumentError(f"out must be an array, not a {type(out).__name__}")
+    if array.shape != shape or array.dtype != dtype:
+        raise ArgumentError(f"out must be {dtype} of shape {shape}, not {array.dtype} of shape {array.shape}")
+    if not writable:
+        raise ArgumentError("out is read-only")
+    if shared:
+        raise ArgumentError(f"out overlaps {shared[0]}")
+    return array
+
+
+def _real(value: object, name: str, dtype: np.dtype[Any]) -> Array:
+    """Host data is converted to `dtype`. Device data is used in place, so it must have it already."""
+    if is_device_array(value):
+        array = as_device_array(value, name)
+        if array.dtype != dtype:
+            raise ArgumentError(f"{name} holds {array.dtype}, but the batch's dtype is {dtype}")
+        return array
+    if np.ma.is_masked(value):
+        raise ArgumentError(f"{name} has masked values; fill them or drop their rows")
+    try:
+        host = np.asarray(value)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise ArgumentError(f"{name} is not an array of numbers: {error}") from None
+    if host.dtype.kind not in "biuf":
+        raise ArgumentError(f"{name} must hold real numbers, not {host.dtype}")
+    with np.errstate(over="ignore"):
+        return host.astype(dtype, copy=False)
+
+
+def _contiguous(array: Array, name: str) -> Array:
+    if isinstance(array, DeviceArray) and not array.contiguous:
+        raise ArgumentError(f"{name} must be C-contiguous, but has strides {array.strides}")
+    return array
+
+
+def _ragged(rows: Sequence[Any], postfix: Postfix, dtype: np.dtype[Any]) -> Array:
+    if len(rows) != len(postfix):
+        raise ArgumentError(f"params has {len(rows)} lists, but there are {len(postfix)} expressions")
+    try:
+        lengths = np.fromiter(map(len, rows), np.int64, len(rows))
+    except TypeError:
+        raise ArgumentError("params mixes lists with single values") from None
+    if (lengths < postfix.param_counts).any():
+        given = lengths[np.argmax(lengths < postfix.param_counts)]
+        raise ArgumentError(f"{_needs(postfix, lengths)}, but its list in params has length {given}")
+    used = map(itertools.islice, rows, postfix.param_counts.tolist())
+    array = _real(list(itertools.chain.from_iterable(used)), "params", dtype)
+    if array.ndim != 1:
+        raise ArgumentError("params must hold a flat list of numbers for each expression")
+    return array
+
+
+def _needs(postfix: Postfix, given: int | NDArray[np.int64]) -> str:
+    first = np.argmax(postfix.param_counts > given)
+    return f"expression {first + 1} uses p{postfix.param_counts[first]}"

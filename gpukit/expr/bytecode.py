@@ -1,0 +1,93 @@
+"""The interpreter's instruction set, shared with the kernel through compile-time constants.
+
+The machine has an accumulator that holds a value for every row. An instruction's other operand is either a
+scalar or a column in shared memory: one of the most used variables, or SLOT, where a result waits while its
+sibling is computed.
+"""
+
+import enum
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+MAX_COLUMNS = 16
+"""Variables kept in shared memory. Others are read from X each time: more would leave room for few blocks."""
+
+SLOT = MAX_COLUMNS
+
+MAX_SPILLS = 14
+"""The larger operand is computed first, so each waiting result doubles the size of its expression. Within
+MAX_NODES at most 15 wait at once, and the last of them is in SLOT."""
+
+
+class Code(enum.IntEnum):
+    """Operations. An R marks swapped operands: RSUB is `operand - accumulator`."""
+
+    ADD_COLUMN = 0
+    SUB_COLUMN = enum.auto()
+    RSUB_COLUMN = enum.auto()
+    MUL_COLUMN = enum.auto()
+    DIV_COLUMN = enum.auto()
+    RDIV_COLUMN = enum.auto()
+    POW_COLUMN = enum.auto()
+    RPOW_COLUMN = enum.auto()
+    ADD_SCALAR = enum.auto()
+    SUB_SCALAR = enum.auto()
+    RSUB_SCALAR = enum.auto()
+    MUL_SCALAR = enum.auto()
+    DIV_SCALAR = enum.auto()
+    RDIV_SCALAR = enum.auto()
+    POW_SCALAR = enum.auto()
+    RPOW_SCALAR = enum.auto()
+    NEG = enum.auto()
+    ABS = enum.auto()
+    LOG = enum.auto()
+    EXP = enum.auto()
+    SQRT = enum.auto()
+    END = enum.auto()  # the accumulator is the expression's value
+    LOAD_COLUMN = enum.auto()
+    LOAD_SCALAR = enum.auto()
+    LOAD_FAR = enum.auto()  # a variable that is not in shared memory
+    PUSH = enum.auto()  # accumulator to SLOT
+    SPILL = enum.auto()  # accumulator to local memory, when the sibling needs SLOT itself
+    RELOAD = enum.auto()  # local memory to SLOT
+    STOP = enum.auto()  # written by the kernel, after the instructions that it has staged
+
+
+class Operand(enum.IntEnum):
+    """What an instruction's index means."""
+
+    NUMBER = 0  # itself: a column of X, or a place in local memory
+    COLUMN = 1
+    PARAMETER = 2
+    CONSTANT = 3  # no index: constants are stored in the order of their instructions
+
+
+# An instruction is 32 bits. From the lowest: code (8), unused (5), operand (2), index (17).
+CODE_MASK = 0xFF
+OPERAND_SHIFT = 13
+INDEX_SHIFT = 15
+
+
+@dataclass(frozen=True, eq=False)
+class Bytecode:
+    """A lowered batch. Expression i is `words[starts[i]:starts[i + 1]]`; `columns` are X's in shared memory."""
+
+    words: NDArray[np.uint32]
+    starts: NDArray[np.int64]
+    constants: NDArray[np.float64]
+    constant_starts: NDArray[np.int64]
+    columns: NDArray[np.int32]
+
+
+def kernel_constants() -> dict[str, int]:
+    return {
+        **{f"OP_{code.name}": int(code) for code in Code},
+        **{f"OPERAND_{operand.name}": int(operand) for operand in Operand},
+        "SLOT": SLOT,
+        "MAX_SPILLS": MAX_SPILLS,
+        "CODE_MASK": CODE_MASK,
+        "OPERAND_SHIFT": OPERAND_SHIFT,
+        "INDEX_SHIFT": INDEX_SHIFT,
+    }

@@ -1,0 +1,141 @@
+// A warp evaluates one expression at a time on a tile of 32 * ROWS rows, so lanes never diverge and each
+// instruction is decoded once for ROWS values. It works through a segment of expressions, tile after tile.
+// A block's warps have different segments and share the tile, whose columns are in shared memory:
+//
+//     the variables | y, for a loss | a SLOT for each warp
+//
+// Losses are bound by instruction issue, and the matrix by writing it.
+
+#include "arithmetic.cuh"
+#include "results.cuh"
+
+#if LOSS
+using Results = SquaredError;
+#else
+using Results = Matrix;
+#endif
+
+// In each formula, a is a row's accumulator and b the operand.
+#define BINARY_OPERATORS(F) \
+    F(ADD, a + b)           \
+    F(SUB, a - b)           \
+    F(RSUB, b - a)          \
+    F(MUL, a* b)            \
+    F(DIV, quotient(a, b))  \
+    F(RDIV, quotient(b, a)) \
+    F(POW, power(a, b))     \
+    F(RPOW, power(b, a))
+
+#define UNARY_OPERATORS(F) \
+    F(NEG, -a)             \
+    F(ABS, fabs(a))        \
+    F(LOG, logarithm(a))   \
+    F(EXP, exponential(a)) \
+    F(SQRT, root(a))
+
+#define BINARY_CASES(NAME, formula)                               \
+    case OP_##NAME##_COLUMN: {                                    \
+        const Rows operand = load(tile + instruction.number);     \
+        EACH_ROW(k) {                                             \
+            const Real a = accumulator[k], b = operand[k];        \
+            accumulator[k] = formula;                             \
+        }                                                         \
+        continue;                                                 \
+    }                                                             \
+    case OP_##NAME##_SCALAR:                                      \
+        EACH_ROW(k) {                                             \
+            const Real a = accumulator[k], b = instruction.scalar; \
+            accumulator[k] = formula;                             \
+        }                                                         \
+        continue;
+
+#define UNARY_CASES(NAME, formula)         \
+    case OP_##NAME:                        \
+        EACH_ROW(k) {                      \
+            const Real a = accumulator[k]; \
+            accumulator[k] = formula;      \
+        }                                  \
+        continue;
+
+// Hides a value from the optimiser, which would otherwise do a rare case's address arithmetic before every jump.
+__device__ __forceinline__ Index here(Index value) {
+    asm volatile("" : "+l"(value));
+    return value;
+}
+
+extern "C" __global__ void __launch_bounds__(WARPS* WARP)
+    interpret(const unsigned* words, const Real* constants, const Segment* segments, Index segment_count,
+              Index expressions, const int* columns, int column_count, const Real* X, Index row_stride,
+              Index column_stride, Index rows, const Real* y, Index y_stride, const Real* params,
+              Index param_stride, const Index* param_starts, Real* out, Real* partials, unsigned* arrivals,
+              unsigned slices) {
+    extern __shared__ Pack shared_columns[];
+    __shared__ Instruction all_staged[WARPS][STAGED_WORDS + 1];
+
+    const int lane = threadIdx.x % WARP;
+    // The shuffle tells the compiler that all lanes agree, so it prepares for no divergence in the dispatch.
+    const int warp = __shfl_sync(ALL_LANES, threadIdx.x / WARP, 0);
+    const Index number = Index(blockIdx.x / slices) * WARPS + warp;
+    const Segment segment = number < segment_count ? segments[number] : Segment{};
+    const Program program{words, constants, params, param_stride, param_starts};
+    const Destination to{out, partials, arrivals, expressions, rows, int(blockIdx.x % slices), int(slices)};
+    char* const tile = reinterpret_cast<char*>(shared_columns + lane);
+    Instruction* const staged = all_staged[warp];
+    const int slot = column_count + LOSS + warp;
+
+    Results results;
+    Rows accumulator = {}, spilled[MAX_SPILLS];
+    bool is_staged = false;
+    for (Index first = Index(to.slice) * TILE; first < rows; first += Index(slices) * TILE) {
+        const Index row = first + lane;
+        const int count = min(rows - first, Index(TILE)) - lane;
+        __syncthreads();
+        for (int c = warp; c < column_count + LOSS; c += WARPS) {
+            const bool is_y = c == column_count;
+            const Index stride = is_y ? y_stride : row_stride;
+            const Real* column = is_y ? y : X + columns[c] * column_stride;
+            store(tile + c * COLUMN_BYTES, gather(column + row * stride, stride, count));
+        }
+        __syncthreads();
+
+        results.begin_tile(to, segment, row);
+        Cursor cursor = {};
+        do {
+            if (!is_staged) stage(staged, cursor, program, segment, slot);
+            is_staged = segment.words <= STAGED_WORDS;
+            for (const Instruction* next = staged;;) {
+                const Instruction instruction = *next++;
+                switch (instruction.head) {
+                    BINARY_OPERATORS(BINARY_CASES)
+                    UNARY_OPERATORS(UNARY_CASES)
+                    case OP_END:
+                        results.add(to, accumulator, tile + column_count * COLUMN_BYTES, count);
+                        continue;
+                    case OP_LOAD_COLUMN:
+                        accumulator = load(tile + instruction.number);
+                        continue;
+                    case OP_LOAD_SCALAR:
+                        EACH_ROW(k) assign(accumulator[k], instruction.scalar);
+                        continue;
+                    case OP_LOAD_FAR:
+                        accumulator = gather(X + instruction.number * column_stride + row * row_stride, here(row_stride), count);
+                        continue;
+                    case OP_PUSH:
+                        store(tile + slot * COLUMN_BYTES, accumulator);
+                        continue;
+                    case OP_SPILL:
+                        spilled[here(instruction.number)] = accumulator;
+                        continue;
+                    case OP_RELOAD:
+                        store(tile + slot * COLUMN_BYTES, spilled[here(instruction.number)]);
+                        continue;
+                    default:  // STOP
+                        break;
+                }
+                break;
+            }
+        } while (!is_staged && cursor.words < segment.words);
+        results.end_tile();
+    }
+    if (segment.words) results.finish(to, segment, number);
+}

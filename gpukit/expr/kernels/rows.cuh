@@ -1,0 +1,65 @@
+// A tile is 32 * ROWS rows. Lane i holds rows i, i + 32, ... in registers, so that a warp's accesses to global
+// memory coalesce. In shared memory a column is PACKS runs of 32 packs, so that a lane moves 16 bytes at a time
+// and no two lanes meet in a bank.
+#pragma once
+
+using Index = long long;
+
+constexpr int WARP = 32;
+constexpr unsigned ALL_LANES = 0xffffffff;
+constexpr int TILE = WARP * ROWS;
+constexpr int PACK = 16 / sizeof(Real);
+constexpr int PACKS = ROWS / PACK;
+constexpr int COLUMN_BYTES = TILE * sizeof(Real);
+
+struct alignas(16) Pack {
+    Real value[PACK];
+};
+
+struct alignas(16) Rows {
+    Real value[ROWS];
+
+    __device__ __forceinline__ Real& operator[](int k) { return value[k]; }
+    __device__ __forceinline__ Real operator[](int k) const { return value[k]; }
+};
+
+#define EACH_ROW(k) _Pragma("unroll") for (int k = 0; k < ROWS; ++k)
+
+// `column` points to this lane's first pack.
+__device__ __forceinline__ Rows load(const char* column) {
+    Rows rows;
+#pragma unroll
+    for (int p = 0; p < PACKS; ++p) {
+        const Pack pack = reinterpret_cast<const Pack*>(column)[p * WARP];
+#pragma unroll
+        for (int i = 0; i < PACK; ++i) rows[p * PACK + i] = pack.value[i];
+    }
+    return rows;
+}
+
+__device__ __forceinline__ void store(char* column, const Rows& rows) {
+#pragma unroll
+    for (int p = 0; p < PACKS; ++p) {
+        Pack pack;
+#pragma unroll
+        for (int i = 0; i < PACK; ++i) pack.value[i] = rows[p * PACK + i];
+        reinterpret_cast<Pack*>(column)[p * WARP] = pack;
+    }
+}
+
+// This lane's rows of a column in global memory, of which `count` remain from `first` on. Rows past the end
+// are given a value that keeps every operator off its slow path.
+__device__ __forceinline__ Rows gather(const Real* first, Index stride, int count) {
+    Rows rows;
+    EACH_ROW(k) rows[k] = k * WARP < count ? first[k * WARP * stride] : 1;
+    return rows;
+}
+
+// Plain copies would leave this case of the interpreter's switch empty, and the compiler then makes them before
+// every jump instead. Adding -0 changes no value.
+__device__ __forceinline__ void assign(float& to, float value) {
+    asm volatile("add.f32 %0, %1, 0f80000000;" : "=f"(to) : "f"(value));
+}
+__device__ __forceinline__ void assign(double& to, double value) {
+    asm volatile("add.f64 %0, %1, 0d8000000000000000;" : "=d"(to) : "d"(value));
+}

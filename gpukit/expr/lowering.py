@@ -1,0 +1,138 @@
+"""Postfix to the interpreter's bytecode, for a whole batch at once.
+
+Of a binary node's children, the costlier is computed first, into the accumulator. The other becomes the
+instruction's operand if it is a leaf. If not, the first waits in SLOT while the second is computed.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpukit.expr.bytecode import (
+    CODE_MASK,
+    INDEX_SHIFT,
+    MAX_COLUMNS,
+    OPERAND_SHIFT,
+    SLOT,
+    Bytecode,
+    Code,
+    Operand,
+)
+from gpukit.expr.postfix import Op, Postfix
+from gpukit.expr.tree import Forest, Indices
+
+Words = NDArray[np.uint32]
+
+# Where a node's value is found, from the cheapest operand to the costliest.
+_IMMEDIATE, _COLUMN, _ACCUMULATOR = range(3)
+
+# Each node has three places for instructions: before its own, its own, and after it.
+_BEFORE, _OWN, _AFTER = range(3)
+_NONE = np.uint32(CODE_MASK)
+
+
+def _codes(pattern: str, arity: int) -> Words:
+    """For each Op, the code named by `pattern`. Operators that commute have no swapped form."""
+    table = np.full(len(Op), _NONE)
+    for op in Op:
+        if op.arity == arity:
+            swapped = "" if op in (Op.ADD, Op.MUL) else "R"
+            table[op] = Code[pattern.format(op=op.name, R=swapped)]
+    return table
+
+
+_UNARY = _codes("{op}", 1)
+# Indexed by where the second child is found, whether that is the left one, and the Op.
+_BINARY = np.array(
+    [
+        [_codes("{op}_SCALAR", 2), _codes("{R}{op}_SCALAR", 2)],
+        [_codes("{op}_COLUMN", 2), _codes("{R}{op}_COLUMN", 2)],
+        [_codes("{R}{op}_COLUMN", 2), _codes("{op}_COLUMN", 2)],  # the accumulator has moved on to the second
+    ]
+)
+
+
+def lower(postfix: Postfix) -> Bytecode:
+    ops, forest = postfix.ops, Forest.of(postfix)
+    columns = _most_used_columns(postfix)
+    place, operand = _leaves(postfix, columns)
+
+    binary = np.flatnonzero(forest.arity == 2)
+    left, right = forest.operands(binary)
+    left_size, right_size = forest.size(left), forest.size(right)
+    swap = (place[right] > place[left]) | ((place[right] == place[left]) & (right_size > left_size))
+    first, second = np.where(swap, right, left), np.where(swap, left, right)
+    waits = place[second] == _ACCUMULATOR
+
+    words = np.full((len(ops), 3), _NONE)
+    loads = np.array([Code.LOAD_SCALAR, Code.LOAD_COLUMN, Code.LOAD_FAR], np.uint32)
+    words[:, _OWN] = np.where(forest.arity == 0, loads[place] | operand, _UNARY[ops])
+    words[binary, _OWN] = _BINARY[place[second], swap.astype(np.intp), ops[binary]] | np.where(
+        waits, _operand(Operand.COLUMN, SLOT), operand[second]
+    )
+    words[second[~waits], _OWN] = _NONE
+    _place_waits(words, forest, binary[waits], first[waits], second[waits])
+    words[postfix.starts[1:] - 1, _AFTER] = Code.END
+
+    constant = postfix.args.copy()
+    constant[binary] = constant[second]
+
+    # Exchanging two subtrees moves all the nodes of each by the size of the other.
+    moved = np.concatenate([left[swap], right[swap]])
+    shift = forest.inherit(moved, np.concatenate([right_size[swap], -left_size[swap]]))
+    order = np.empty(len(ops), np.int64)
+    order[np.arange(len(ops)) + shift] = np.arange(len(ops))
+    words = words[order]
+    constants = postfix.constants[constant[order[_reads_constant(words[:, _OWN])]]]
+    return _assemble(words[words != _NONE], constants, columns)
+
+
+def _most_used_columns(postfix: Postfix) -> NDArray[np.int32]:
+    uses = np.bincount(postfix.args[postfix.ops == Op.VARIABLE])
+    ranked = np.argsort(-uses, kind="stable")[:MAX_COLUMNS]
+    return np.sort(ranked[uses[ranked] > 0]).astype(np.int32)
+
+
+def _leaves(postfix: Postfix, columns: NDArray[np.int32]) -> tuple[NDArray[np.int8], Words]:
+    """Where each node's value is found, and for a leaf the bits that name it in an instruction."""
+    place = np.full(len(postfix.ops), _ACCUMULATOR, np.int8)
+    operand = np.zeros(len(postfix.ops), np.uint32)
+
+    parameters, constants = postfix.ops == Op.PARAMETER, postfix.ops == Op.CONSTANT
+    place[parameters | constants] = _IMMEDIATE
+    operand[parameters] = _operand(Operand.PARAMETER, postfix.args[parameters])
+    operand[constants] = _operand(Operand.CONSTANT, 0)
+
+    variables = np.flatnonzero(postfix.ops == Op.VARIABLE)
+    shared = np.full(postfix.columns, -1)
+    shared[columns] = np.arange(len(columns))
+    column = postfix.args[variables]
+    near = shared[column] >= 0
+    place[variables[near]] = _COLUMN
+    operand[variables] = np.where(near, _operand(Operand.COLUMN, shared[column]), _operand(Operand.NUMBER, column))
+    return place, operand
+
+
+def _place_waits(words: Words, forest: Forest, parents: Indices, first: Indices, second: Indices) -> None:
+    """Keep each `first` in SLOT while `second` is computed, or in local memory if `second` needs SLOT."""
+    is_parent = np.zeros(len(words), np.bool_)
+    is_parent[parents] = True
+    spills = forest.contains(is_parent)[second]
+    words[first[~spills], _AFTER] = Code.PUSH
+    if spills.any():
+        level = _operand(Operand.NUMBER, forest.inherit(second[spills], 1)[parents[spills]])
+        words[first[spills], _AFTER] = level | np.uint32(Code.SPILL)
+        words[parents[spills], _BEFORE] = level | np.uint32(Code.RELOAD)
+
+
+def _assemble(words: Words, constants: NDArray[np.float64], columns: NDArray[np.int32]) -> Bytecode:
+    starts = np.concatenate([[0], np.flatnonzero(words & CODE_MASK == Code.END) + 1])
+    constant_starts = np.searchsorted(np.flatnonzero(_reads_constant(words)), starts)
+    return Bytecode(words, starts, constants, constant_starts, columns)
+
+
+def _operand(kind: Operand, index: Indices | int) -> Words:
+    return np.asarray(index << INDEX_SHIFT | kind << OPERAND_SHIFT).astype(np.uint32)
+
+
+def _reads_constant(words: Words) -> NDArray[np.bool_]:
+    return np.asarray(words >> OPERAND_SHIFT & 3 == int(Operand.CONSTANT))

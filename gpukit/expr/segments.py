@@ -1,0 +1,26 @@
+"""Cuts bytecode into segments: runs of whole expressions, each of which one warp works through."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpukit.expr.bytecode import Bytecode
+
+SEGMENT = np.dtype([("expression", "i8"), ("word", "i8"), ("constant", "i8"), ("expressions", "i4"), ("words", "i4")])
+"""The kernel's Segment: where it begins among the expressions, words and constants, and its lengths."""
+
+
+def cut(code: Bytecode, words: int, expressions: int) -> NDArray[np.void]:
+    """Segments of about `words` words and at most `expressions` expressions, the longest first.
+
+    That order gives a block's warps equal work between barriers, and starts very long expressions at once, so
+    that they run beside the rest instead of after it.
+    """
+    weights = np.maximum(np.diff(code.starts), -(-words // expressions))
+    cells = (np.cumsum(weights) - weights) // words
+    bounds = np.append(np.flatnonzero(np.diff(cells, prepend=-1)), len(cells))
+    table = np.empty(len(bounds) - 1, SEGMENT)
+    table["expression"], table["expressions"] = bounds[:-1], np.diff(bounds)
+    table["word"], table["words"] = code.starts[bounds[:-1]], np.diff(code.starts[bounds])
+    table["constant"] = code.constant_starts[bounds[:-1]]
+    # Lengths within a factor of two keep their order, which keeps neighbouring warps on neighbouring memory.
+    return table[np.argsort(-(table["words"] // (2 * words)), kind="stable")]

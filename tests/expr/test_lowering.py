@@ -1,0 +1,101 @@
+"""The bytecode and its segments, checked without a GPU by carrying out each instruction with NumPy."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from gpukit.expr import Batch, bytecode, segments
+from gpukit.expr.bytecode import Code, Operand
+from gpukit.expr.lowering import lower
+from gpukit.expr.postfix import MAX_NODES
+from tests.expr.formulas import balanced, formulas, inputs
+
+UNARY = {"NEG": np.negative, "ABS": np.abs, "LOG": np.log, "EXP": np.exp, "SQRT": np.sqrt}
+BINARY = {"ADD": np.add, "SUB": np.subtract, "MUL": np.multiply, "DIV": np.divide, "POW": np.power}
+
+
+def apply(name, a, b):
+    if name in UNARY:
+        return UNARY[name](a)
+    return BINARY[name](a, b) if name in BINARY else BINARY[name.removeprefix("R")](b, a)
+
+
+def execute(code, number, X, params):
+    """The values of one expression. Nothing is left over from another, so reading too early fails."""
+    columns, spilled = dict(enumerate(X.T[code.columns])), [None] * bytecode.MAX_SPILLS
+    constants, accumulator = iter(code.constants[code.constant_starts[number] :]), None
+    for word in code.words[code.starts[number] : code.starts[number + 1]].tolist():
+        op, index = Code(word & bytecode.CODE_MASK), word >> bytecode.INDEX_SHIFT
+        match word >> bytecode.OPERAND_SHIFT & 3:
+            case Operand.COLUMN:
+                operand = columns[index]
+            case Operand.PARAMETER:
+                operand = np.full(len(X), params[index])
+            case Operand.CONSTANT:
+                operand = np.full(len(X), next(constants))
+            case _:
+                operand = None
+        match op:
+            case Code.END:
+                return accumulator
+            case Code.LOAD_COLUMN | Code.LOAD_SCALAR:
+                accumulator = operand
+            case Code.LOAD_FAR:
+                accumulator = X[:, index].copy()
+            case Code.PUSH:
+                columns[bytecode.SLOT] = accumulator
+            case Code.SPILL:
+                spilled[index] = accumulator
+            case Code.RELOAD:
+                columns[bytecode.SLOT] = spilled[index]
+            case _:
+                accumulator = apply(op.name.split("_")[0], accumulator, operand)
+    raise AssertionError("no END")
+
+
+def assert_same_as_reference(texts, variables):
+    X, _, params = inputs(len(texts), 8, variables, "f8")
+    batch = Batch(texts, dtype="float64", device="cpu")
+    code = lower(batch.postfix)
+    with np.errstate(all="ignore"):
+        got = [execute(code, i, X, params[i]) for i in range(len(texts))]
+    np.testing.assert_array_equal(got, batch.evaluate(X, params))
+
+
+@settings(max_examples=300)
+@given(st.lists(formulas(), min_size=1, max_size=5))
+def test_bytecode_computes_exactly_what_the_postfix_does(texts):
+    assert_same_as_reference(texts, 3)
+
+
+@given(st.lists(formulas(variables=30), max_size=5))
+def test_variables_beyond_shared_memory_are_loaded_from_x(texts):
+    assert_same_as_reference([*texts, "-".join(f"x{i}" for i in range(1, 31))], 30)
+
+
+def test_the_bushiest_expression_that_parses_fits_the_spill_area():
+    levels = MAX_NODES.bit_length() - 2
+    near = " + ".join(f"x{i % 16 + 2}" for i in range(2**levels + 16))
+    # x1 is now the least used variable, so even as a bare leaf it makes its sibling wait.
+    assert_same_as_reference([*[near] * 16, balanced(levels, ["x1"])[0], balanced(levels, ["-p1", "-x2"])[0]], 17)
+
+
+@pytest.mark.parametrize("words", [8, 128])
+@given(st.lists(formulas() | st.just("x1" + "+1" * 300), max_size=60))
+@settings(max_examples=20)
+def test_segments_cover_each_expression_once(words, texts):
+    code = lower(Batch([*texts, *["x1"] * 100], device="cpu").postfix)
+    table = np.sort(segments.cut(code, words, 16), order="expression")
+    bounds = np.concatenate([[0], np.cumsum(table["expressions"])])
+    assert bounds[-1] == len(texts) + 100
+    assert table["expressions"].max() <= 16
+    assert table["expression"].tolist() == bounds[:-1].tolist()
+    assert table["word"].tolist() == code.starts[bounds[:-1]].tolist()
+    assert table["words"].tolist() == np.diff(code.starts[bounds]).tolist()
+    assert table["constant"].tolist() == code.constant_starts[bounds[:-1]].tolist()
+
+
+def test_a_long_expression_starts_first():
+    code = lower(Batch(["x1 + 1"] * 500 + ["x1" + "+1" * 5000], device="cpu").postfix)
+    assert segments.cut(code, 128, 16)["words"][0] > 5000
