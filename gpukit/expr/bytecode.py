@@ -3,6 +3,8 @@
 The machine has an accumulator that holds a value for every row. An instruction's other operand is either a
 scalar or a column in shared memory: one of the most used variables, or SLOT, where a result waits while its
 sibling is computed.
+
+What depends on no variable is computed once instead of once a row, in a second register called the uniform.
 """
 
 import enum
@@ -47,12 +49,33 @@ class Code(enum.IntEnum):
     SQRT = enum.auto()
     END = enum.auto()  # the accumulator is the expression's value
     LOAD_COLUMN = enum.auto()
-    LOAD_SCALAR = enum.auto()
+    SPREAD = enum.auto()  # the uniform to every row of the accumulator
     LOAD_FAR = enum.auto()  # a variable that is not in shared memory
     PUSH = enum.auto()  # accumulator to SLOT
     SPILL = enum.auto()  # accumulator to local memory, when the sibling needs SLOT itself
     RELOAD = enum.auto()  # local memory to SLOT
+    UNIFORM_LOAD = enum.auto()
+    UNIFORM_ADD = enum.auto()
+    UNIFORM_SUB = enum.auto()
+    UNIFORM_RSUB = enum.auto()
+    UNIFORM_MUL = enum.auto()
+    UNIFORM_DIV = enum.auto()
+    UNIFORM_RDIV = enum.auto()
+    UNIFORM_POW = enum.auto()
+    UNIFORM_RPOW = enum.auto()
+    UNIFORM_NEG = enum.auto()
+    UNIFORM_ABS = enum.auto()
+    UNIFORM_LOG = enum.auto()
+    UNIFORM_EXP = enum.auto()
+    UNIFORM_SQRT = enum.auto()
     STOP = enum.auto()  # written by the kernel, after the instructions that it has staged
+
+
+class Prelude(enum.IntEnum):
+    """A step that an instruction takes before its operation. Each is another way into the same handler."""
+
+    NONE = 0
+    UNIFORM = 1  # take the uniform as the scalar operand or, for END, as the value
 
 
 class Operand(enum.IntEnum):
@@ -64,8 +87,10 @@ class Operand(enum.IntEnum):
     CONSTANT = 3  # no index: constants are stored in the order of their instructions
 
 
-# An instruction is 32 bits. From the lowest: code (8), unused (5), operand (2), index (17).
-CODE_MASK = 0xFF
+# An instruction is 32 bits. From the lowest: code (6), prelude (2), unused (5), operand (2), index (17).
+CODE_MASK = 0x3F
+PRELUDE_SHIFT = 6
+OPCODE_MASK = 0xFF  # the code with its prelude
 OPERAND_SHIFT = 13
 INDEX_SHIFT = 15
 
@@ -85,9 +110,11 @@ def kernel_constants() -> dict[str, int]:
     return {
         **{f"OP_{code.name}": int(code) for code in Code},
         **{f"OPERAND_{operand.name}": int(operand) for operand in Operand},
+        **{f"PRELUDE_{prelude.name}": prelude << PRELUDE_SHIFT for prelude in Prelude},
         "SLOT": SLOT,
         "MAX_SPILLS": MAX_SPILLS,
         "CODE_MASK": CODE_MASK,
+        "OPCODE_MASK": OPCODE_MASK,
         "OPERAND_SHIFT": OPERAND_SHIFT,
         "INDEX_SHIFT": INDEX_SHIFT,
     }

@@ -1,7 +1,8 @@
 """Postfix to the interpreter's bytecode, for a whole batch at once.
 
 Of a binary node's children, the costlier is computed first, into the accumulator. The other becomes the
-instruction's operand if it is a leaf. If not, the first waits in SLOT while the second is computed.
+instruction's operand if it is a leaf or can be computed in the uniform.
+If not, the first waits in SLOT while the second is computed.
 """
 
 import numpy as np
@@ -12,10 +13,12 @@ from gpukit.expr.bytecode import (
     INDEX_SHIFT,
     MAX_COLUMNS,
     OPERAND_SHIFT,
+    PRELUDE_SHIFT,
     SLOT,
     Bytecode,
     Code,
     Operand,
+    Prelude,
 )
 from gpukit.expr.postfix import Op, Postfix
 from gpukit.expr.tree import Forest, Indices
@@ -23,11 +26,12 @@ from gpukit.expr.tree import Forest, Indices
 Words = NDArray[np.uint32]
 
 # Where a node's value is found, from the cheapest operand to the costliest.
-_IMMEDIATE, _COLUMN, _ACCUMULATOR = range(3)
+_IMMEDIATE, _UNIFORM, _COLUMN, _ACCUMULATOR = range(4)
 
 # Each node has three places for instructions: before its own, its own, and after it.
 _BEFORE, _OWN, _AFTER = range(3)
 _NONE = np.uint32(CODE_MASK)
+_FROM_UNIFORM = np.uint32(Prelude.UNIFORM << PRELUDE_SHIFT)
 
 
 def _codes(pattern: str, arity: int) -> Words:
@@ -40,11 +44,13 @@ def _codes(pattern: str, arity: int) -> Words:
     return table
 
 
-_UNARY = _codes("{op}", 1)
+_UNARY, _UNIFORM_UNARY = _codes("{op}", 1), _codes("UNIFORM_{op}", 1)
+_UNIFORM_BINARY = np.array([_codes("UNIFORM_{op}", 2), _codes("UNIFORM_{R}{op}", 2)])
 # Indexed by where the second child is found, whether that is the left one, and the Op.
 _BINARY = np.array(
     [
         [_codes("{op}_SCALAR", 2), _codes("{R}{op}_SCALAR", 2)],
+        [_codes("{op}_SCALAR", 2) | _FROM_UNIFORM, _codes("{R}{op}_SCALAR", 2) | _FROM_UNIFORM],
         [_codes("{op}_COLUMN", 2), _codes("{R}{op}_COLUMN", 2)],
         [_codes("{R}{op}_COLUMN", 2), _codes("{op}_COLUMN", 2)],  # the accumulator has moved on to the second
     ]
@@ -58,20 +64,30 @@ def lower(postfix: Postfix) -> Bytecode:
 
     binary = np.flatnonzero(forest.arity == 2)
     left, right = forest.operands(binary)
+    # There is one uniform, so a node whose children both need computing takes the accumulator.
+    needs_rows = ops == Op.VARIABLE
+    needs_rows[binary] = (forest.arity[left] > 0) & (forest.arity[right] > 0)
+    place[~forest.contains(needs_rows) & (forest.arity > 0)] = _UNIFORM
+
     left_size, right_size = forest.size(left), forest.size(right)
     swap = (place[right] > place[left]) | ((place[right] == place[left]) & (right_size > left_size))
     first, second = np.where(swap, right, left), np.where(swap, left, right)
     waits = place[second] == _ACCUMULATOR
 
     words = np.full((len(ops), 3), _NONE)
-    loads = np.array([Code.LOAD_SCALAR, Code.LOAD_COLUMN, Code.LOAD_FAR], np.uint32)
-    words[:, _OWN] = np.where(forest.arity == 0, loads[place] | operand, _UNARY[ops])
-    words[binary, _OWN] = _BINARY[place[second], swap.astype(np.intp), ops[binary]] | np.where(
-        waits, _operand(Operand.COLUMN, SLOT), operand[second]
-    )
-    words[second[~waits], _OWN] = _NONE
+    loads = np.array([Code.UNIFORM_LOAD, _NONE, Code.LOAD_COLUMN, Code.LOAD_FAR], np.uint32)
+    unary = np.where(place == _UNIFORM, _UNIFORM_UNARY[ops], _UNARY[ops])
+    words[:, _OWN] = np.where(forest.arity == 0, loads[place] | operand, unary)
+    form = swap.astype(np.intp), ops[binary]
+    codes = np.where(place[binary] == _UNIFORM, _UNIFORM_BINARY[form], _BINARY[place[second], *form])
+    words[binary, _OWN] = codes | np.where(waits, _operand(Operand.COLUMN, SLOT), operand[second])
+    words[second[~waits & (forest.arity[second] == 0)], _OWN] = _NONE
     _place_waits(words, forest, binary[waits], first[waits], second[waits])
-    words[postfix.starts[1:] - 1, _AFTER] = Code.END
+
+    roots = postfix.starts[1:] - 1
+    words[roots, _AFTER] = np.where(place[roots] <= _UNIFORM, _FROM_UNIFORM | np.uint32(Code.END), Code.END)
+    spread = first[(place[first] == _UNIFORM) & (place[binary] == _ACCUMULATOR)]
+    words[spread, _AFTER] = Code.SPREAD
 
     constant = postfix.args.copy()
     constant[binary] = constant[second]

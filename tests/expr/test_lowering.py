@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpukit.expr import Batch, bytecode, segments
-from gpukit.expr.bytecode import Code, Operand
+from gpukit.expr.bytecode import Code, Operand, Prelude
 from gpukit.expr.lowering import lower
 from gpukit.expr.postfix import MAX_NODES
 from tests.expr.formulas import balanced, formulas, inputs
@@ -24,7 +24,7 @@ def apply(name, a, b):
 def execute(code, number, X, params):
     """The values of one expression. Nothing is left over from another, so reading too early fails."""
     columns, spilled = dict(enumerate(X.T[code.columns])), [None] * bytecode.MAX_SPILLS
-    constants, accumulator = iter(code.constants[code.constant_starts[number] :]), None
+    constants, accumulator, uniform = iter(code.constants[code.constant_starts[number] :]), None, None
     for word in code.words[code.starts[number] : code.starts[number + 1]].tolist():
         op, index = Code(word & bytecode.CODE_MASK), word >> bytecode.INDEX_SHIFT
         match word >> bytecode.OPERAND_SHIFT & 3:
@@ -36,11 +36,20 @@ def execute(code, number, X, params):
                 operand = np.full(len(X), next(constants))
             case _:
                 operand = None
+        match word >> bytecode.PRELUDE_SHIFT & 3:
+            case Prelude.UNIFORM if op == Code.END:
+                accumulator = uniform
+            case Prelude.UNIFORM:
+                operand = uniform
         match op:
             case Code.END:
                 return accumulator
-            case Code.LOAD_COLUMN | Code.LOAD_SCALAR:
+            case Code.LOAD_COLUMN:
                 accumulator = operand
+            case Code.UNIFORM_LOAD:
+                uniform = operand
+            case Code.SPREAD:
+                accumulator = uniform
             case Code.LOAD_FAR:
                 accumulator = X[:, index].copy()
             case Code.PUSH:
@@ -49,6 +58,8 @@ def execute(code, number, X, params):
                 spilled[index] = accumulator
             case Code.RELOAD:
                 columns[bytecode.SLOT] = spilled[index]
+            case _ if op.name.startswith("UNIFORM"):
+                uniform = apply(op.name.split("_")[1], uniform, operand)
             case _:
                 accumulator = apply(op.name.split("_")[0], accumulator, operand)
     raise AssertionError("no END")

@@ -33,21 +33,28 @@ using Results = Matrix;
     F(EXP, exponential(a)) \
     F(SQRT, root(a))
 
-#define BINARY_CASES(NAME, formula)                               \
-    case OP_##NAME##_COLUMN: {                                    \
-        const Rows operand = load(tile + instruction.number);     \
-        EACH_ROW(k) {                                             \
-            const Real a = accumulator[k], b = operand[k];        \
-            accumulator[k] = formula;                             \
-        }                                                         \
-        continue;                                                 \
-    }                                                             \
-    case OP_##NAME##_SCALAR:                                      \
-        EACH_ROW(k) {                                             \
+#define BINARY_CASES(NAME, formula)                                \
+    case OP_##NAME##_COLUMN: {                                     \
+        const Rows operand = load(tile + instruction.number);      \
+        EACH_ROW(k) {                                              \
+            const Real a = accumulator[k], b = operand[k];         \
+            accumulator[k] = formula;                              \
+        }                                                          \
+        continue;                                                  \
+    }                                                              \
+    case OP_##NAME##_SCALAR | PRELUDE_UNIFORM:                     \
+        assign(instruction.scalar, uniform);                       \
+    case OP_##NAME##_SCALAR:                                       \
+        EACH_ROW(k) {                                              \
             const Real a = accumulator[k], b = instruction.scalar; \
-            accumulator[k] = formula;                             \
-        }                                                         \
-        continue;
+            accumulator[k] = formula;                              \
+        }                                                          \
+        continue;                                                  \
+    case OP_UNIFORM_##NAME: {                                      \
+        const Real a = uniform, b = instruction.scalar;            \
+        uniform = formula;                                         \
+        continue;                                                  \
+    }
 
 #define UNARY_CASES(NAME, formula)         \
     case OP_##NAME:                        \
@@ -55,7 +62,12 @@ using Results = Matrix;
             const Real a = accumulator[k]; \
             accumulator[k] = formula;      \
         }                                  \
-        continue;
+        continue;                          \
+    case OP_UNIFORM_##NAME: {              \
+        const Real a = uniform;            \
+        uniform = formula;                 \
+        continue;                          \
+    }
 
 // Hides a value from the optimiser, which would otherwise do a rare case's address arithmetic before every jump.
 __device__ __forceinline__ Index here(Index value) {
@@ -85,6 +97,7 @@ extern "C" __global__ void __launch_bounds__(WARPS* WARP)
 
     Results results;
     Rows accumulator = {}, spilled[MAX_SPILLS];
+    Real uniform = 0;
     bool is_staged = false;
     for (Index first = Index(to.slice) * TILE; first < rows; first += Index(slices) * TILE) {
         const Index row = first + lane;
@@ -104,18 +117,23 @@ extern "C" __global__ void __launch_bounds__(WARPS* WARP)
             if (!is_staged) stage(staged, cursor, program, segment, slot);
             is_staged = segment.words <= STAGED_WORDS;
             for (const Instruction* next = staged;;) {
-                const Instruction instruction = *next++;
+                Instruction instruction = *next++;
                 switch (instruction.head) {
                     BINARY_OPERATORS(BINARY_CASES)
                     UNARY_OPERATORS(UNARY_CASES)
+                    case OP_END | PRELUDE_UNIFORM:
+                        EACH_ROW(k) assign(accumulator[k], uniform);
                     case OP_END:
                         results.add(to, accumulator, tile + column_count * COLUMN_BYTES, count);
                         continue;
                     case OP_LOAD_COLUMN:
                         accumulator = load(tile + instruction.number);
                         continue;
-                    case OP_LOAD_SCALAR:
-                        EACH_ROW(k) assign(accumulator[k], instruction.scalar);
+                    case OP_UNIFORM_LOAD:
+                        assign(uniform, instruction.scalar);
+                        continue;
+                    case OP_SPREAD:
+                        EACH_ROW(k) assign(accumulator[k], uniform);
                         continue;
                     case OP_LOAD_FAR:
                         accumulator = gather(X + instruction.number * column_stride + row * row_stride, here(row_stride), count);

@@ -48,7 +48,7 @@ __device__ __forceinline__ void stage(Instruction* staged, Cursor& cursor, const
         const unsigned constants = __ballot_sync(ALL_LANES, operand == OPERAND_CONSTANT);
 
         Instruction instruction;
-        instruction.head = word & CODE_MASK;
+        instruction.head = word & OPCODE_MASK;
         if (operand == OPERAND_PARAMETER) {
             const Index expression = segment.expression + cursor.expressions + __popc(ends & earlier_lanes);
             const Index first =
