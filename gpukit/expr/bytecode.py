@@ -48,7 +48,7 @@ class Code(enum.IntEnum):
     EXP = enum.auto()
     SQRT = enum.auto()
     END = enum.auto()  # the accumulator is the expression's value
-    LOAD_COLUMN = enum.auto()
+    LOAD_COLUMN = enum.auto()  # never reaches the kernel: it becomes the next instruction's prelude
     SPREAD = enum.auto()  # the uniform to every row of the accumulator
     LOAD_FAR = enum.auto()  # a variable that is not in shared memory
     PUSH = enum.auto()  # accumulator to SLOT
@@ -76,6 +76,8 @@ class Prelude(enum.IntEnum):
 
     NONE = 0
     UNIFORM = 1  # take the uniform as the scalar operand or, for END, as the value
+    LOAD = 2  # load the instruction's second column into the accumulator
+    PUSH_LOAD = 3  # the same, after a PUSH
 
 
 class Operand(enum.IntEnum):
@@ -87,10 +89,11 @@ class Operand(enum.IntEnum):
     CONSTANT = 3  # no index: constants are stored in the order of their instructions
 
 
-# An instruction is 32 bits. From the lowest: code (6), prelude (2), unused (5), operand (2), index (17).
+# An instruction is 32 bits. From the lowest: code (6), prelude (2), second column (5), operand (2), index (17).
 CODE_MASK = 0x3F
 PRELUDE_SHIFT = 6
 OPCODE_MASK = 0xFF  # the code with its prelude
+COLUMN_SHIFT, COLUMN_MASK = 8, 0x1F
 OPERAND_SHIFT = 13
 INDEX_SHIFT = 15
 
@@ -115,6 +118,8 @@ def kernel_constants() -> dict[str, int]:
         "MAX_SPILLS": MAX_SPILLS,
         "CODE_MASK": CODE_MASK,
         "OPCODE_MASK": OPCODE_MASK,
+        "COLUMN_SHIFT": COLUMN_SHIFT,
+        "COLUMN_MASK": COLUMN_MASK,
         "OPERAND_SHIFT": OPERAND_SHIFT,
         "INDEX_SHIFT": INDEX_SHIFT,
     }

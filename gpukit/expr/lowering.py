@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from gpukit.expr.bytecode import (
     CODE_MASK,
+    COLUMN_SHIFT,
     INDEX_SHIFT,
     MAX_COLUMNS,
     OPERAND_SHIFT,
@@ -76,7 +77,7 @@ def lower(postfix: Postfix) -> Bytecode:
 
     words = np.full((len(ops), 3), _NONE)
     loads = np.array([Code.UNIFORM_LOAD, _NONE, Code.LOAD_COLUMN, Code.LOAD_FAR], np.uint32)
-    unary = np.where(place == _UNIFORM, _UNIFORM_UNARY[ops], _UNARY[ops])
+    unary = np.where(place == _UNIFORM, _UNIFORM_UNARY[ops] | _FROM_UNIFORM, _UNARY[ops])
     words[:, _OWN] = np.where(forest.arity == 0, loads[place] | operand, unary)
     form = swap.astype(np.intp), ops[binary]
     codes = np.where(place[binary] == _UNIFORM, _UNIFORM_BINARY[form], _BINARY[place[second], *form])
@@ -99,7 +100,7 @@ def lower(postfix: Postfix) -> Bytecode:
     order[np.arange(len(ops)) + shift] = np.arange(len(ops))
     words = words[order]
     constants = postfix.constants[constant[order[_reads_constant(words[:, _OWN])]]]
-    return _assemble(words[words != _NONE], constants, columns)
+    return _assemble(_fuse(words[words != _NONE]), constants, columns)
 
 
 def _most_used_columns(postfix: Postfix) -> NDArray[np.int32]:
@@ -138,6 +139,25 @@ def _place_waits(words: Words, forest: Forest, parents: Indices, first: Indices,
         level = _operand(Operand.NUMBER, forest.inherit(second[spills], 1)[parents[spills]])
         words[first[spills], _AFTER] = level | np.uint32(Code.SPILL)
         words[parents[spills], _BEFORE] = level | np.uint32(Code.RELOAD)
+
+
+def _fuse(words: Words) -> Words:
+    """Fold loads and pushes into the instructions after them, since a jump costs as much as an addition."""
+    codes, keep = words & CODE_MASK, np.ones(len(words), np.bool_)
+
+    # A function of a parameter or a constant takes it as its operand.
+    loads = np.flatnonzero(codes == Code.UNIFORM_LOAD)
+    loads = loads[np.isin(codes[loads + 1], _UNIFORM_UNARY)]
+    words[loads] = codes[loads + 1] | words[loads] & ~np.uint32(CODE_MASK)
+    keep[loads + 1] = False
+
+    # What follows a column's load has no prelude yet: it uses the column, or starts on the uniform.
+    loads = np.flatnonzero(codes == Code.LOAD_COLUMN)
+    pushed = codes[loads - 1] == Code.PUSH
+    preludes = np.where(pushed, Prelude.PUSH_LOAD, Prelude.LOAD).astype(np.uint32)
+    words[loads + 1] |= preludes << PRELUDE_SHIFT | words[loads] >> INDEX_SHIFT << COLUMN_SHIFT
+    keep[loads] = keep[loads[pushed] - 1] = False
+    return words[keep]
 
 
 def _assemble(words: Words, constants: NDArray[np.float64], columns: NDArray[np.int32]) -> Bytecode:

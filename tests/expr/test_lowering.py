@@ -21,12 +21,28 @@ def apply(name, a, b):
     return BINARY[name](a, b) if name in BINARY else BINARY[name.removeprefix("R")](b, a)
 
 
+def preludes(op):
+    """Those that the kernel has an entry for."""
+    first, _, rest = op.name.partition("_")
+    if op == Code.END or rest == "SCALAR" or rest in UNARY:
+        return set(Prelude)
+    if op == Code.UNIFORM_LOAD or (rest == "COLUMN" and first != "LOAD") or first in UNARY:
+        return set(Prelude) - {Prelude.UNIFORM}
+    return {Prelude.NONE}
+
+
 def execute(code, number, X, params):
     """The values of one expression. Nothing is left over from another, so reading too early fails."""
     columns, spilled = dict(enumerate(X.T[code.columns])), [None] * bytecode.MAX_SPILLS
     constants, accumulator, uniform = iter(code.constants[code.constant_starts[number] :]), None, None
     for word in code.words[code.starts[number] : code.starts[number + 1]].tolist():
         op, index = Code(word & bytecode.CODE_MASK), word >> bytecode.INDEX_SHIFT
+        prelude = word >> bytecode.PRELUDE_SHIFT & 3
+        assert prelude in preludes(op)
+        if prelude == Prelude.PUSH_LOAD:
+            columns[bytecode.SLOT] = accumulator
+        if prelude in (Prelude.LOAD, Prelude.PUSH_LOAD):
+            accumulator = columns[word >> bytecode.COLUMN_SHIFT & bytecode.COLUMN_MASK]
         match word >> bytecode.OPERAND_SHIFT & 3:
             case Operand.COLUMN:
                 operand = columns[index]
@@ -35,17 +51,10 @@ def execute(code, number, X, params):
             case Operand.CONSTANT:
                 operand = np.full(len(X), next(constants))
             case _:
-                operand = None
-        match word >> bytecode.PRELUDE_SHIFT & 3:
-            case Prelude.UNIFORM if op == Code.END:
-                accumulator = uniform
-            case Prelude.UNIFORM:
-                operand = uniform
+                operand = uniform if prelude == Prelude.UNIFORM else None
         match op:
             case Code.END:
-                return accumulator
-            case Code.LOAD_COLUMN:
-                accumulator = operand
+                return uniform if prelude == Prelude.UNIFORM else accumulator
             case Code.UNIFORM_LOAD:
                 uniform = operand
             case Code.SPREAD:
@@ -58,6 +67,8 @@ def execute(code, number, X, params):
                 spilled[index] = accumulator
             case Code.RELOAD:
                 columns[bytecode.SLOT] = spilled[index]
+            case _ if op.name.startswith("UNIFORM") and op.name.split("_")[1] in UNARY:
+                uniform = UNARY[op.name.split("_")[1]](operand)
             case _ if op.name.startswith("UNIFORM"):
                 uniform = apply(op.name.split("_")[1], uniform, operand)
             case _:

@@ -33,8 +33,23 @@ using Results = Matrix;
     F(EXP, exponential(a)) \
     F(SQRT, root(a))
 
+// The ways into a handler. Each prelude falls through to the next, so they add a few instructions and no copy.
+#define ENTRY(code)                                     \
+    case code | PRELUDE_PUSH_LOAD:                      \
+        store(tile + slot * COLUMN_BYTES, accumulator); \
+    case code | PRELUDE_LOAD:                           \
+        accumulator = load(tile + instruction.column);  \
+    case code:
+
+#define SCALAR_ENTRY(code)                   \
+    case code | PRELUDE_UNIFORM:             \
+        assign(instruction.scalar, uniform); \
+        goto run_##code;                     \
+        ENTRY(code)                          \
+        run_##code:
+
 #define BINARY_CASES(NAME, formula)                                \
-    case OP_##NAME##_COLUMN: {                                     \
+    ENTRY(OP_##NAME##_COLUMN) {                                    \
         const Rows operand = load(tile + instruction.number);      \
         EACH_ROW(k) {                                              \
             const Real a = accumulator[k], b = operand[k];         \
@@ -42,14 +57,13 @@ using Results = Matrix;
         }                                                          \
         continue;                                                  \
     }                                                              \
-    case OP_##NAME##_SCALAR | PRELUDE_UNIFORM:                     \
-        assign(instruction.scalar, uniform);                       \
-    case OP_##NAME##_SCALAR:                                       \
+    SCALAR_ENTRY(OP_##NAME##_SCALAR) {                             \
         EACH_ROW(k) {                                              \
             const Real a = accumulator[k], b = instruction.scalar; \
             accumulator[k] = formula;                              \
         }                                                          \
         continue;                                                  \
+    }                                                              \
     case OP_UNIFORM_##NAME: {                                      \
         const Real a = uniform, b = instruction.scalar;            \
         uniform = formula;                                         \
@@ -57,14 +71,15 @@ using Results = Matrix;
     }
 
 #define UNARY_CASES(NAME, formula)         \
-    case OP_##NAME:                        \
+    ENTRY(OP_##NAME) {                     \
         EACH_ROW(k) {                      \
             const Real a = accumulator[k]; \
             accumulator[k] = formula;      \
         }                                  \
         continue;                          \
-    case OP_UNIFORM_##NAME: {              \
-        const Real a = uniform;            \
+    }                                      \
+    SCALAR_ENTRY(OP_UNIFORM_##NAME) {      \
+        const Real a = instruction.scalar; \
         uniform = formula;                 \
         continue;                          \
     }
@@ -118,18 +133,17 @@ extern "C" __global__ void __launch_bounds__(WARPS* WARP)
             is_staged = segment.words <= STAGED_WORDS;
             for (const Instruction* next = staged;;) {
                 Instruction instruction = *next++;
-                switch (instruction.head) {
+                switch (instruction.opcode) {
                     BINARY_OPERATORS(BINARY_CASES)
                     UNARY_OPERATORS(UNARY_CASES)
                     case OP_END | PRELUDE_UNIFORM:
                         EACH_ROW(k) assign(accumulator[k], uniform);
-                    case OP_END:
+                        goto end;
+                    ENTRY(OP_END)
+                    end:
                         results.add(to, accumulator, tile + column_count * COLUMN_BYTES, count);
                         continue;
-                    case OP_LOAD_COLUMN:
-                        accumulator = load(tile + instruction.number);
-                        continue;
-                    case OP_UNIFORM_LOAD:
+                    ENTRY(OP_UNIFORM_LOAD)
                         assign(uniform, instruction.scalar);
                         continue;
                     case OP_SPREAD:

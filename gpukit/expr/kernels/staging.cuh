@@ -11,7 +11,8 @@ struct Segment {
 };
 
 struct alignas(2 * sizeof(Real)) Instruction {
-    unsigned head;
+    unsigned short opcode;
+    unsigned short column;  // the offset in bytes of the one that the prelude loads
     union {
         Real scalar;
         int number;  // for a column, its offset in bytes
@@ -48,7 +49,8 @@ __device__ __forceinline__ void stage(Instruction* staged, Cursor& cursor, const
         const unsigned constants = __ballot_sync(ALL_LANES, operand == OPERAND_CONSTANT);
 
         Instruction instruction;
-        instruction.head = word & OPCODE_MASK;
+        instruction.opcode = word & OPCODE_MASK;
+        instruction.column = (word >> COLUMN_SHIFT & COLUMN_MASK) * COLUMN_BYTES;
         if (operand == OPERAND_PARAMETER) {
             const Index expression = segment.expression + cursor.expressions + __popc(ends & earlier_lanes);
             const Index first =
