@@ -38,7 +38,7 @@ using Results = Matrix;
     case code | PRELUDE_PUSH_LOAD:                      \
         store(tile + slot * COLUMN_BYTES, accumulator); \
     case code | PRELUDE_LOAD:                           \
-        accumulator = load(tile + instruction.column);  \
+        accumulator = load(tile + (here(instruction.head) >> COLUMN_SHIFT)); \
     case code:
 
 #define SCALAR_ENTRY(code)                   \
@@ -50,7 +50,7 @@ using Results = Matrix;
 
 #define BINARY_CASES(NAME, formula)                                \
     ENTRY(OP_##NAME##_COLUMN) {                                    \
-        const Rows operand = load(tile + instruction.number);      \
+        const Rows operand = load(tile + here(instruction.number));      \
         EACH_ROW(k) {                                              \
             const Real a = accumulator[k], b = operand[k];         \
             accumulator[k] = formula;                              \
@@ -84,12 +84,6 @@ using Results = Matrix;
         continue;                          \
     }
 
-// Hides a value from the optimiser, which would otherwise do a rare case's address arithmetic before every jump.
-__device__ __forceinline__ Index here(Index value) {
-    asm volatile("" : "+l"(value));
-    return value;
-}
-
 extern "C" __global__ void __launch_bounds__(WARPS* WARP)
     interpret(const unsigned* words, const Real* constants, const Segment* segments, Index segment_count,
               Index expressions, const int* columns, int column_count, const Real* X, Index row_stride,
@@ -97,7 +91,7 @@ extern "C" __global__ void __launch_bounds__(WARPS* WARP)
               Index param_stride, const Index* param_starts, Real* out, Real* partials, unsigned* arrivals,
               unsigned slices) {
     extern __shared__ Pack shared_columns[];
-    __shared__ Instruction all_staged[WARPS][STAGED_WORDS + 1];
+    __shared__ Instruction all_staged[WARPS][STAGED_WORDS];
 
     const int lane = threadIdx.x % WARP;
     // The shuffle tells the compiler that all lanes agree, so it prepares for no divergence in the dispatch.
@@ -130,10 +124,10 @@ extern "C" __global__ void __launch_bounds__(WARPS* WARP)
         Cursor cursor = {};
         do {
             if (!is_staged) stage(staged, cursor, program, segment, slot);
-            is_staged = segment.words <= STAGED_WORDS;
+            is_staged = segment.words < STAGED_WORDS;
             for (const Instruction* next = staged;;) {
                 Instruction instruction = *next++;
-                switch (instruction.opcode) {
+                switch (instruction.head & OPCODE_MASK) {
                     BINARY_OPERATORS(BINARY_CASES)
                     UNARY_OPERATORS(UNARY_CASES)
                     case OP_END | PRELUDE_UNIFORM:
@@ -146,11 +140,12 @@ extern "C" __global__ void __launch_bounds__(WARPS* WARP)
                     ENTRY(OP_UNIFORM_LOAD)
                         assign(uniform, instruction.scalar);
                         continue;
+                    case OPCODE_MASK:  // never made; with it the table covers the mask, and needs no range check
                     case OP_SPREAD:
                         EACH_ROW(k) assign(accumulator[k], uniform);
                         continue;
                     case OP_LOAD_FAR:
-                        accumulator = gather(X + instruction.number * column_stride + row * row_stride, here(row_stride), count);
+                        accumulator = gather(X + here(instruction.number) * column_stride + row * row_stride, row_stride, count);
                         continue;
                     case OP_PUSH:
                         store(tile + slot * COLUMN_BYTES, accumulator);

@@ -25,6 +25,17 @@ struct alignas(16) Rows {
 
 #define EACH_ROW(k) _Pragma("unroll") for (int k = 0; k < ROWS; ++k)
 
+// Hides where a value came from, so that the optimiser computes with it here. Otherwise it does the arithmetic
+// of one case of the interpreter before every jump, and multiplies out each address that an addition would give.
+__device__ __forceinline__ unsigned here(unsigned value) {
+    asm volatile("" : "+r"(value));
+    return value;
+}
+__device__ __forceinline__ const Real* here(const Real* value) {
+    asm volatile("" : "+l"(value));
+    return value;
+}
+
 // `column` points to this lane's first pack.
 __device__ __forceinline__ Rows load(const char* column) {
     Rows rows;
@@ -51,7 +62,10 @@ __device__ __forceinline__ void store(char* column, const Rows& rows) {
 // are given a value that keeps every operator off its slow path.
 __device__ __forceinline__ Rows gather(const Real* first, Index stride, int count) {
     Rows rows;
-    EACH_ROW(k) rows[k] = k * WARP < count ? first[k * WARP * stride] : 1;
+    EACH_ROW(k) {
+        rows[k] = k * WARP < count ? __ldg(first) : 1;
+        first = here(first + WARP * stride);
+    }
     return rows;
 }
 

@@ -11,11 +11,10 @@ struct Segment {
 };
 
 struct alignas(2 * sizeof(Real)) Instruction {
-    unsigned short opcode;
-    unsigned short column;  // the offset in bytes of the one that the prelude loads
+    unsigned head;  // the opcode, and above it the offset in bytes of the column that the prelude loads
     union {
         Real scalar;
-        int number;  // for a column, its offset in bytes
+        unsigned number;  // for a column, its offset in bytes
     };
 };
 
@@ -32,40 +31,43 @@ struct Cursor {
     int words, expressions, constants;
 };
 
-// Stages the next STAGED_WORDS instructions or fewer, then a STOP. `slot` is this warp's column number.
+// Stages the next instructions, at most STAGED_WORDS - 1, and a STOP. `slot` is this warp's column number. All the
+// words are requested first and then all their operands, so that the trips to memory overlap.
 __device__ __forceinline__ void stage(Instruction* staged, Cursor& cursor, const Program& program,
                                       const Segment& segment, int slot) {
+    constexpr int ROUNDS = STAGED_WORDS / WARP;
     const int lane = threadIdx.x % WARP;
     const unsigned earlier_lanes = (1u << lane) - 1;
-    const int count = min(segment.words - cursor.words, STAGED_WORDS);
-    const unsigned* words = program.words + segment.word + cursor.words;
+    const int count = min(segment.words - cursor.words, STAGED_WORDS - 1);
+    const unsigned* source = program.words + segment.word + cursor.words + lane;
+    cursor.words += count;
 
-    __syncwarp();  // every lane has left the instructions that these replace
-    for (int i = lane; i - lane <= count; i += WARP) {
-        const unsigned word = i < count ? words[i] : OP_STOP;
-        const unsigned operand = word >> OPERAND_SHIFT & 3;
-        const int index = word >> INDEX_SHIFT;
+    unsigned words[ROUNDS];
+#pragma unroll
+    for (int r = 0; r < ROUNDS; ++r) words[r] = r * WARP + lane < count ? __ldg(source + r * WARP) : OP_STOP;
+
+    Instruction instructions[ROUNDS];
+#pragma unroll
+    for (int r = 0; r < ROUNDS; ++r) {
+        const unsigned word = words[r], operand = word >> OPERAND_SHIFT & 3, index = word >> INDEX_SHIFT;
         const unsigned ends = __ballot_sync(ALL_LANES, (word & CODE_MASK) == OP_END);
         const unsigned constants = __ballot_sync(ALL_LANES, operand == OPERAND_CONSTANT);
-
-        Instruction instruction;
-        instruction.opcode = word & OPCODE_MASK;
-        instruction.column = (word >> COLUMN_SHIFT & COLUMN_MASK) * COLUMN_BYTES;
-        if (operand == OPERAND_PARAMETER) {
-            const Index expression = segment.expression + cursor.expressions + __popc(ends & earlier_lanes);
-            const Index first =
-                program.param_starts ? program.param_starts[expression] : expression * program.param_stride;
-            instruction.scalar = program.params[first + index];
-        } else if (operand == OPERAND_CONSTANT) {
-            instruction.scalar =
-                program.constants[segment.constant + cursor.constants + __popc(constants & earlier_lanes)];
-        } else {
-            instruction.number = operand == OPERAND_COLUMN ? (index == SLOT ? slot : index) * COLUMN_BYTES : index;
-        }
-        if (i <= count) staged[i] = instruction;
+        const Index expression = segment.expression + (cursor.expressions + __popc(ends & earlier_lanes));
+        const Index constant = segment.constant + (cursor.constants + __popc(constants & earlier_lanes));
         cursor.expressions += __popc(ends);
         cursor.constants += __popc(constants);
+
+        Index first = expression * program.param_stride;
+        if (program.param_starts && operand == OPERAND_PARAMETER) first = __ldg(program.param_starts + expression);
+        const Real* scalar = operand == OPERAND_PARAMETER ? program.params + first + index : program.constants + constant;
+
+        instructions[r].head = (word & OPCODE_MASK) + (word & COLUMN_MASK << COLUMN_SHIFT) * COLUMN_BYTES;
+        instructions[r].number = operand == OPERAND_COLUMN ? (index == SLOT ? slot : index) * COLUMN_BYTES : index;
+        if (operand == OPERAND_PARAMETER || operand == OPERAND_CONSTANT) instructions[r].scalar = __ldg(scalar);
     }
-    cursor.words += count;
+
+    __syncwarp();  // every lane has left the instructions that these replace
+#pragma unroll
+    for (int r = 0; r < ROUNDS; ++r) staged[r * WARP + lane] = instructions[r];
     __syncwarp();
 }
