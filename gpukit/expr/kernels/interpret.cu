@@ -16,15 +16,11 @@ using Results = Matrix;
 #endif
 
 // In each formula, a is a row's accumulator and b the operand.
-#define BINARY_OPERATORS(F) \
-    F(ADD, a + b)           \
-    F(SUB, a - b)           \
-    F(RSUB, b - a)          \
-    F(MUL, a* b)            \
-    F(DIV, quotient(a, b))  \
-    F(RDIV, quotient(b, a)) \
-    F(POW, power(a, b))     \
-    F(RPOW, power(b, a))
+#define LIGHT_OPERATORS(F) \
+    F(ADD, a + b)          \
+    F(SUB, a - b)          \
+    F(RSUB, b - a)         \
+    F(MUL, a * b)
 
 #define UNARY_OPERATORS(F) \
     F(NEG, -a)             \
@@ -34,10 +30,10 @@ using Results = Matrix;
     F(SQRT, root(a))
 
 // The ways into a handler. Each prelude falls through to the next, so they add a few instructions and no copy.
-#define ENTRY(code)                                     \
-    case code | PRELUDE_PUSH_LOAD:                      \
-        store(tile + slot * COLUMN_BYTES, accumulator); \
-    case code | PRELUDE_LOAD:                           \
+#define ENTRY(code)                                                          \
+    case code | PRELUDE_PUSH_LOAD:                                           \
+        store(tile + slot * COLUMN_BYTES, accumulator);                      \
+    case code | PRELUDE_LOAD:                                                \
         accumulator = load(tile + (here(instruction.head) >> COLUMN_SHIFT)); \
     case code:
 
@@ -48,27 +44,57 @@ using Results = Matrix;
         ENTRY(code)                          \
         run_##code:
 
-#define BINARY_CASES(NAME, formula)                                \
-    ENTRY(OP_##NAME##_COLUMN) {                                    \
-        const Rows operand = load(tile + here(instruction.number));      \
-        EACH_ROW(k) {                                              \
-            const Real a = accumulator[k], b = operand[k];         \
-            accumulator[k] = formula;                              \
-        }                                                          \
-        continue;                                                  \
-    }                                                              \
-    SCALAR_ENTRY(OP_##NAME##_SCALAR) {                             \
-        EACH_ROW(k) {                                              \
-            const Real a = accumulator[k], b = instruction.scalar; \
-            accumulator[k] = formula;                              \
-        }                                                          \
-        continue;                                                  \
-    }                                                              \
-    case OP_UNIFORM_##NAME: {                                      \
-        const Real a = uniform, b = instruction.scalar;            \
-        uniform = formula;                                         \
-        continue;                                                  \
+#define BINARY_CASES(NAME, formula)                                 \
+    ENTRY(OP_##NAME##_COLUMN) {                                     \
+        const Rows operand = load(tile + here(instruction.number)); \
+        EACH_ROW(k) {                                               \
+            const Real a = accumulator[k], b = operand[k];          \
+            accumulator[k] = formula;                               \
+        }                                                           \
+        continue;                                                   \
+    }                                                               \
+    SCALAR_ENTRY(OP_##NAME##_SCALAR) {                              \
+        EACH_ROW(k) {                                               \
+            const Real a = accumulator[k], b = instruction.scalar;  \
+            accumulator[k] = formula;                               \
+        }                                                           \
+        continue;                                                   \
+    }                                                               \
+    case OP_UNIFORM_##NAME: {                                       \
+        const Real a = uniform, b = instruction.scalar;             \
+        uniform = formula;                                          \
+        continue;                                                   \
     }
+
+// The four forms of a long operator share its code, at the price of some moves. A copy for each would overflow
+// the instruction cache.
+#define SHARED_CASES(NAME, function)                            \
+    ENTRY(OP_##NAME##_COLUMN) {                                 \
+        right = load(tile + here(instruction.number));          \
+        goto run_##NAME;                                        \
+    }                                                           \
+    ENTRY(OP_R##NAME##_COLUMN) {                                \
+        right = accumulator;                                    \
+        accumulator = load(tile + here(instruction.number));    \
+        goto run_##NAME;                                        \
+    }                                                           \
+    SCALAR_ENTRY(OP_##NAME##_SCALAR) {                          \
+        EACH_ROW(k) assign(right[k], instruction.scalar);       \
+        goto run_##NAME;                                        \
+    }                                                           \
+    SCALAR_ENTRY(OP_R##NAME##_SCALAR) {                         \
+        right = accumulator;                                    \
+        EACH_ROW(k) assign(accumulator[k], instruction.scalar); \
+    }                                                           \
+    run_##NAME:                                                 \
+        accumulator = function(accumulator, right);             \
+        continue;                                               \
+    case OP_UNIFORM_##NAME:                                     \
+        uniform = function(uniform, instruction.scalar);        \
+        continue;                                               \
+    case OP_UNIFORM_R##NAME:                                    \
+        uniform = function(instruction.scalar, uniform);        \
+        continue;
 
 #define UNARY_CASES(NAME, formula)         \
     ENTRY(OP_##NAME) {                     \
@@ -127,8 +153,16 @@ extern "C" __global__ void __launch_bounds__(WARPS* WARP)
             is_staged = segment.words < STAGED_WORDS;
             for (const Instruction* next = staged;;) {
                 Instruction instruction = *next++;
+                Rows right;
                 switch (instruction.head & OPCODE_MASK) {
-                    BINARY_OPERATORS(BINARY_CASES)
+                    LIGHT_OPERATORS(BINARY_CASES)
+#if FAST_MATH
+                    BINARY_CASES(DIV, quotient(a, b))
+                    BINARY_CASES(RDIV, quotient(b, a))
+#else
+                    SHARED_CASES(DIV, quotient)
+#endif
+                    SHARED_CASES(POW, power)
                     UNARY_OPERATORS(UNARY_CASES)
                     case OP_END | PRELUDE_UNIFORM:
                         EACH_ROW(k) assign(accumulator[k], uniform);
