@@ -18,13 +18,16 @@ WARP = 32
 WARPS = 4
 """Warps in a block. More would share each tile of X further, but wait longer for each other."""
 
-MAX_EXPRESSIONS = 32
+RESIDENT_BLOCKS = {4: 8, 8: 5}
+"""Blocks that a multiprocessor's registers must hold, by the size of a value. More would spill; fewer hide less."""
+
+MAX_EXPRESSIONS = 16
 """Expressions in a segment; a lane keeps the loss of each."""
 
-MIN_SEGMENT_WORDS, MAX_SEGMENT_WORDS = 16, 128
+MIN_SEGMENT_WORDS, MAX_SEGMENT_WORDS = 14, 112
 """The length that segments aim for. Longer ones spread a warp's start-up further, but balance worse."""
 
-STAGED_WORDS = 160
+STAGED_WORDS = 128
 """Instructions that a warp holds in shared memory, with room for a segment that runs past its aim."""
 
 BLOCKS_PER_MULTIPROCESSOR = 16
@@ -43,6 +46,7 @@ def kernel(dtype: np.dtype[Any], fastmath: bool, loss: bool, rows_per_lane: int)
         "LOSS": loss,
         "ROWS": rows_per_lane,
         "WARPS": WARPS,
+        "MIN_BLOCKS": RESIDENT_BLOCKS[dtype.itemsize],
         "MAX_EXPRESSIONS": MAX_EXPRESSIONS,
         "STAGED_WORDS": STAGED_WORDS,
     }

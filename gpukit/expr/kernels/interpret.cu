@@ -9,12 +9,6 @@
 #include "arithmetic.cuh"
 #include "results.cuh"
 
-#if LOSS
-using Results = SquaredError;
-#else
-using Results = Matrix;
-#endif
-
 // In each formula, a is a row's accumulator and b the operand.
 #define LIGHT_OPERATORS(F) \
     F(ADD, a + b)          \
@@ -32,7 +26,7 @@ using Results = Matrix;
 // The ways into a handler. Each prelude falls through to the next, so they add a few instructions and no copy.
 #define ENTRY(code)                                                          \
     case code | PRELUDE_PUSH_LOAD:                                           \
-        store(tile + slot * COLUMN_BYTES, accumulator);                      \
+        store(tile + slot, accumulator);                                     \
     case code | PRELUDE_LOAD:                                                \
         accumulator = load(tile + (here(instruction.head) >> COLUMN_SHIFT)); \
     case code:
@@ -110,7 +104,7 @@ using Results = Matrix;
         continue;                          \
     }
 
-extern "C" __global__ void __launch_bounds__(WARPS* WARP)
+extern "C" __global__ void __launch_bounds__(WARPS* WARP, MIN_BLOCKS)
     interpret(const unsigned* words, const Real* constants, const Segment* segments, Index segment_count,
               Index expressions, const int* columns, int column_count, const Real* X, Index row_stride,
               Index column_stride, Index rows, const Real* y, Index y_stride, const Real* params,
@@ -128,29 +122,38 @@ extern "C" __global__ void __launch_bounds__(WARPS* WARP)
     const Destination to{out, partials, arrivals, expressions, rows, int(blockIdx.x % slices), int(slices)};
     char* const tile = reinterpret_cast<char*>(shared_columns + lane);
     Instruction* const staged = all_staged[warp];
-    const int slot = column_count + LOSS + warp;
+    const unsigned slot = here((column_count + LOSS + warp) * COLUMN_BYTES);
 
-    Results results;
+#if LOSS
+    __shared__ SquaredError::Shares shares[WARPS];
+    SquaredError results{shares[warp], tile + column_count * COLUMN_BYTES};
+#else
+    Matrix results;
+#endif
     Rows accumulator = {}, spilled[MAX_SPILLS];
     Real uniform = 0;
-    bool is_staged = false;
+    const bool fits = segment.words < STAGED_WORDS;
+    Cursor cursor = {};
     for (Index first = Index(to.slice) * TILE; first < rows; first += Index(slices) * TILE) {
         const Index row = first + lane;
-        const int count = min(rows - first, Index(TILE)) - lane;
+        const int tile_rows = min(rows - first, Index(TILE));
+        const Extent extent{tile_rows, tile_rows - lane};
         __syncthreads();
         for (int c = warp; c < column_count + LOSS; c += WARPS) {
             const bool is_y = c == column_count;
             const Index stride = is_y ? y_stride : row_stride;
             const Real* column = is_y ? y : X + columns[c] * column_stride;
-            store(tile + c * COLUMN_BYTES, gather(column + row * stride, stride, count));
+            store(tile + c * COLUMN_BYTES, gather(column + row * stride, stride, extent.lane));
         }
         __syncthreads();
 
+        if (!segment.words) continue;
+
         results.begin_tile(to, segment, row);
-        Cursor cursor = {};
+        // A segment that fits is staged once. A longer one passes through in pieces, for every tile.
+        if (!fits) cursor = {};
         do {
-            if (!is_staged) stage(staged, cursor, program, segment, slot);
-            is_staged = segment.words < STAGED_WORDS;
+            if (cursor.words < segment.words) stage(staged, cursor, program, segment, slot);
             for (const Instruction* next = staged;;) {
                 Instruction instruction = *next++;
                 Rows right;
@@ -169,7 +172,7 @@ extern "C" __global__ void __launch_bounds__(WARPS* WARP)
                         goto end;
                     ENTRY(OP_END)
                     end:
-                        results.add(to, accumulator, tile + column_count * COLUMN_BYTES, count);
+                        results.add(to, accumulator, extent);
                         continue;
                     ENTRY(OP_UNIFORM_LOAD)
                         assign(uniform, instruction.scalar);
@@ -179,24 +182,25 @@ extern "C" __global__ void __launch_bounds__(WARPS* WARP)
                         EACH_ROW(k) assign(accumulator[k], uniform);
                         continue;
                     case OP_LOAD_FAR:
-                        accumulator = gather(X + here(instruction.number) * column_stride + row * row_stride, row_stride, count);
+                        accumulator = gather(X + here(instruction.number) * column_stride + row * row_stride,
+                                             row_stride, extent.lane);
                         continue;
                     case OP_PUSH:
-                        store(tile + slot * COLUMN_BYTES, accumulator);
+                        store(tile + slot, accumulator);
                         continue;
                     case OP_SPILL:
                         spilled[here(instruction.number)] = accumulator;
                         continue;
                     case OP_RELOAD:
-                        store(tile + slot * COLUMN_BYTES, spilled[here(instruction.number)]);
+                        store(tile + slot, spilled[here(instruction.number)]);
                         continue;
                     default:  // STOP
                         break;
                 }
                 break;
             }
-        } while (!is_staged && cursor.words < segment.words);
-        results.end_tile();
+        } while (cursor.words < segment.words);
+        results.end_tile(segment);
     }
     if (segment.words) results.finish(to, segment, number);
 }

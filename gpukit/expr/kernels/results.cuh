@@ -11,6 +11,17 @@ struct Destination {
     int slice, slices;
 };
 
+// Calls visit(k) for each of this lane's rows that exists. Most tiles lack less than a warp of rows, and need
+// only one test.
+template <class Visit> __device__ __forceinline__ void each_existing_row(Extent extent, Visit visit) {
+    if (extent.tile > TILE - WARP) {
+        EACH_ROW(k) if (k < ROWS - 1 || k * WARP < extent.lane) visit(k);
+    } else {
+        const int lane = here(extent.lane);
+        EACH_ROW(k) if (k * WARP < lane) visit(k);
+    }
+}
+
 struct Matrix {
     Real* next;
 
@@ -18,41 +29,54 @@ struct Matrix {
         next = to.out + segment.expression * to.rows + row;
     }
 
-    // This lane has a row k when k * WARP < count.
-    __device__ __forceinline__ void add(const Destination& to, const Rows& values, const char*, int count) {
-        EACH_ROW(k) if (k * WARP < count) next[k * WARP] = values[k];
+    __device__ __forceinline__ void add(const Destination& to, const Rows& values, Extent extent) {
+        each_existing_row(extent, [&](int k) { next[k * WARP] = values[k]; });
         next += to.rows;
     }
 
-    __device__ __forceinline__ void end_tile() {}
+    __device__ __forceinline__ void end_tile(const Segment&) {}
     __device__ __forceinline__ void finish(const Destination&, const Segment&, Index) {}
 };
 
-// Lane i keeps the total of the segment's expression i. Every sum is taken in a fixed order, so a loss has the
-// same bits on every run.
+// Each lane leaves its share of each expression's sum in shared memory. At the end of the tile, lane i adds up
+// those of expression i, which is cheaper than five shuffles an expression. Every sum is taken in a fixed order,
+// so a loss has the same bits on every run.
 struct SquaredError {
+    // The padding puts the packs that a quarter of a warp reads together into different banks.
+    using Shares = Pack[MAX_EXPRESSIONS][WARP / PACK + 1];
+
+    Shares& shares;
+    const char* target;
     double total = 0;
-    Real of_tile;
-    int expression;
+    Real* next;
 
     __device__ __forceinline__ void begin_tile(const Destination&, const Segment&, Index) {
-        expression = 0;
-        of_tile = 0;
+        next = reinterpret_cast<Real*>(shares) + threadIdx.x % WARP;
     }
 
-    __device__ __forceinline__ void add(const Destination&, const Rows& values, const char* target, int count) {
+    __device__ __forceinline__ void add(const Destination&, const Rows& values, Extent extent) {
         const Rows y = load(target);
         Real sum = 0;
-        EACH_ROW(k) {
-            const Real error = values[k] - y[k];
-            if (k * WARP < count) sum = fma(error, error, sum);
-        }
-#pragma unroll
-        for (int distance = WARP / 2; distance; distance /= 2) sum += __shfl_xor_sync(ALL_LANES, sum, distance);
-        if (threadIdx.x % WARP == expression++) of_tile = sum;
+        each_existing_row(extent, [&](int k) { sum = fma(values[k] - y[k], values[k] - y[k], sum); });
+        *next = sum;
+        next += WARP + PACK;
     }
 
-    __device__ __forceinline__ void end_tile() { total += of_tile; }
+    __device__ __forceinline__ void end_tile(const Segment& segment) {
+        const int lane = threadIdx.x % WARP;
+        __syncwarp();
+        if (lane >= segment.expressions) return;
+        Pack sums = shares[lane][0];
+#pragma unroll
+        for (int p = 1; p < WARP / PACK; ++p) {
+            const Pack pack = shares[lane][p];
+#pragma unroll
+            for (int i = 0; i < PACK; ++i) sums.value[i] += pack.value[i];
+        }
+#pragma unroll
+        for (int i = 1; i < PACK; ++i) sums.value[0] += sums.value[i];
+        total += sums.value[0];
+    }
 
     __device__ __forceinline__ void finish(const Destination& to, const Segment& segment, Index number) {
         const int lane = threadIdx.x % WARP;

@@ -23,6 +23,11 @@ struct alignas(16) Rows {
     __device__ __forceinline__ Real operator[](int k) const { return value[k]; }
 };
 
+// How many rows a tile has, and how many of them remain from this lane's first on.
+struct Extent {
+    int tile, lane;
+};
+
 #define EACH_ROW(k) _Pragma("unroll") for (int k = 0; k < ROWS; ++k)
 
 // Hides where a value came from, so that the optimiser computes with it here. Otherwise it does the arithmetic

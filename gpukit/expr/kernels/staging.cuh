@@ -31,10 +31,10 @@ struct Cursor {
     int words, expressions, constants;
 };
 
-// Stages the next instructions, at most STAGED_WORDS - 1, and a STOP. `slot` is this warp's column number. All the
-// words are requested first and then all their operands, so that the trips to memory overlap.
+// Stages the next instructions, at most STAGED_WORDS - 1, and a STOP. `slot` is the offset of this warp's SLOT.
+// All the words are requested first and then all their operands, so that the trips to memory overlap.
 __device__ __forceinline__ void stage(Instruction* staged, Cursor& cursor, const Program& program,
-                                      const Segment& segment, int slot) {
+                                      const Segment& segment, unsigned slot) {
     constexpr int ROUNDS = STAGED_WORDS / WARP;
     const int lane = threadIdx.x % WARP;
     const unsigned earlier_lanes = (1u << lane) - 1;
@@ -59,10 +59,11 @@ __device__ __forceinline__ void stage(Instruction* staged, Cursor& cursor, const
 
         Index first = expression * program.param_stride;
         if (program.param_starts && operand == OPERAND_PARAMETER) first = __ldg(program.param_starts + expression);
-        const Real* scalar = operand == OPERAND_PARAMETER ? program.params + first + index : program.constants + constant;
+        const Real* scalar =
+            operand == OPERAND_PARAMETER ? program.params + first + index : program.constants + constant;
 
         instructions[r].head = (word & OPCODE_MASK) + (word & COLUMN_MASK << COLUMN_SHIFT) * COLUMN_BYTES;
-        instructions[r].number = operand == OPERAND_COLUMN ? (index == SLOT ? slot : index) * COLUMN_BYTES : index;
+        instructions[r].number = operand == OPERAND_COLUMN ? (index == SLOT ? slot : index * COLUMN_BYTES) : index;
         if (operand == OPERAND_PARAMETER || operand == OPERAND_CONSTANT) instructions[r].scalar = __ldg(scalar);
     }
 
