@@ -9,13 +9,16 @@ SEGMENT = np.dtype([("expression", "i8"), ("word", "i8"), ("constant", "i8"), ("
 """The kernel's Segment: where it begins among the expressions, words and constants, and its lengths."""
 
 
-def cut(code: Bytecode, words: int, expressions: int) -> NDArray[np.void]:
+def cut(code: Bytecode, words: int, expressions: int, tail: int = 0) -> NDArray[np.void]:
     """Segments of about `words` words and at most `expressions` expressions, the longest first.
 
     That order gives a block's warps equal work between barriers, and starts very long expressions at once, so
-    that they run beside the rest instead of after it.
+    that they run beside the rest instead of after it. The last `tail` words get segments of half the length, and
+    the last third of those a quarter.
     """
     weights = np.maximum(np.diff(code.starts), -(-words // expressions))
+    remaining = np.cumsum(weights[::-1])[::-1]
+    weights <<= (remaining <= tail).astype(int) + (remaining <= tail // 3)
     cells = (np.cumsum(weights) - weights) // words
     bounds = np.append(np.flatnonzero(np.diff(cells, prepend=-1)), len(cells))
     table = np.empty(len(bounds) - 1, SEGMENT)

@@ -1,4 +1,5 @@
 import collections
+import dataclasses
 
 import numpy as np
 import pytest
@@ -69,6 +70,17 @@ def test_loss_takes_at_most_16_bytes_a_node(driver_calls, count, rows, lone_leav
     batch.loss(X, y, params, out=out)
     assert sum(size for (size,) in driver_calls["cuMemAlloc"]) <= 16 * len(batch.postfix.ops)
     oracle.verify(Workload(texts, work.X, work.y, params.numpy()), out.numpy(), samples=8)
+
+
+def test_widest_batch_fits_the_shared_memory_of_compute_capability_7_5(driver_calls, monkeypatch):
+    X = np.random.default_rng(0).random((1024, 16))
+    small = dataclasses.replace(runtime.device(), max_shared_bytes=64 * 1024)
+    monkeypatch.setattr(runtime, "device", lambda: small)
+    loss = Batch([" + ".join(f"x{i}" for i in range(1, 17))], dtype="float64").loss(X, X[:, 0])
+    np.testing.assert_allclose(loss, np.mean(X[:, 1:].sum(axis=1) ** 2))
+    [(function, *_, dynamic, _, _, _)] = driver_calls["cuLaunchKernel"]
+    _, static = cu.cuFuncGetAttribute(cu.CUfunction_attribute.CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, function)
+    assert static + dynamic <= small.max_shared_bytes
 
 
 def test_loss_has_the_same_bits_on_every_run_and_stream():

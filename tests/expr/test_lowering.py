@@ -103,12 +103,12 @@ def test_the_bushiest_expression_that_parses_fits_the_spill_area():
     assert_same_as_reference([*[near] * 16, balanced(levels, ["x1"])[0], balanced(levels, ["-p1", "-x2"])[0]], 17)
 
 
-@pytest.mark.parametrize("words", [8, 128])
+@pytest.mark.parametrize(("words", "tail"), [(8, 0), (128, 0), (128, 600)])
 @given(st.lists(formulas() | st.just("x1" + "+1" * 300), max_size=60))
 @settings(max_examples=20)
-def test_segments_cover_each_expression_once(words, texts):
+def test_segments_cover_each_expression_once(words, tail, texts):
     code = lower(Batch([*texts, *["x1"] * 100], device="cpu").postfix)
-    table = np.sort(segments.cut(code, words, 16), order="expression")
+    table = np.sort(segments.cut(code, words, 16, tail), order="expression")
     bounds = np.concatenate([[0], np.cumsum(table["expressions"])])
     assert bounds[-1] == len(texts) + 100
     assert table["expressions"].max() <= 16
@@ -121,3 +121,8 @@ def test_segments_cover_each_expression_once(words, texts):
 def test_a_long_expression_starts_first():
     code = lower(Batch(["x1 + 1"] * 500 + ["x1" + "+1" * 5000], device="cpu").postfix)
     assert segments.cut(code, 128, 16)["words"][0] > 5000
+
+
+def test_the_tail_is_cut_into_ever_shorter_segments():
+    code = lower(Batch(["x1"] * 64, device="cpu").postfix)
+    assert segments.cut(code, 16, 16, tail=48)["expressions"].tolist() == [16, 8, 8, 8, 8, 4, 4, 4, 4]
