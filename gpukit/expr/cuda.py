@@ -12,9 +12,9 @@ from gpukit.expr import bytecode, plan, segments
 from gpukit.expr.arguments import Array
 from gpukit.expr.lowering import lower
 from gpukit.expr.postfix import Postfix
-from gpukit.runtime import Call, Constant, DeviceArray, Kernel
+from gpukit.runtime import Call, Constant, DeviceArray, Kernel, Launch
 
-REMEMBERED_LAUNCHES = 64
+REMEMBERED_SHAPES = 64
 
 
 @functools.cache
@@ -36,14 +36,12 @@ def kernel(dtype: np.dtype[Any], fastmath: bool, loss: bool, rows_per_lane: int)
 
 
 @dataclass(frozen=True)
-class _Launch:
+class _Prepared:
     """How one shape of work is launched. The rows' tiles are dealt out among `slices` blocks."""
 
-    kernel: Kernel
+    launch: Launch
     segments: DeviceArray
-    groups: int
     slices: int
-    shared: int
 
 
 class Interpreter:
@@ -58,7 +56,7 @@ class Interpreter:
         with np.errstate(over="ignore"):
             self._constants = runtime.to_device(self._code.constants, dtype)
         self._tables: dict[tuple[int, int], DeviceArray] = {}
-        self._launches: dict[tuple[int, bool], _Launch] = {}
+        self._prepared: dict[tuple[int, bool], _Prepared] = {}
 
     @functools.cached_property
     def _param_starts(self) -> DeviceArray:
@@ -69,37 +67,34 @@ class Interpreter:
         with Call(stream, [X, y, params, out]) as call:
             if not out.size:
                 return
-            rows, padded = X.shape[0], params.ndim == 2
-            launch = self._launches.get((rows, y is not None)) or self._plan(rows, y is not None)
-            partials = arrivals = None
-            if y is not None and launch.slices > 1:
-                partials = call.scratch((launch.slices, len(self._postfix)), self._dtype)
-                arrivals = call.scratch(launch.segments.shape, np.uint32, zeroed=True)
-            launch.kernel(
-                self._words,
-                self._constants,
-                launch.segments,
-                launch.segments.size,
-                len(self._postfix),
-                self._columns,
+            rows, loss = X.shape[0], y is not None
+            prepared = self._prepared.get((rows, loss)) or self._prepare(rows, loss)
+            partials = arrivals = 0
+            if loss and prepared.slices > 1:
+                partials = call.scratch((prepared.slices, out.size), self._dtype).pointer
+                arrivals = call.scratch(prepared.segments.shape, np.uint32, zeroed=True).pointer
+            arguments = (
+                self._words.pointer,
+                self._constants.pointer,
+                prepared.segments.pointer,
+                prepared.segments.size,
+                out.shape[0],
+                self._columns.pointer,
                 self._columns.size,
                 *_strided(call.input(X)),
                 rows,
-                *((None, 0) if y is None else _strided(call.input(y))),
-                _started(call.input(params)),
+                *((0, 0) if y is None else _strided(call.input(y))),
+                call.input(params).pointer,
                 params.shape[-1],
-                None if padded else self._param_starts,
-                _started(call.output(out)),
+                0 if params.ndim == 2 else self._param_starts.pointer,
+                call.output(out).pointer,
                 partials,
                 arrivals,
-                launch.slices,
-                grid=launch.groups * launch.slices,
-                block=plan.WARPS * plan.WARP,
-                shared=launch.shared,
-                stream=call.stream,
+                prepared.slices,
             )
+            prepared.launch(call, arguments)
 
-    def _plan(self, rows: int, loss: bool) -> _Launch:
+    def _prepare(self, rows: int, loss: bool) -> _Prepared:
         gpu = runtime.device()
         for lane in plan.rank_lane_rows(self._dtype, rows):  # the smallest fits on every GPU
             chosen = kernel(self._dtype, self._fastmath, loss, lane)
@@ -113,16 +108,13 @@ class Interpreter:
                 segments.cut(self._code, split.words, plan.MAX_EXPRESSIONS, split.tail)
             )
         groups = -(-self._tables[cut].size // plan.WARPS)
-        if len(self._launches) >= REMEMBERED_LAUNCHES:
-            self._launches.clear()
-        self._launches[rows, loss] = launch = _Launch(chosen, self._tables[cut], groups, split.slices(groups), shared)
-        return launch
+        slices = split.slices(groups)
+        launch = chosen.prepare(grid=groups * slices, block=plan.WARPS * plan.WARP, shared=shared)
+        if len(self._prepared) >= REMEMBERED_SHAPES:
+            self._prepared.clear()
+        self._prepared[rows, loss] = prepared = _Prepared(launch, self._tables[cut], slices)
+        return prepared
 
 
-def _started(array: DeviceArray) -> DeviceArray:
-    """The array's first element, with no stream: the call has already ordered that."""
-    return DeviceArray(array.pointer, (), array.dtype, (), array)
-
-
-def _strided(array: DeviceArray) -> tuple[Any, ...]:
-    return _started(array), *(stride // array.dtype.itemsize for stride in array.strides)
+def _strided(array: DeviceArray) -> list[int]:
+    return [array.pointer, *[stride // array.dtype.itemsize for stride in array.strides]]

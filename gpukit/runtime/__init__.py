@@ -5,7 +5,7 @@ from gpukit.runtime.call import Call
 from gpukit.runtime.compiler import Constant
 from gpukit.runtime.diagnose import Finding, diagnose
 from gpukit.runtime.driver import Device, device, memory_info, synchronize
-from gpukit.runtime.kernel import Kernel
+from gpukit.runtime.kernel import Kernel, Launch
 from gpukit.runtime.memory import release_scratch
 from gpukit.runtime.stream import Stream
 
@@ -16,6 +16,7 @@ __all__ = [
     "DeviceArray",
     "Finding",
     "Kernel",
+    "Launch",
     "Stream",
     "as_device_array",
     "device",

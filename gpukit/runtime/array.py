@@ -1,5 +1,6 @@
 """Device arrays, and their exchange with other libraries through `__cuda_array_interface__`."""
 
+import functools
 import math
 import operator
 import sys
@@ -43,11 +44,15 @@ class DeviceArray:
     def nbytes(self) -> int:
         return self.size * self.dtype.itemsize
 
-    @property
+    @functools.cached_property
     def contiguous(self) -> bool:
         """Whether it is laid out in C order, with no gaps."""
-        dense = c_strides(self.shape, self.dtype)
-        return not self.size or all(n == 1 or a == b for n, a, b in zip(self.shape, self.strides, dense, strict=True))
+        dense = self.dtype.itemsize
+        for length, stride in zip(self.shape[::-1], self.strides[::-1], strict=True):
+            if length != 1 and stride != dense:
+                return not self.size
+            dense *= length
+        return True
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
@@ -64,9 +69,10 @@ class DeviceArray:
         """Whether the ranges of addresses that the two span meet."""
         if not self.size or not other.size:
             return False
-        (low, high), (other_low, other_high) = self._span(), other._span()
+        (low, high), (other_low, other_high) = self._span, other._span
         return low < other_high and other_low < high
 
+    @functools.cached_property
     def _span(self) -> tuple[int, int]:
         low = high = self.pointer
         for length, stride in zip(self.shape, self.strides, strict=True):
@@ -154,7 +160,7 @@ def download(source: DeviceArray, host: NDArray[Any], stream: Stream) -> None:
 def is_device_array(value: object) -> bool:
     """Whether `value` offers the CUDA array interface."""
     try:
-        return hasattr(value, "__cuda_array_interface__")
+        return isinstance(value, DeviceArray) or hasattr(value, "__cuda_array_interface__")
     except (RuntimeError, TypeError, KeyError):  # it has one but withholds it; as_device_array says why
         return True
 

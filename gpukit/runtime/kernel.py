@@ -1,13 +1,14 @@
 """Kernels: compiled on first use, then launched with checked arguments."""
 
 import ctypes
+import functools
 import itertools
 import math
 import operator
 import os
 import struct
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -18,9 +19,10 @@ from gpukit.runtime.call import Call
 from gpukit.runtime.compiler import Constant, Unit
 from gpukit.runtime.driver import Active, check, cu, device
 from gpukit.runtime.signature import Parameter, Passing
-from gpukit.runtime.stream import Stream, release_with
+from gpukit.runtime.stream import release_with
 
 Extent = int | Sequence[int]
+Launch = Callable[[Call, Sequence[Any]], None]
 
 _MAX_GRID = (2**31 - 1, 65535, 65535)
 _MAX_BLOCK = (1024, 1024, 64)
@@ -112,11 +114,7 @@ class Kernel:
         if len(arguments) != len(function.parameters):
             raise ArgumentError(f"{self.name} takes {len(function.parameters)} arguments, not {len(arguments)}")
         values = [p.check(value) for p, value in zip(function.parameters, arguments, strict=True)]
-        blocks, threads = _extent(grid, "grid", 0, _MAX_GRID), _extent(block, "block", 1, _MAX_BLOCK)
-        if math.prod(threads) > function.resources.max_threads:
-            raise ArgumentError(f"block {block} exceeds the {function.resources.max_threads} threads of {self.name}")
-        if not 0 <= shared <= function.max_shared:
-            raise ArgumentError(f"shared is {shared} bytes, but {self.name} can have 0 to {function.max_shared}")
+        launch = self.prepare(grid=grid, block=block, shared=shared)
         with Call(stream, values) as call:
             for i, parameter in enumerate(function.parameters):
                 if parameter.passing is Passing.VALUE:
@@ -127,8 +125,20 @@ class Kernel:
                     values[i] = call.input(values[i]).pointer
                 else:
                     values[i] = call.output(values[i], preserve=True).pointer
-            if all(blocks):
-                function.launch(values, blocks, threads, shared, call.stream)
+            launch(call, values)
+
+    def prepare(self, *, grid: Extent, block: Extent, shared: int = 0) -> Launch:
+        """Check a launch's shape once, for an operation that has checked its own arrays and repeats the launch.
+
+        The result takes the open Call, and the arguments with each array given as its address.
+        """
+        function = self._function()
+        blocks, threads = _extent(grid, "grid", 0, _MAX_GRID), _extent(block, "block", 1, _MAX_BLOCK)
+        if math.prod(threads) > function.resources.max_threads:
+            raise ArgumentError(f"block {block} exceeds the {function.resources.max_threads} threads of {self.name}")
+        if not 0 <= shared <= function.max_shared:
+            raise ArgumentError(f"shared is {shared} bytes, but {self.name} can have 0 to {function.max_shared}")
+        return functools.partial(function.launch, (*blocks, *threads, shared))
 
     def _function(self) -> "_Function":
         with self._loading:
@@ -171,13 +181,13 @@ class _Function:
         self._addresses = (ctypes.c_void_p * len(addresses))(*addresses)
         self._filling = threading.Lock()
 
-    def launch(
-        self, values: list[Any], grid: tuple[int, ...], block: tuple[int, ...], shared: int, stream: Stream
-    ) -> None:
+    def launch(self, shape: tuple[int, ...], call: Call, values: Sequence[Any]) -> None:
+        if not all(shape[:3]):
+            return
         with self._filling:
             self._layout.pack_into(self._buffer, 0, *values)
             arguments = ctypes.addressof(self._addresses)
-            check(cu.cuLaunchKernel(self._handle, *grid, *block, shared, stream.handle, arguments, 0))
+            check(cu.cuLaunchKernel(self._handle, *shape, call.stream.handle, arguments, 0))
 
 
 def _unload(module: Any) -> None:
