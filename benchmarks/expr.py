@@ -8,18 +8,18 @@ from .population import SHAPES, Workload
 
 
 class _OnDevice(bench.GpuBenchmark):
-    def upload(self, shape: str, *, fastmath: bool, loss: bool) -> None:
+    def upload(self, shape: str, *, fastmath: bool, loss: bool, last: str | None = None) -> None:
         needs_compiler()
         expr, runtime = needs("gpukit.expr"), needs("gpukit.runtime")
         self.workload = work = Workload.make(*SHAPES[shape])
-        self.batch = expr.Batch(work.expressions, fastmath=fastmath)
+        self.batch = expr.Batch([*work.expressions[:-1], last or work.expressions[-1]], fastmath=fastmath)
         self.X, self.y, self.values = map(runtime.to_device, (work.X, work.y, work.params))
         self.out = runtime.empty(len(work.expressions) if loss else SHAPES[shape])
 
-    def check(self, _: str) -> None:
+    def check(self, _: object) -> None:
         verify(self.workload, self.out.numpy())
 
-    def work(self, _: str) -> bench.Work:
+    def work(self, _: object) -> bench.Work:
         moved = self.X.nbytes + self.values.nbytes + self.out.nbytes
         return bench.Work(bytes=moved, items=len(self.batch) * self.X.shape[0])
 
@@ -45,6 +45,20 @@ class Loss(_OnDevice):
         self.upload(data, fastmath=True, loss=True)
 
     def run(self, data: str) -> None:
+        self.batch.loss(self.X, self.y, self.values, out=self.out)
+
+
+class Deep(_OnDevice):
+    """The small losses again, with the last expression replaced by one of 10,001 nodes in 2,500 parentheses."""
+
+    params, param_names = [[2500]], ["levels"]
+    time_call = None
+
+    def prepare(self, levels: int) -> None:
+        self.upload("small", fastmath=True, loss=True, last="(" * levels + "x2" + " * p1 + x2)" * levels)
+        self.workload.expressions[-1] = "x2 / (1 - p1)"  # the sum of that series, for the check
+
+    def run(self, levels: int) -> None:
         self.batch.loss(self.X, self.y, self.values, out=self.out)
 
 
