@@ -10,8 +10,11 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
+from gpukit.extras import install_hint
+
 MIN_CAPABILITY = (7, 5)
-_INSTALL_CUDA = "run `pip install '.[cuda]'` in gpukit's source folder"
+MIN_TOOLKIT = (12, 4)
+_INSTALL_CUDA = install_hint("cuda")
 _ERROR_NO_DEVICE = 100
 _ATTRIBUTE_MAJOR, _ATTRIBUTE_MINOR = 75, 76
 
@@ -81,7 +84,11 @@ def supported(name: str, capability: tuple[int, int]) -> Finding:
 
 def toolkit() -> Finding:
     remedy = "install the CUDA toolkit, then put nvcc on PATH or set CUDA_HOME"
-    return _program("toolkit", "nvcc", find_nvcc(), remedy)
+    found = _program("toolkit", "nvcc", find_nvcc(), remedy)
+    version = re.search(r" (\d+)\.(\d+)\.\d+$", found.detail)
+    if version and tuple(map(int, version.groups())) < MIN_TOOLKIT:
+        return Finding(found.name, found.detail, "gpukit's kernels need {}.{} or later".format(*MIN_TOOLKIT))
+    return found
 
 
 def host_compiler() -> Finding:

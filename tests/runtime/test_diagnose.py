@@ -37,6 +37,14 @@ def test_missing_toolkit_host_compiler_and_pycuda_each_have_their_remedy(monkeyp
     assert "[cuda]" in diagnose.pycuda().remedy
 
 
+@pytest.mark.parametrize(("version", "ok"), [("12.3.107", False), ("12.4.99", True), ("13.0.88", True)])
+def test_toolkit_that_is_too_old_is_told_from_a_missing_one(monkeypatch, tmp_path, version, ok):
+    (tmp_path / "nvcc").write_text(f"#!/bin/sh\necho Cuda compilation tools, V{version}")
+    (tmp_path / "nvcc").chmod(0o755)
+    monkeypatch.setattr(diagnose, "find_nvcc", lambda: str(tmp_path / "nvcc"))
+    assert diagnose.toolkit().remedy == ("" if ok else "gpukit's kernels need 12.4 or later")
+
+
 def test_nvcc_that_does_not_run_is_not_counted(monkeypatch):
     monkeypatch.setattr(diagnose, "find_nvcc", lambda: "/bin/false")
     assert "does not run" in diagnose.toolkit().detail

@@ -1,0 +1,42 @@
+"""Gathers the commands, and turns errors into one message."""
+
+import logging
+import sys
+from typing import Annotated
+
+import typer
+
+import gpukit
+from gpukit.cli import doctor, report
+from gpukit.cli.output import printable
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+for command in (doctor.doctor, report.scoreboard, report.site):
+    app.command()(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"gpukit {gpukit.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Continuous GPU benchmarking on asv, and the CUDA kernels that it times."""
+
+
+class _Warnings(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(f"gpukit: warning: {printable(record.getMessage())}", file=sys.stderr)
+
+
+def main() -> None:
+    logging.basicConfig(level=logging.WARNING, handlers=[_Warnings(logging.WARNING)])
+    try:
+        app(prog_name="gpukit")
+    except (gpukit.Error, OSError) as error:
+        print(f"gpukit: {printable(str(error))}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,33 @@
+"""`gpukit doctor`."""
+
+import shutil
+
+import typer
+
+from gpukit.cli.output import print_table
+from gpukit.extras import install_hint
+
+
+def doctor() -> None:
+    """Show what is installed, what is missing, and how to get it. Exits 1 if kernels cannot run here."""
+    from gpukit.runtime.diagnose import Finding, diagnose, package
+
+    git = shutil.which("git")
+    for_kernels = diagnose()
+    groups = {
+        "kernels": for_kernels,
+        "benchmarks": [
+            Finding("git", git) if git else Finding("git", "not found", "install git"),
+            package("asv", "asv", install_hint("bench")),
+        ],
+        "the site": [package("mkdocs-material", "material", install_hint("site"))],
+    }
+    rows = [
+        (finding.name, purpose, "ok" if finding.ok else "missing", str(finding).removeprefix(f"{finding.name}: "))
+        for purpose, findings in groups.items()
+        for finding in findings
+    ]
+    print_table(["Requirement", "For", "State", "Details"], rows)
+    if not all(finding.ok for finding in for_kernels):
+        print('\nKernels cannot run here. device="cpu" needs none of the above.')
+        raise typer.Exit(1)

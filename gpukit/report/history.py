@@ -1,0 +1,78 @@
+"""asv's HTML, made from the committed results and this machine's together."""
+
+import html
+import json
+import logging
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from gpukit.report.project import Project
+from gpukit.report.results import FORMAT, load, read_benchmarks, result_files
+
+_log = logging.getLogger(__name__)
+
+_FIRST_TAB = '<li id="nav-li-" '
+_MANUAL_TAB = '<li><a href="../index.html">Manual</a></li>'
+_NO_HISTORY = """<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<title>No history</title>
+<h1>There is no history to show</h1>
+<pre>{reason}</pre>
+<p><a href="../index.html">Back to the manual</a></p>
+</html>
+"""
+
+
+def merge(folders: Sequence[Path], merged: Path) -> None:
+    """Make one results folder of several. Later ones win, and damaged files, which asv can crash on, stay out."""
+    merged.mkdir()
+    for folder in folders:
+        for path, results in result_files(folder):
+            if results:
+                (merged / path.parent.name).mkdir(exist_ok=True)
+                shutil.copyfile(path, merged / path.parent.name / path.name)
+                _describe_machine(merged / path.parent.name, path.with_name("machine.json"), results[0].machine)
+    # The list that was written last knows the current version of each benchmark.
+    benchmarks: dict[str, Any] = {}
+    lists = filter(Path.exists, (folder / "benchmarks.json" for folder in folders))
+    for path in sorted(lists, key=lambda path: path.stat().st_mtime):
+        benchmarks |= read_benchmarks(path)
+    if benchmarks:
+        (merged / "benchmarks.json").write_text(json.dumps(benchmarks | {"version": FORMAT}))
+
+
+def _describe_machine(folder: Path, original: Path, name: str) -> None:
+    """asv passes over a folder without a machine.json, though all it needs from that is the name."""
+    try:
+        record = load(original, 1)
+    except (OSError, ValueError):
+        record = {"version": 1}
+    (folder / "machine.json").write_text(json.dumps(record | {"machine": name}))
+
+
+def publish(project: Project, results: Path, out: Path) -> None:
+    """Write asv's HTML with a tab that leads to the manual, or else a page that says why there is none."""
+    if not any(results.glob("*/*.json")):
+        return _explain(out, "There are no results yet. `asv run` makes some.")
+    done = project.asv(["publish", "--no-pull", "--html-dir", str(out)], results, quiet=True)
+    if done.returncode:
+        reason = "".join(done.stdout.strip().splitlines()[-1:]).strip("· ")
+        return _explain(out, f"`asv publish` failed: {reason}".replace(str(project.root), "."))
+    if dropped := done.stdout.count("Couldn't find"):
+        _log.warning(
+            "the graphs leave out %d result files whose commits are not on this branch; "
+            "in a shallow clone, run `git fetch --unshallow`",
+            dropped,
+        )
+    page = out / "index.html"
+    page.write_text(page.read_text("utf-8").replace(_FIRST_TAB, _MANUAL_TAB + _FIRST_TAB), "utf-8")
+
+
+def _explain(out: Path, reason: str) -> None:
+    _log.warning("the site has no graphs. %s", reason)
+    shutil.rmtree(out, ignore_errors=True)
+    out.mkdir()
+    (out / "index.html").write_text(_NO_HISTORY.format(reason=html.escape(reason)), "utf-8")

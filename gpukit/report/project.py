@@ -1,0 +1,80 @@
+"""A project that is benchmarked with asv: where its files are, and running asv in it."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import json5
+
+from gpukit.errors import SetupError
+from gpukit.extras import require
+
+CONFIG_NAMES = ("asv.conf.json", "asv.conf.jsonc")
+_FOLDERS = {"results_dir": "results", "benchmark_dir": "benchmarks"}
+
+
+@dataclass(frozen=True)
+class Project:
+    """`root` is the folder that holds asv's configuration."""
+
+    root: Path
+    config: dict[str, Any]
+
+    @classmethod
+    def find(cls, start: str | os.PathLike[str] = ".") -> Self:
+        """The project in `start`, or in the nearest folder above it."""
+        start = Path(start).resolve()
+        candidates = (folder / name for folder in (start, *start.parents) for name in CONFIG_NAMES)
+        path = next(filter(Path.is_file, candidates), None)
+        if path is None:
+            raise SetupError(f"there is no asv.conf.json in {start} or above it; run this inside a project")
+        try:
+            config = json5.loads(path.read_text(encoding="utf-8-sig"))
+        except (OSError, ValueError, RecursionError) as error:
+            raise SetupError(f"cannot read {path}: {error}") from None
+        if not isinstance(config, dict):
+            raise SetupError(f"{path} must hold an object")
+        for key in _FOLDERS:
+            if not isinstance(config.get(key, ""), str):
+                raise SetupError(f"{path}: {key} must be a path")
+        return cls(path.parent, _FOLDERS | config)
+
+    @property
+    def results(self) -> Path:
+        return self.root / str(self.config["results_dir"])
+
+    @property
+    def local_results(self) -> Path:
+        """Where `benchmark_head` writes, so that tracked files stay as they are."""
+        return self.root / ".asv" / "results"
+
+    @property
+    def targets(self) -> Path:
+        return self.root / str(self.config["benchmark_dir"]) / "scoreboard.toml"
+
+    def benchmark_head(self) -> bool:
+        """Run the suite on HEAD, with asv's output shown. False means that a benchmark or the build failed."""
+        return not self.asv(["run", "--show-stderr", "--no-pull", "HEAD^!"], self.local_results).returncode
+
+    def asv(self, arguments: Sequence[str], results: Path, *, quiet: bool = False) -> subprocess.CompletedProcess[str]:
+        """Run asv with another results folder. If `quiet`, its output is returned instead of shown."""
+        require("asv", "bench")
+        # asv has no option for the folder, and takes relative paths from where its configuration is.
+        with tempfile.NamedTemporaryFile("w", dir=self.root, prefix=".asv-", suffix=".json") as config:
+            json.dump(self.config | {"results_dir": str(results)}, config)
+            config.flush()
+            return subprocess.run(
+                [sys.executable, "-m", "asv", *arguments, "--config", config.name],
+                cwd=self.root,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE if quiet else None,
+                stderr=subprocess.STDOUT if quiet else None,
+                text=True,
+                errors="replace",
+            )

@@ -1,0 +1,114 @@
+"""The current figures: gpukit, its peer and the hardware's limit, for each GPU that has results."""
+
+import collections
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from gpukit.report.results import Result
+from gpukit.report.targets import Target
+
+HEADINGS = ("Benchmark", "Time", "Peer", "Peer's time", "Speed-up", "Limit", "Commit")
+NUMERIC = ("Time", "Peer's time", "Speed-up", "Limit")
+
+
+@dataclass(frozen=True)
+class Row:
+    """`seconds` is None if the case failed on `commit`.
+
+    `peer_commit` is the commit in whose run the peer was timed. A stated baseline has a `peer_source` instead.
+    """
+
+    id: str
+    seconds: float | None
+    peer: str | None
+    peer_seconds: float | None
+    limit_seconds: float | None
+    gpu: str | None
+    commit: str
+    machine: str
+    benchmark: str
+    work: str
+    peer_commit: str | None
+    peer_source: str | None
+
+    def cells(self) -> tuple[str, ...]:
+        """The row as text, under HEADINGS."""
+        return (
+            self.id,
+            "failed" if self.seconds is None else duration(self.seconds),
+            (self.peer or "") + (" (stated baseline)" if self.peer_source else ""),
+            duration(self.peer_seconds),
+            f"{_rounded(self.peer_seconds / self.seconds)}\N{MULTIPLICATION SIGN}"
+            if self.seconds and self.peer_seconds
+            else "",
+            duration(self.limit_seconds),
+            self.commit[:8],
+        )
+
+
+def scoreboard(targets: Sequence[Target], results: Iterable[Result]) -> list[Row]:
+    """A row for each machine and target, from the newest commit on which its case was not skipped."""
+    history: dict[tuple[str, str], list[Result]] = collections.defaultdict(list)
+    for result in sorted(results, key=lambda result: (result.committed_at, result.started_at)):
+        if result.value is None or math.isfinite(result.value):
+            history[result.machine, result.case].append(result)
+    return [
+        _row(target, history[machine, target.case][-1], history[machine, target.peer_case or ""])
+        for machine in sorted({machine for machine, _ in history})
+        for target in targets
+        if history[machine, target.case]
+    ]
+
+
+def _row(target: Target, own: Result, peer_history: list[Result]) -> Row:
+    timed = [result for result in peer_history if result.value is not None]
+    peer = next(reversed([result for result in timed if result.commit == own.commit] or timed), None)
+    stated = own.gpu == target.stated_for
+    return Row(
+        id=target.id,
+        seconds=own.value,
+        peer=target.peer,
+        peer_seconds=peer.value if peer else target.peer_seconds if stated else None,
+        limit_seconds=target.limit_seconds if stated else None,
+        gpu=own.gpu,
+        commit=own.commit,
+        machine=own.machine,
+        benchmark=own.benchmark,
+        work=target.work,
+        peer_commit=peer.commit if peer else None,
+        peer_source=target.peer_source if stated and target.peer_seconds else None,
+    )
+
+
+def by_machine(rows: Iterable[Row]) -> dict[str, list[Row]]:
+    """The rows under a title for each machine: its GPU, with its own name if another machine has that GPU too."""
+    groups = collections.defaultdict(list)
+    for row in rows:
+        groups[row.gpu, row.machine].append(row)
+    gpus = collections.Counter(gpu for gpu, _ in groups)
+    return {
+        machine if gpu is None else gpu if gpus[gpu] == 1 else f"{gpu} ({machine})": group
+        for (gpu, machine), group in groups.items()
+    }
+
+
+def footnotes(rows: Iterable[Row]) -> list[str]:
+    """Where each stated baseline comes from."""
+    return list(
+        dict.fromkeys(f"{row.peer} is a stated baseline: {row.peer_source}." for row in rows if row.peer_source)
+    )
+
+
+def duration(seconds: float | None) -> str:
+    """Three significant digits, in the largest unit that gives at least 1."""
+    if seconds is None:
+        return ""
+    seconds = float(f"{seconds:.3g}")
+    unit, scale = ("s", 1) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("µs", 1e6)
+    return f"{_rounded(seconds * scale)} {unit}"
+
+
+def _rounded(number: float) -> str:
+    number = float(f"{number:.3g}")
+    return f"{number:,.{0 if number >= 100 else 1 if number >= 10 else 2}f}"

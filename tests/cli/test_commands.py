@@ -1,0 +1,66 @@
+import json
+
+import pytest
+
+from tests.report.samples import H100, commit_all, make_project, save
+from tests.support import python
+
+
+def gpukit(*arguments, **options):
+    return python("-m", "gpukit", *arguments, **options)
+
+
+def test_scoreboard_prints_json_and_keeps_warnings_out_of_it(tmp_path):
+    make_project(tmp_path)
+    save(tmp_path / "results", "a", {"Sum.time_device": [2e-6, 1.0], "Loop.time_sum": [3.0]})
+    save(tmp_path / "results", "b", {"Loop.time_sum": [3.0]}).write_text("{")
+    done = gpukit("scoreboard", "--json", cwd=tmp_path / "docs")
+    expected = {"id": "sum", "seconds": 2e-6, "peer": "Loop", "peer_seconds": 3.0, "limit_seconds": 1e-6}
+    assert json.loads(done.stdout)[0].items() >= (expected | {"gpu": H100, "commit": "a".ljust(40, "0")}).items()
+    assert done.stderr.startswith("gpukit: warning: skipping ")
+    assert done.returncode == 0
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "ascii"])
+def test_scoreboard_prints_markup_and_escapes_as_text(tmp_path, encoding):
+    make_project(tmp_path)
+    path = save(tmp_path / "elsewhere", "abcd", {"Sum.time_device": [2e-6, 1.0]}, gpu="\x1b[2J")
+    path.write_text(path.read_text().replace("abcd", "[/b]"))
+    done = gpukit("scoreboard", "--results", "elsewhere", cwd=tmp_path, PYTHONIOENCODING=encoding)
+    assert done.stdout.startswith("\\x1b[2J\n")
+    assert "[/b]0000" in done.stdout
+
+
+@pytest.mark.parametrize("command", ["scoreboard", "site"])
+@pytest.mark.parametrize(("config", "message"), [(None, "there is no asv.conf.json"), ("{", "cannot read")])
+def test_bad_set_up_is_one_line_and_status_2(tmp_path, command, config, message):
+    if config:
+        (tmp_path / "asv.conf.json").write_text(config)
+    done = gpukit(command, cwd=tmp_path)
+    assert done.returncode == 2
+    assert done.stderr.startswith(f"gpukit: {message}")
+    assert done.stderr.count("\n") == 1
+
+
+def test_site_is_built_even_if_head_cannot_be_timed_and_the_status_says_so(tmp_path):
+    pytest.importorskip("mkdocs")
+    commit_all(make_project(tmp_path))
+    (tmp_path / "asv.conf.json").write_text('{"version": 1, "repo": ".", "environment_type": "none-such"}')
+    done = gpukit("site", "--benchmark", cwd=tmp_path)
+    assert done.returncode == 1
+    assert (tmp_path / "site/index.html").exists()
+
+
+def test_doctor_names_what_is_missing_and_exits_1():
+    done = gpukit("doctor", CUDA_VISIBLE_DEVICES="", NVCC_CCBIN="no-such-compiler")
+    lines = {line.split("  ")[0]: line for line in done.stdout.splitlines()}
+    assert {"driver", "toolkit", "PyCUDA"} < lines.keys()
+    assert " missing " in lines["GPU"]
+    assert "no-such-compiler was not found; install g++" in lines["host compiler"]
+    assert " ok " in lines["git"]
+    assert done.returncode == 1
+
+
+@pytest.mark.gpu
+def test_doctor_is_content_where_kernels_run():
+    assert gpukit("doctor").returncode == 0
