@@ -1,6 +1,7 @@
 """What tests of several folders share."""
 
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -36,6 +37,14 @@ def nvcc_directly(nvcc, text, options):
         done = subprocess.run([nvcc, "--cubin", *options, "kernel.cu"], cwd=folder, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
         return Path(folder, "kernel.cubin").read_bytes()
+
+
+def copy_sources(target):
+    """What it takes to build and benchmark the package."""
+    for folder in ("gpukit", "benchmarks", "tools"):
+        shutil.copytree(ROOT / folder, target / folder, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("setup.cfg", "pyproject.toml", "asv.conf.json", "README.md", "LICENSE", ".gitignore"):
+        shutil.copy(ROOT / name, target)
 
 
 def python(*arguments, cwd=ROOT, **environment):

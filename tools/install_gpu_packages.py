@@ -1,7 +1,7 @@
 """Where there are a GPU and a toolkit, install PyCUDA and the peers into the running environment.
 
 asv runs this after installing each commit. Its own list of requirements cannot depend on the machine, and PyCUDA
-does not build without the toolkit. With --check, it installs nothing, and exits 0 only on such a machine.
+does not build without the toolkit. The Makefile runs it with the source folder's `cuda` extra as its argument.
 """
 
 import importlib.util
@@ -17,15 +17,15 @@ def pip_install(*arguments: str) -> int:
     # PyCUDA's build finds the toolkit through PATH.
     home = os.environ.get("CUDA_HOME") or os.environ.get("CUDA_PATH") or "/usr/local/cuda"
     path = os.pathsep.join([os.environ.get("PATH", ""), str(Path(home, "bin"))])
-    return subprocess.call([sys.executable, "-m", "pip", "install", *arguments], env=os.environ | {"PATH": path})
+    command = [sys.executable, "-m", "pip", "install", "--quiet", *arguments]
+    return subprocess.call(command, env=os.environ | {"PATH": path})
 
 
-def main() -> int:
-    usable = bool(describe().get("toolkit"))
-    if "--check" in sys.argv:
-        return 0 if usable else 1
-    if not usable:
+def main(extra: str | None = None) -> int:
+    if not describe().get("toolkit"):
         return 0
+    if extra:
+        return pip_install("--editable", extra)
     if importlib.util.find_spec("pyoperon") is None:
         # Its dependencies serve only its scikit-learn wrapper. If it has no wheel here, its benchmark is skipped.
         pip_install("--no-deps", "--only-binary=:all:", "pyoperon==0.6.2")
@@ -33,4 +33,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(*sys.argv[1:]))

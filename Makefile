@@ -1,0 +1,27 @@
+PYTHON ?= python3
+VENV ?= .venv
+PYTEST_ARGS ?=
+BIN := $(VENV)/bin
+
+.PHONY: site test
+
+site: $(VENV)/bench,site.installed
+	"$(BIN)/gpukit" site --benchmark
+	@echo "To browse it: $(PYTHON) -m http.server --bind 127.0.0.1 --directory site"
+
+# The tests marked nvcc compile every kernel.
+test: $(VENV)/dev.installed
+	"$(BIN)/ruff" check .
+	"$(BIN)/ruff" format --check .
+	"$(BIN)/mypy"
+	"$(BIN)/python" -m pytest $(PYTEST_ARGS)
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "gpukit needs Python 3.11 or later; set PYTHON")'
+	$(PYTHON) -m venv "$(VENV)"
+
+# The stem names the extras. With a GPU and a toolkit, the second step adds those that need them.
+$(VENV)/%.installed: setup.cfg pyproject.toml | $(BIN)/pip
+	"$(BIN)/python" -m pip install --quiet --editable ".[$*]"
+	"$(BIN)/python" -m tools.install_gpu_packages ".[cuda]"
+	touch "$@"

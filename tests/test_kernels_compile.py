@@ -1,0 +1,64 @@
+"""Every kernel, through nvcc for each supported generation. No GPU is needed."""
+
+import functools
+import itertools
+import re
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from benchmarks.peers import launch_each
+from gpukit.expr import cuda, plan
+from gpukit.runtime.diagnose import find_nvcc
+from tests.support import ARCHITECTURES, ROOT, nvcc_directly
+
+
+def kernels():
+    """A name, the kernel, and the architectures: all for each kind of code, and one for its other tile sizes."""
+    yield "launch_each", launch_each.kernel(), ARCHITECTURES
+    modes = [("float32", True), ("float32", False), ("float64", False)]
+    for (dtype, fast), loss in itertools.product(modes, [False, True]):
+        sizes = plan.lane_rows(np.dtype(dtype))
+        for rows in sizes:
+            name = f"interpret-{dtype}-{'fast' if fast else 'precise'}-{'loss' if loss else 'matrix'}-{rows}"
+            yield (
+                name,
+                cuda.kernel(np.dtype(dtype), fast, loss, rows),
+                ARCHITECTURES if rows == max(sizes) else ["sm_90"],
+            )
+
+
+@functools.cache
+def targets_of_nvcc():
+    return subprocess.run([find_nvcc(), "--list-gpu-code"], capture_output=True, text=True, check=True).stdout.split()
+
+
+def skip_unless_known(arch):
+    if arch not in targets_of_nvcc():
+        pytest.skip(f"this nvcc is too old for {arch}")
+
+
+@pytest.mark.nvcc
+@pytest.mark.parametrize(
+    ("kernel", "arch"), [pytest.param(k, arch, id=f"{name}-{arch}") for name, k, archs in kernels() for arch in archs]
+)
+def test_kernel_compiles_without_a_warning(kernel, arch):
+    skip_unless_known(arch)
+    options = [*kernel.unit.options, f"-arch={arch}", "--Werror=all-warnings"]
+    assert f".text.{kernel.name}".encode() in nvcc_directly(find_nvcc(), kernel.unit.text, options)
+
+
+@pytest.mark.nvcc
+@pytest.mark.parametrize("arch", ARCHITECTURES)
+def test_timers_gate_assembles(arch, tmp_path):
+    skip_unless_known(arch)
+    cubin = tmp_path / "gate.cubin"
+    subprocess.run([find_nvcc(), "--cubin", f"-arch={arch}", ROOT / "gpukit/bench/gate.ptx", "-o", cubin], check=True)
+    assert b".text.gate" in cubin.read_bytes()
+
+
+def test_no_kernel_file_is_left_out():
+    compiled = {Path(name) for _, k, _ in kernels() for name in re.findall(r'#line 1 "(.*\.cu)"', k.unit.text)}
+    assert compiled == {path for folder in ("gpukit", "benchmarks") for path in (ROOT / folder).rglob("*.cu")}

@@ -1,0 +1,44 @@
+import json
+import re
+import zipfile
+
+from tests.support import ROOT, copy_sources, python
+
+HEAVY = ["cuda", "pycuda", "numpy", "typer", "rich", "asv"]
+
+
+def test_wheel_built_from_the_sdist_carries_every_source_and_kernel(tmp_path):
+    copy_sources(tmp_path)
+    done = python("-m", "build", "--no-isolation", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    [wheel] = (tmp_path / "dist").glob("*.whl")
+    packed = {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name}
+    assert packed == {
+        p.relative_to(tmp_path).as_posix() for p in (tmp_path / "gpukit").rglob("*.*") if p.suffix != ".pyc"
+    }
+    assert {"gpukit/py.typed", "gpukit/expr/kernels/interpret.cu"} < packed
+
+
+def loaded_by(statement):
+    report = "import json, sys; print(json.dumps([list(sys.modules), open('/proc/self/maps').read()]))"
+    modules, mapped = json.loads(python("-c", f"{statement}; {report}").stdout)
+    return set(modules), "libcuda" in mapped
+
+
+def test_importing_gpukit_loads_nothing_heavy():
+    modules, _ = loaded_by("import gpukit")
+    assert modules.isdisjoint(HEAVY)
+
+
+def test_no_import_touches_cuda():
+    modules, driver = loaded_by("import gpukit.cli, gpukit.expr, benchmarks.expr, benchmarks.peers.launch_each")
+    assert modules.isdisjoint(["cuda.bindings.driver", "pycuda"])
+    assert not driver
+
+
+def test_imports_point_one_way():
+    allowed = {"bench": set(), "runtime": {"runtime"}, "expr": {"expr", "runtime"}, "report": {"report"}}
+    for package, others in allowed.items():
+        text = "".join(path.read_text() for path in (ROOT / "gpukit" / package).glob("*.py"))
+        used = set(re.findall(r"^\s*from gpukit(?:\.| import )(\w+)", text, re.MULTILINE))
+        assert used <= (others and others | {"errors", "extras"}), package

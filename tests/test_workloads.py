@@ -1,0 +1,34 @@
+"""The benchmarks' population, and the oracle that checks their answers."""
+
+import numpy as np
+import pytest
+
+from benchmarks import oracle, population
+from gpukit.expr import Batch
+from tests.support import SHARED, python
+
+
+def test_population_is_the_one_that_the_stated_baselines_were_measured_on():
+    lines = population.generate(population.SIZE)
+    assert population.digest(lines) == population.DIGEST
+    assert population.generate(100) == lines[:100]
+
+
+def test_population_is_that_of_the_original_generator():
+    tool = SHARED / "tools" / "make-expressions"
+    if not tool.exists():
+        pytest.skip("needs the original generator")
+    assert population.digest(python(tool).stdout.splitlines()) == population.DIGEST
+
+
+@pytest.mark.parametrize("loss", [False, True])
+@pytest.mark.parametrize(
+    "spoil", [lambda a: a * np.float32(1.001), lambda a: np.roll(a, 1, axis=0), lambda a: a * np.nan, np.zeros_like]
+)
+def test_oracle_passes_right_answers_and_refuses_wrong_ones(loss, spoil):
+    work = population.Workload.make(30, 50)
+    batch = Batch(work.expressions, device="cpu")
+    right = batch.loss(work.X, work.y, work.params) if loss else batch.evaluate(work.X, work.params)
+    oracle.verify(work, right, samples=30)
+    with np.errstate(all="ignore"), pytest.raises(AssertionError, match="gave"):
+        oracle.verify(work, spoil(right), samples=30)
