@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from benchmarks import oracle
 from benchmarks.population import Workload, generate
-from gpukit.expr import Batch
+from gpukit.expr import Batch, plan
 from tests.expr.formulas import balanced, formulas, inputs
 from tests.support import SHARED
 
@@ -160,6 +160,18 @@ def test_deep_expressions_share_a_batch_with_shallow_ones(mode):
     params = np.ones(batch.param_counts.sum())
     np.testing.assert_array_equal(batch.evaluate(X, params), expected)
     np.testing.assert_allclose(batch.loss(X, X[:, 0], params), ((expected - X[:, 0]) ** 2).mean(axis=1), rtol=1e-5)
+
+
+@pytest.mark.parametrize("rows", [45, 1031])
+def test_every_path_in_a_batch_small_enough_for_racecheck(mode, rows, monkeypatch):
+    monkeypatch.setattr(plan, "_affordable_slices", lambda *_: 2)  # so that a block takes several tiles
+    long, far = "x1" + " + p1" * 150, " + ".join(f"x{i}" for i in range(1, 20))
+    assert_agrees_with_oracle(
+        [*(text for text in generate(24) if "p5" not in text), long, far, balanced(4)[0], "exp(p1)"],
+        mode,
+        rows,
+        variables=19,
+    )
 
 
 def test_nan_in_one_expression_or_row_disturbs_no_other(mode):

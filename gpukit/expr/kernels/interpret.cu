@@ -104,14 +104,14 @@
         continue;                          \
     }
 
-extern "C" __global__ void __launch_bounds__(WARPS* WARP, MIN_BLOCKS)
+extern "C" __global__ void __launch_bounds__(WARPS * WARP, MIN_BLOCKS)
     interpret(const unsigned* words, const Real* constants, const Segment* segments, Index segment_count,
               Index expressions, const int* columns, int column_count, const Real* X, Index row_stride,
               Index column_stride, Index rows, const Real* y, Index y_stride, const Real* params,
               Index param_stride, const Index* param_starts, Real* out, Real* partials, unsigned* arrivals,
               unsigned slices) {
     extern __shared__ Pack shared_columns[];
-    __shared__ Instruction all_staged[WARPS][STAGED_WORDS];
+    __shared__ Instruction all_staged[WARPS][STAGED_WORDS + 1];  // the loop reads one instruction ahead
 
     const int lane = threadIdx.x % WARP;
     // The shuffle tells the compiler that all lanes agree, so it prepares for no divergence in the dispatch.
@@ -154,8 +154,10 @@ extern "C" __global__ void __launch_bounds__(WARPS* WARP, MIN_BLOCKS)
         if (!fits) cursor = {};
         do {
             if (cursor.words < segment.words) stage(staged, cursor, program, segment, slot);
-            for (const Instruction* next = staged;;) {
-                Instruction instruction = *next++;
+            Instruction upcoming = *staged;
+            for (const Instruction* next = staged + 1;;) {
+                Instruction instruction = upcoming;
+                upcoming = *next++;
                 Rows right;
                 switch (instruction.head & OPCODE_MASK) {
                     LIGHT_OPERATORS(BINARY_CASES)
