@@ -97,11 +97,12 @@ class Interpreter:
     def _prepare(self, rows: int, loss: bool) -> _Prepared:
         gpu = runtime.device()
         for lane in plan.rank_lane_rows(self._dtype, rows):  # the smallest fits on every GPU
-            chosen = kernel(self._dtype, self._fastmath, loss, lane)
+            variant = plan.Variant(self._dtype, self._fastmath, loss, lane)
+            chosen = kernel(*variant)
             shared = (self._columns.size + loss + plan.WARPS) * lane * plan.WARP * self._dtype.itemsize
             if shared + chosen.resources.shared_bytes <= gpu.max_shared_bytes:
                 break
-        split = plan.split(self._code, len(self._postfix.ops), self._dtype, rows, lane, loss, gpu.multiprocessors)
+        split = plan.split(self._code, len(self._postfix.ops), variant, rows, gpu.multiprocessors)
         cut = split.words, split.tail
         if cut not in self._tables:
             self._tables[cut] = runtime.to_device(

@@ -1,7 +1,7 @@
 """How a batch and its rows are dealt out to warps. The constants were tuned on an H100."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,8 +27,6 @@ MAX_EXPRESSIONS = 16
 MIN_SEGMENT_WORDS, MAX_SEGMENT_WORDS = 14, 112
 """The length that segments aim for. Longer ones spread a warp's start-up further, but balance worse."""
 
-MATRIX_WORDS = 112
-
 STAGED_WORDS = 128
 """Instructions that a warp holds in shared memory, with room for a segment that runs past its aim."""
 
@@ -38,6 +36,15 @@ DECODE_ROWS = 8
 BYTES_PER_NODE = 16
 SPARE_BYTES = 64 * 1024
 """The program and its scratch fit in BYTES_PER_NODE for each node, or in SPARE_BYTES for a small batch."""
+
+
+class Variant(NamedTuple):
+    """What the kernel is specialised for. `lane` is the number of rows that a lane holds."""
+
+    dtype: np.dtype[Any]
+    fastmath: bool
+    loss: bool
+    lane: int
 
 
 @dataclass(frozen=True)
@@ -66,12 +73,12 @@ def rank_lane_rows(dtype: np.dtype[Any], rows: int) -> list[int]:
     return sorted(lane_rows(dtype), key=lambda lane: _tiles(rows, lane) * (lane + DECODE_ROWS))
 
 
-def split(
-    code: Bytecode, nodes: int, dtype: np.dtype[Any], rows: int, lane: int, loss: bool, multiprocessors: int
-) -> Split:
+def split(code: Bytecode, nodes: int, variant: Variant, rows: int, multiprocessors: int) -> Split:
+    dtype, fastmath, loss, lane = variant
     tiles, wave = _tiles(rows, lane), RESIDENT_BLOCKS[dtype.itemsize] * multiprocessors
     most_slices = min(tiles, _affordable_slices(code, nodes, dtype)) if loss else tiles
-    words = MAX_SEGMENT_WORDS if loss else MATRIX_WORDS
+    # A fast matrix is bound by its stores, so a warp's start-up costs it nothing and balance is all.
+    words = MAX_SEGMENT_WORDS // 2 if fastmath and not loss else MAX_SEGMENT_WORDS
     while words > MIN_SEGMENT_WORDS and len(code.words) * most_slices < WAVES * wave * WARPS * words:
         words //= 2
     tapers = tiles == 1 and words >= 4 * MIN_SEGMENT_WORDS
