@@ -1,0 +1,28 @@
+"""The manual's Python samples run as they are printed."""
+
+import re
+
+import numpy as np
+import pytest
+
+from tests.support import ROOT, python
+
+PAGES = [page for page in sorted((ROOT / "docs").glob("*.md")) if "```python" in page.read_text()]
+
+
+def samples(page):
+    return "\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
+
+
+def test_readmes_example_prints_what_it_says(device):
+    code = samples(ROOT / "README.md")
+    done = python("-c", code.replace('"])', f'"], device="{device}")'))
+    printed, promised = (np.array(re.findall(r"\[(.*?)\]", text)[-1].split(), float) for text in (done.stdout, code))
+    np.testing.assert_allclose(printed, promised, rtol=0.005)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_pages_samples_run(page):
+    done = python("-c", samples(page) + ("\nSquare().setup(2**16)" if "class Square" in samples(page) else ""))
+    assert done.returncode == 0, done.stderr

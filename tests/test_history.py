@@ -1,0 +1,56 @@
+"""asv's own commands on a fresh repository of these sources, and the results that are committed."""
+
+import json
+import re
+
+import pytest
+
+from gpukit.report import Project, build_site, read_results, read_targets, scoreboard
+from tests.report.samples import commit_all, git
+from tests.support import ROOT, copy_sources, python
+
+QUICKLY = ["--quick", "--show-stderr", "--bench", r"expr\.(Cpu.*matrix|Matrix.time_device.*fast)"]
+
+
+def test_plain_asv_commands_work_with_no_prompt_and_no_gpu(tmp_path):
+    def asv(*arguments):
+        done = python("-m", "asv", *arguments, cwd=tmp_path, CUDA_VISIBLE_DEVICES="")
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    copy_sources(tmp_path)
+    git(tmp_path, "init")
+    commit_all(tmp_path)
+    for folder in ("expr", "bench"):  # an old commit has neither the family nor today's timer
+        git(tmp_path, "rm", "-r", f"gpukit/{folder}")
+    old = commit_all(tmp_path)
+    git(tmp_path, "checkout", "HEAD~", "--", "gpukit")
+    new = commit_all(tmp_path)
+
+    assert "GPU benchmarks are skipped on this machine: the" in asv("run", "HEAD~2..HEAD", *QUICKLY)
+    timed = {(r.commit, r.case) for r in read_results(tmp_path / "results") if not r.skipped}
+    assert timed == {(new, "expr.Cpu.time_call('matrix')")}
+    assert "expr.Cpu.time_call('matrix')" in asv("compare", old, new)
+    assert "expr.Cpu.time_call" in asv("continuous", old, new, *QUICKLY)
+    asv("publish")
+    assert set(json.loads((tmp_path / ".asv/html/index.json").read_text())["revision_to_hash"].values()) == {old, new}
+
+
+def test_every_row_of_the_scoreboard_has_committed_results_and_a_peer():
+    project = Project.find(ROOT)
+    targets = read_targets(project.targets)
+    rows = [row for row in scoreboard(targets, read_results(project.results)) if row.gpu == targets[0].stated_for]
+    assert [row.id for row in rows if row.seconds and row.peer_seconds] == [target.id for target in targets]
+
+
+def test_committed_results_are_named_for_their_gpu_and_hold_no_path():
+    records = list(ROOT.glob("results/nvidia-*/*.json"))
+    assert records
+    for path in [*records, ROOT / "results/benchmarks.json"]:
+        assert not re.search(r"/(home|root|tmp|usr|opt)/", path.read_text()), path
+
+
+def test_manual_builds_with_no_broken_link(tmp_path):
+    pytest.importorskip("material")
+    build_site(Project.find(ROOT), tmp_path)
+    assert "expr.loss.medium" in (tmp_path / "index.html").read_text()
