@@ -47,11 +47,11 @@ def copy_sources(target):
         shutil.copy(ROOT / name, target)
 
 
-def python(*arguments, cwd=ROOT, **environment):
+def python(*arguments, cwd=ROOT, under=(), **environment):
     """Run a fresh interpreter that imports this checkout."""
     path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
     return subprocess.run(
-        [sys.executable, *map(str, arguments)],
+        [*under, sys.executable, *map(str, arguments)],
         cwd=cwd,
         env=os.environ | {"PYTHONPATH": path} | environment,
         stdin=subprocess.DEVNULL,

@@ -1,4 +1,4 @@
-"""Where there are a GPU and a toolkit, install PyCUDA and the peers into the running environment.
+"""Where there are a GPU and a toolkit, install PyCUDA, NVML's bindings and the peers into the running environment.
 
 asv runs this after installing each commit. Its own list of requirements cannot depend on the machine, and PyCUDA
 does not build without the toolkit. The Makefile runs it with the source folder's `cuda` extra as its argument.
@@ -26,6 +26,8 @@ def main(extra: str | None = None) -> int:
         return 0
     if extra:
         return pip_install("--editable", extra)
+    if importlib.util.find_spec("pynvml") is None:
+        pip_install("nvidia-ml-py")
     if importlib.util.find_spec("pyoperon") is None:
         # Its dependencies serve only its scikit-learn wrapper. If it has no wheel here, its benchmark is skipped.
         pip_install("--no-deps", "--only-binary=:all:", "pyoperon==0.6.2")

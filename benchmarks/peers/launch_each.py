@@ -20,8 +20,8 @@ class LaunchEach(bench.GpuBenchmark):
     """The workloads of expr.Matrix and expr.Loss. So many launches fill the queue, so it is timed ungated."""
 
     params, param_names = [["matrix", "loss.small", "loss.medium"]], ["job"]
-    repeat, warmup_time = (3, 20, 1.0), 0
-    time_call = None  # the launches are the whole call
+    repeat = (3, 20, 1.0)
+    time_call = track_energy = None  # the launches are the whole call, and the GPU mostly idles
 
     def prepare(self, job: str) -> None:
         needs_compiler()

@@ -4,8 +4,11 @@ This package imports nothing else of gpukit, and uses relative imports, so that 
 from the checkout while asv installs an older gpukit to measure. Importing it does not touch CUDA.
 """
 
-from .benchmark import GpuBenchmark, Work
+from .auditing import Audit, audit
+from .benchmark import GpuBenchmark
+from .cupti import AuditUnavailableError
 from .driver import missing_gpu
+from .measure import Work
 from .timer import Sample, Timer
 
-__all__ = ["GpuBenchmark", "Sample", "Timer", "Work", "missing_gpu"]
+__all__ = ["Audit", "AuditUnavailableError", "GpuBenchmark", "Sample", "Timer", "Work", "audit", "missing_gpu"]

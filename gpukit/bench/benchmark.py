@@ -1,29 +1,32 @@
-"""The base class that gives asv device times."""
+"""The base class that gives asv device times, and the series that explain them.
+
+asv starts a process for each method and case. The first one measures everything and leaves it in a note. The
+others hand out what the note holds, so they need neither a context nor `prepare`.
+"""
 
 import abc
 import functools
+import math
+import re
+import statistics
 import sys
-from dataclasses import dataclass
+import time
+from collections.abc import Callable
 from typing import Any
 
-from .driver import missing_gpu
-from .timer import Timer
-
-
-@dataclass(frozen=True)
-class Work:
-    """What one call must do: bytes moved through device memory, items processed, floating-point operations."""
-
-    bytes: int = 0
-    items: int = 0
-    flops: int = 0
+from .driver import api, check, missing_gpu
+from .handover import Note
+from .measure import Case, Usage, Work
+from .sampling import Budget
+from .series import MEANINGS, UNITS
 
 
 class GpuBenchmark(abc.ABC):
     """An asv benchmark that is timed on the GPU.
 
     Define `run`, and usually `prepare`, `check` and `work`; each takes the case's parameters. asv then finds
-    `time_device` and `time_call`. Without a GPU, or if `prepare` raises NotImplementedError, the case is skipped.
+    `time_device`, `time_call` and a `track_` benchmark for each series. Set one to None to leave it out. Without a
+    GPU, or if `prepare` raises NotImplementedError, the case is skipped.
     """
 
     version = "1"
@@ -32,42 +35,54 @@ class GpuBenchmark(abc.ABC):
     stream = 0
     """The handle of the stream that `run` uses. `prepare` may set it."""
 
-    # A sample is one call. One process takes them all, since each process pays for a context and for `prepare`.
+    repeat: int | tuple[int, int, float] = (5, 1000, 1.0)
+    """The least samples, the most, and the seconds after which no more are started; or an exact number."""
+
+    # A sample is one call, and the warm-up is not asv's to do.
     number = 1
     rounds = 1
-    repeat = (5, 100, 1.0)
+    warmup_time = 0
     timeout = 300.0
 
-    _case: tuple[Any, ...] | None = None
+    _params: tuple[Any, ...] | None = None
+    _case: Case | None = None
     _clock = 0.0
-    _marked = False
 
     def prepare(self, *params: Any) -> None:  # noqa: B027
         """Make the inputs. It runs once for a case, untimed."""
+
+    def reset(self, *params: Any) -> None:  # noqa: B027
+        """Restore the inputs that `run` changes. It runs before every call, untimed."""
 
     @abc.abstractmethod
     def run(self, *params: Any) -> None:
         """Enqueue the work to be timed."""
 
     def check(self, *params: Any) -> None:  # noqa: B027
-        """Raise if the first `run` gave a wrong answer. The case then fails, and gets no time."""
+        """Raise if `run` gave a wrong answer. It runs before the timing and after; a case that fails gets no time."""
 
     def work(self, *params: Any) -> Work | None:
         """What one `run` must do."""
         return None
 
+    def setup_cache(self) -> None:  # noqa: B027
+        """Its presence makes asv give all the series one working folder."""
+
     def setup(self, *params: Any) -> None:
         """asv calls this before every sample; only the first call for a case does anything."""
-        if self._case is not None and all(a is b for a, b in zip(self._case, params, strict=True)):
+        if self._params is not None and all(a is b for a, b in zip(self._params, params, strict=True)):
             return
-        if reason := missing_gpu():
-            raise NotImplementedError(f"needs a GPU: {reason}")
-        self.prepare(*params)
-        self._gpu_timer = Timer(functools.partial(self.run, *params), self.stream)
-        self.run(*params)
-        self._gpu_timer.synchronize()
-        self.check(*params)
-        self._case, self._marked = params, False
+        self._params = self._case = None
+        self._note = Note(self._key(params))
+        self._record: dict[str, Any] = self._note.read() or self._measure_once(params)
+        if "skipped" in self._record:
+            raise NotImplementedError(self._record["skipped"])
+        if "failed" in self._record:
+            raise RuntimeError(f"this case has already failed: {self._record['failed']}")
+        # asv asks the method first for its number of samples, and asks again after `setup`.
+        for name, count in self._record["counts"].items():
+            getattr(GpuBenchmark, name).repeat = count
+        self._params, self._unused = params, dict[str, list[float]]()
 
     def timer(self) -> float:
         """asv's clock. It stands still, except that each `time_` method moves it on by what it measured."""
@@ -75,12 +90,114 @@ class GpuBenchmark(abc.ABC):
 
     def time_device(self, *params: Any) -> None:
         """The time on the GPU: stream gated, L2 flushed."""
-        sample = self._gpu_timer.device_time()
-        self._clock += sample.seconds
-        if not sample.gated and not self._marked:
-            self._marked = True
-            print("gpukit: ungated: the work blocks the host, so its time includes the host's", file=sys.stderr)
+        self._hand_out("time_device", lambda: self._prepared(params).device_sample())
 
     def time_call(self, *params: Any) -> None:
         """The wall-clock time of a whole call, until the GPU is idle: L2 flushed."""
-        self._clock += self._gpu_timer.call_time()
+        self._hand_out("time_call", lambda: self._prepared(params).timer.call_time())
+
+    def _hand_out(self, name: str, take: Callable[[], float]) -> None:
+        """No sample is given twice. When asv wants more, as in a second round, they are taken afresh."""
+        if name not in self._unused:
+            self._unused[name] = self._record["samples"].pop(name, [])[::-1]
+            self._note.write(self._record)
+        self._clock += self._unused[name].pop() if self._unused[name] else take()
+
+    def _key(self, params: tuple[Any, ...]) -> str:
+        """Parameters that print alike are told apart by their places in `params`."""
+        axes = getattr(self, "params", [])
+        values = [*axes, *(value for axis in axes if isinstance(axis, (list, tuple)) for value in axis)]
+        places = [[i for i, value in enumerate(values) if value is param] for param in params]
+        return re.sub(r" at 0x\w+", "", repr((type(self), params, places)))
+
+    def _measure_once(self, params: tuple[Any, ...]) -> dict[str, Any]:
+        self._note.write({"failed": "its process crashed or timed out"})
+        try:
+            record = self._measure(params)
+        except NotImplementedError as reason:
+            record = {"skipped": str(reason)}
+        except Exception as error:
+            self._note.write({"failed": f"{type(error).__name__}: {error}"[:300]})
+            raise
+        self._note.write(record)
+        return record
+
+    def _prepared(self, params: tuple[Any, ...]) -> Case:
+        if self._case is None:
+            if reason := missing_gpu():
+                raise NotImplementedError(f"needs a GPU: {reason}")
+            before = Usage.now()
+            self.prepare(*params)
+            self._run_once(params)
+            after = Usage.now()
+            self.check(*params)
+            held = max(after.bytes - before.bytes, 0) if after.context == before.context else None
+            run, reset = functools.partial(self.run, *params), functools.partial(self.reset, *params)
+            self._case = Case(run, reset, self.stream, held)
+        return self._case
+
+    def _run_once(self, params: tuple[Any, ...]) -> None:
+        for step in (self.reset, self.run):
+            step(*params)
+            check(api().cuCtxSynchronize())
+
+    def _measure(self, params: tuple[Any, ...]) -> dict[str, Any]:
+        case, repeat = self._prepared(params), self.repeat or GpuBenchmark.repeat
+        budget = Budget(repeat, repeat, 0) if isinstance(repeat, int) else Budget(*repeat)
+        device, series = case.device_samples(budget)
+        samples = {"time_device": device}
+        if getattr(self, "time_call", None):
+            samples["time_call"] = case.call_samples(budget)
+        series |= case.audit_series()
+        if getattr(self, "track_energy", None):
+            resets = type(self).reset is not GpuBenchmark.reset
+            series |= case.energy_series(statistics.median(device), resets)
+        self._run_once(params)
+        try:
+            self.check(*params)
+        except Exception as error:
+            error.add_note("The first call passed this check. If `run` changes its own input, define `reset`.")
+            raise
+        if work := self.work(*params):
+            series |= case.work_series(work, device)
+        for mark, meaning in MEANINGS.items():
+            if int(series["marks"]) & mark:
+                print(f"gpukit: {meaning}", file=sys.stderr)
+        return {"samples": samples, "counts": {name: len(taken) for name, taken in samples.items()}, "series": series}
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        for name, method in list(vars(cls).items()):
+            if callable(method) and re.match(r"(time|track|mem|peakmem)_", name) and not hasattr(GpuBenchmark, name):
+                setattr(cls, name, _with_inputs(method))
+            elif name == "teardown":
+                raise TypeError(
+                    f"{cls.__name__} cannot have a teardown, which asv calls after every sample; see `reset`"
+                )
+
+
+def _with_inputs(method: Callable[..., Any]) -> Callable[..., Any]:
+    """A subclass's own benchmark finds its inputs prepared, and a `time_` one is timed on the wall clock."""
+
+    @functools.wraps(method)
+    def prepared(self: GpuBenchmark, *params: Any) -> Any:
+        self._prepared(params)
+        start = time.perf_counter()
+        result = method(self, *params)
+        self._clock += time.perf_counter() - start
+        return result
+
+    return prepared
+
+
+def _tracker(name: str) -> Callable[..., float]:
+    def track(self: GpuBenchmark, *params: Any) -> float:
+        return self._record["series"].get(name, math.nan)  # type: ignore[no-any-return]
+
+    track.__name__, track.__qualname__ = f"track_{name}", f"GpuBenchmark.track_{name}"
+    vars(track)["unit"] = UNITS[name]
+    return track
+
+
+for _name in UNITS:
+    setattr(GpuBenchmark, f"track_{_name}", _tracker(_name))

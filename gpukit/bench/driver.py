@@ -1,6 +1,7 @@
 """The little of the CUDA driver that timing needs, through cuda-bindings: no PyCUDA and no nvcc."""
 
 import importlib
+from pathlib import Path
 from typing import Any
 
 from .machine import find_gpu
@@ -15,6 +16,11 @@ def check(reply: tuple[Any, ...]) -> Any:
     if reply[0]:
         raise RuntimeError(f"the CUDA driver reports {reply[0].name}")
     return reply[-1]
+
+
+def mapped_files() -> str:
+    """The kernel's list of what this process has mapped, which names every loaded library."""
+    return Path("/proc/self/maps").read_text(errors="replace")
 
 
 def missing_gpu() -> str | None:

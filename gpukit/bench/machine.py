@@ -38,10 +38,14 @@ def describe() -> dict[str, str]:
     return {"machine": slug(gpu), **host, "gpu": gpu, "driver": driver, "toolkit": _toolkit()}
 
 
-def _toolkit() -> str:
+def find_nvcc() -> str | None:
     home = os.environ.get("CUDA_HOME") or os.environ.get("CUDA_PATH")
     candidates = [*([f"{home}/bin/nvcc"] if home else []), "nvcc", "/usr/local/cuda/bin/nvcc"]
-    nvcc = next(filter(None, map(shutil.which, candidates)), None)
+    return next(filter(None, map(shutil.which, candidates)), None)
+
+
+def _toolkit() -> str:
+    nvcc = find_nvcc()
     if nvcc is None:
         return ""
     return _search(r"V(\d[\d.]+)", subprocess.run([nvcc, "--version"], capture_output=True, text=True).stdout)

@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import statistics
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,13 +14,26 @@ from .driver import api, check, use_context
 GATE_PATIENCE = 0.25
 """Seconds that the host has to enqueue the work. Work that blocks the host costs twice this, once."""
 
+CONTEXT_EVENTS = 12050
+"""The first driver version that can order a whole context against an event."""
+
+LONG_WORK = 5e-3
+"""Seconds beside which the cost of waiting for all streams does not show."""
+
+TRIALS = 7
+
 
 @dataclass(frozen=True)
 class Sample:
-    """A device time. If it is not `gated`, it includes any time that the GPU spent waiting for the host."""
+    """A device time.
+
+    If it is not `gated`, it includes any time that the GPU spent waiting for the host. With `all_streams`, it is
+    the time of the whole context and not of one stream.
+    """
 
     seconds: float
     gated: bool
+    all_streams: bool = False
 
 
 @dataclass(frozen=True)
@@ -31,6 +45,7 @@ class _Equipment:
     flush_bytes: int
     start: Any
     stop: Any
+    joined: Any
 
 
 @functools.cache
@@ -49,31 +64,38 @@ def _equipment(context: int) -> _Equipment:
         flush_bytes=flush_bytes,
         start=check(cu.cuEventCreate(0)),
         stop=check(cu.cuEventCreate(0)),
+        joined=check(cu.cuEventCreate(cu.CUevent_flags.CU_EVENT_DISABLE_TIMING)),
     )
 
 
-class Timer:
-    """Times `work`, which enqueues on the stream with the handle `stream`. Call the work once beforehand."""
+def nothing() -> None:
+    pass
 
-    def __init__(self, work: Callable[[], object], stream: int = 0) -> None:
+
+class Timer:
+    """Times `work`, which enqueues on the stream with the handle `stream`. Call the work once beforehand.
+
+    `reset` runs before each call, untimed. Work that turns out to use other streams is timed across all of them.
+    """
+
+    def __init__(
+        self, work: Callable[[], object], stream: int = 0, reset: Callable[[], object] = nothing, gated: bool = True
+    ) -> None:
         use_context()
-        self._cu, self._work, self._stream = api(), work, stream
-        self._kit = _equipment(int(check(self._cu.cuCtxGetCurrent())))
-        self._gated = True
+        self._cu, self._work, self._stream, self._reset, self._gated = api(), work, stream, reset, gated
+        self._context = check(self._cu.cuCtxGetCurrent())
+        self._kit = _equipment(int(self._context))
+        self._all_streams: bool | None = None
 
     def device_time(self) -> Sample:
         """The time from the work's start to its end on the GPU, with a cold L2."""
-        if self._gated:
-            for _ in range(2):  # one time-out may only mean that the host was descheduled
-                seconds = self._between_events(gated=True)
-                if not self._kit.flags[1]:
-                    return Sample(seconds, gated=True)
-            self._gated = False
-        return Sample(self._between_events(gated=False), gated=False)
+        if self._all_streams is None:
+            self._all_streams = self._needs_all_streams()
+        return Sample(self._time(self._work, self._all_streams), self._gated, self._all_streams)
 
     def call_time(self) -> float:
         """The wall-clock seconds from calling the work to the GPU's being idle again, with a cold L2."""
-        self._flush()
+        self._start_afresh()
         self.synchronize()
         start = time.perf_counter()
         self._work()
@@ -83,23 +105,50 @@ class Timer:
     def synchronize(self) -> None:
         check(self._cu.cuCtxSynchronize())
 
-    def _flush(self) -> None:
+    def _needs_all_streams(self) -> bool:
+        """Waiting for all streams takes a little time itself, so it is done only where it finds more work."""
+        if check(self._cu.cuDriverGetVersion()) < CONTEXT_EVENTS:
+            return False
+        if self._time(self._work, all_streams=True) > LONG_WORK or not self._gated:
+            return True
+
+        def gap(work: Callable[[], object]) -> tuple[float, float]:
+            pairs = [(self._time(work, all_streams=True), self._time(work, all_streams=False)) for _ in range(TRIALS)]
+            wide, narrow = map(statistics.median, zip(*pairs, strict=True))
+            return wide - narrow, narrow
+
+        (overhead, _), (extra, own) = gap(nothing), gap(self._work)
+        return extra > overhead + 1.5e-6 + 0.03 * own
+
+    def _time(self, work: Callable[[], object], all_streams: bool) -> float:
+        if self._gated:
+            for _ in range(2):  # one time-out may only mean that the host was descheduled
+                seconds = self._between_events(work, all_streams)
+                if not self._kit.flags[1]:
+                    return seconds
+            self._gated = False
+        return self._between_events(work, all_streams)
+
+    def _start_afresh(self) -> None:
+        self._reset()
+        self.synchronize()  # also, the last gate must be gone before its flags are cleared
+        self._kit.flags[:] = [0, 0]
         check(self._cu.cuMemsetD8Async(self._kit.flush, 0, self._kit.flush_bytes, self._stream))
 
-    def _between_events(self, *, gated: bool) -> float:
+    def _between_events(self, work: Callable[[], object], all_streams: bool) -> float:
         cu, kit = self._cu, self._kit
-        self.synchronize()  # the last gate must be gone before its flags are reset
-        kit.flags[:] = [0, 0]
-        self._flush()
+        self._start_afresh()
         try:
-            if gated:
-                arguments = (
-                    (kit.flags_on_device, int(GATE_PATIENCE * 1e9)),
-                    (ctypes.c_uint64, ctypes.c_uint64),
-                )
+            if self._gated:
+                arguments = (kit.flags_on_device, int(GATE_PATIENCE * 1e9)), (ctypes.c_uint64, ctypes.c_uint64)
                 check(cu.cuLaunchKernel(kit.gate, 1, 1, 1, 1, 1, 1, 0, self._stream, arguments, 0))
             check(cu.cuEventRecord(kit.start, self._stream))
-            self._work()
+            if all_streams:
+                check(cu.cuCtxWaitEvent(self._context, kit.start))
+            work()
+            if all_streams:
+                check(cu.cuCtxRecordEvent(self._context, kit.joined))
+                check(cu.cuStreamWaitEvent(self._stream, kit.joined, 0))
             check(cu.cuEventRecord(kit.stop, self._stream))
         finally:
             kit.flags[0] = 1

@@ -1,0 +1,85 @@
+"""What else affects a time: clocks, throttling, other users of the GPU, and profilers. And energy, also from NVML."""
+
+import importlib
+import re
+import statistics
+import time
+import uuid
+from collections.abc import Callable
+from typing import Any
+
+from .driver import api, check, mapped_files, use_context
+from .series import Throttling
+
+_REASONS = {0x04: Throttling.POWER, 0x80: Throttling.POWER, 0x20: Throttling.HEAT, 0x40: Throttling.HEAT}
+_REASONS |= {0x08: Throttling.HARDWARE}
+_PROFILERS = re.compile(r"lib(cuda-injection|ToolsInjection|sanitizer-collection|cudadebugger)")
+
+ENERGY_SECONDS = 0.25
+"""The least time over which energy is taken. The card's counter moves only every 20 to 100 ms."""
+
+
+def profiler_attached() -> bool:
+    """Whether Nsight Compute, Nsight Systems, compute-sanitizer or cuda-gdb is in this process."""
+    return bool(_PROFILERS.search(mapped_files()))
+
+
+class Monitor:
+    """Watches the current GPU. Whatever NVML cannot tell, on this machine or this card, is left out."""
+
+    def __init__(self) -> None:
+        self._nvml: Any = None
+        self._clocks: list[int] = []
+        self._found: dict[str, float] = {}
+        try:
+            nvml = importlib.import_module("pynvml")
+        except ImportError:
+            return
+        identity = uuid.UUID(bytes=bytes(check(api().cuDeviceGetUuid(use_context())).bytes))
+        try:
+            nvml.nvmlInit()
+            self._handle, self._nvml = nvml.nvmlDeviceGetHandleByUUID(f"GPU-{identity}"), nvml
+        except nvml.NVMLError:
+            return
+
+    def look(self) -> None:
+        """Take a reading. It costs milliseconds, so keep it out of timed regions."""
+        if clock := self._ask("ClockInfo", 1):  # of the multiprocessors, in MHz
+            self._clocks.append(clock)
+            self._found["clock_period"] = 1e6 / statistics.median(self._clocks)
+        if (reasons := self._ask("CurrentClocksThrottleReasons")) is not None:
+            flags = sum({flag for bit, flag in _REASONS.items() if reasons & bit})
+            self._found["throttling"] = int(self._found.get("throttling", 0)) | flags
+        # A container changes process ids, so they are only counted. A list without even this one tells nothing.
+        if users := self._ask("ComputeRunningProcesses"):
+            everyone = len(users) + len(self._ask("GraphicsRunningProcesses") or [])
+            self._found["other_processes"] = max(self._found.get("other_processes", 0), everyone - 1)
+
+    def series(self) -> dict[str, float]:
+        return dict(self._found)
+
+    def energy(self, enqueue: Callable[[], int], wait: Callable[[], None]) -> float | None:
+        """The whole board's joules for a call, idle power included. `enqueue` makes some calls, and says how many."""
+        last = self._ask("TotalEnergyConsumption")
+        if last is None:
+            return None
+        moves: list[tuple[float, int, int]] = []  # when the counter was seen to move: time, millijoules, calls
+        calls, deadline = 0, time.perf_counter() + 4 * ENERGY_SECONDS
+        while len(moves) < 2 or moves[-1][0] - moves[0][0] < ENERGY_SECONDS:
+            calls += enqueue()
+            wait()
+            now, millijoules = time.perf_counter(), self._ask("TotalEnergyConsumption")
+            if millijoules not in (last, None):
+                moves.append((now, millijoules, calls))
+                last, deadline = millijoules, now + 4 * ENERGY_SECONDS
+            elif now > deadline:
+                return None
+        return (moves[-1][1] - moves[0][1]) / 1000 / (moves[-1][2] - moves[0][2])
+
+    def _ask(self, what: str, *arguments: int) -> Any:
+        if self._nvml is None:
+            return None
+        try:
+            return getattr(self._nvml, f"nvmlDeviceGet{what}")(self._handle, *arguments)
+        except self._nvml.NVMLError:
+            return None

@@ -1,0 +1,157 @@
+"""Everything that is measured about a case, in one process. The times come first, on an undisturbed GPU."""
+
+import functools
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from . import ceiling, control
+from .auditing import audit
+from .conditions import Monitor, profiler_attached
+from .cupti import AuditUnavailableError
+from .driver import api, check, use_context
+from .handover import Note
+from .sampling import Budget, collect, settled
+from .series import Mark
+from .timer import LONG_WORK, Timer
+
+DEVICE_TOLERANCE, CALL_TOLERANCE = 0.001, 0.01
+"""How closely a median must be known for sampling to end early."""
+
+UNSETTLED = 0.01
+"""A median that is known less closely than this is marked."""
+
+WARM_UP_SECONDS = 0.05
+"""Long enough for the clocks to rise after an idle `prepare`."""
+
+SHORT_SECONDS, GROUP = 50e-6, 8
+"""A sample of shorter work is the mean of a GROUP of calls. Their times fall in clusters some 200 ns apart, between
+which a plain median jumps. Such work is also timed beside the control."""
+
+CONTROL_BUDGET = Budget(5, 100, 0.1)
+
+ENERGY_BATCH_SECONDS = 0.01
+
+
+@dataclass(frozen=True)
+class Work:
+    """What one call must do: bytes moved through device memory, items processed, floating-point operations.
+
+    Flops have a ceiling only if `precision` is `"float32"` or `"float64"`. For tensor cores, give None.
+    """
+
+    bytes: int = 0
+    items: int = 0
+    flops: int = 0
+    precision: str | None = "float32"
+
+
+@dataclass(frozen=True)
+class Usage:
+    """The device memory in use at one time, in the context that was current."""
+
+    context: int
+    bytes: int
+
+    @classmethod
+    def now(cls) -> "Usage":
+        use_context()
+        status, free, total = api().cuMemGetInfo()
+        check((status,))
+        return cls(int(check(api().cuCtxGetCurrent())), total - free)
+
+
+class Case:
+    """A prepared case, after its first call. `held` is the device memory that it has taken, if that is known."""
+
+    def __init__(self, run: Callable[[], object], reset: Callable[[], object], stream: int, held: int | None) -> None:
+        self._run, self._reset, self._stream, self._held = run, reset, stream, held
+        self._profiled = profiler_attached()
+        self.timer = Timer(run, stream, reset, gated=not self._profiled)  # a profiler runs the gate on its own
+        self._monitor = Monitor()
+
+    @functools.cached_property
+    def _group(self) -> int:
+        """Finding it is also the warm-up."""
+        warm, samples = time.perf_counter() + WARM_UP_SECONDS, [self.timer.device_time()]
+        while time.perf_counter() < warm:
+            samples.append(self.timer.device_time())
+        return GROUP if samples[-1].gated and min(sample.seconds for sample in samples) < SHORT_SECONDS else 1
+
+    def device_sample(self) -> float:
+        samples = [self.timer.device_time() for _ in range(self._group)]
+        self._last = samples[-1]
+        return statistics.fmean(sample.seconds for sample in samples)
+
+    def device_samples(self, budget: Budget) -> tuple[list[float], dict[str, float]]:
+        """The samples, and the series that say under what conditions they were taken."""
+        short = self._group == GROUP
+        self._monitor.look()
+        samples = collect(self.device_sample, budget, DEVICE_TOLERANCE, self._monitor.look)
+        series, last = self._monitor.series(), self._last
+        if short:
+            series["control"] = _control_time(self._stream)
+        marks = {
+            Mark.UNGATED: not last.gated,
+            Mark.ALL_STREAMS: last.all_streams and last.gated and last.seconds < LONG_WORK,
+            Mark.UNSETTLED: last.gated and not settled(samples, UNSETTLED),
+            Mark.PROFILER: self._profiled,
+        }
+        return samples, series | {"marks": sum(mark for mark, holds in marks.items() if holds)}
+
+    def call_samples(self, budget: Budget) -> list[float]:
+        return collect(self.timer.call_time, Budget(budget.least, budget.most, budget.seconds / 4), CALL_TOLERANCE)
+
+    def audit_series(self) -> dict[str, float]:
+        self._reset()
+        self.timer.synchronize()
+        try:
+            with audit() as counts:
+                self._run()
+        except AuditUnavailableError:
+            return {}
+        self.timer.synchronize()
+        found = {name: value for name, value in vars(counts).items() if value is not None and name != "peak_bytes"}
+        return found if self._held is None else found | {"peak_memory": self._held + counts.peak_bytes}
+
+    def energy_series(self, seconds: float, resets: bool) -> dict[str, float]:
+        def enqueue() -> int:
+            calls, until = 0, time.perf_counter() + ENERGY_BATCH_SECONDS
+            while not calls or (calls * seconds < ENERGY_BATCH_SECONDS and time.perf_counter() < until):
+                if resets:
+                    self.timer.synchronize()
+                    self._reset()
+                    self.timer.synchronize()
+                self._run()
+                calls += 1
+            return calls
+
+        joules = None if self._profiled else self._monitor.energy(enqueue, self.timer.synchronize)
+        return {} if joules is None else {"energy": joules}
+
+    def work_series(self, work: Work, samples: list[float]) -> dict[str, float]:
+        seconds = statistics.median(samples)
+        amounts = {"ps_per_byte": work.bytes, "ps_per_item": work.items, "ps_per_flop": work.flops}
+        series = {name: seconds * 1e12 / float(amount) for name, amount in amounts.items() if amount}
+        demands = {"memory": work.bytes, **({work.precision: work.flops} if work.flops else {})}
+        if not self._profiled and any(demands.values()) and set(demands) <= {"memory", *ceiling.PRECISIONS}:
+            floor = max(float(amount) / _ceiling(str(resource)) for resource, amount in demands.items() if amount)
+            series["ceiling_ratio"] = seconds / floor
+        return series
+
+
+def _control_time(stream: int) -> float:
+    launch = control.launcher(stream)
+    launch()
+    timer = Timer(launch, stream)
+    return statistics.median(
+        collect(lambda: statistics.fmean(timer.device_time().seconds for _ in range(GROUP)), CONTROL_BUDGET, 0)
+    )
+
+
+def _ceiling(resource: str) -> float:
+    note = Note(f"ceiling of {resource} on {int(use_context())}")
+    rate: float = note.read() or ceiling.rate(resource)
+    note.write(rate)
+    return rate
