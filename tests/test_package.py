@@ -37,8 +37,8 @@ def test_no_import_touches_cuda():
 
 
 def test_imports_point_one_way():
-    allowed = {"bench": set(), "runtime": {"runtime"}, "expr": {"expr", "runtime"}, "report": {"report"}}
+    allowed = {"bench": set(), "runtime": {"runtime"}, "expr": {"expr", "runtime"}, "report": {"report", "bench"}}
     for package, others in allowed.items():
         text = "".join(path.read_text() for path in (ROOT / "gpukit" / package).glob("*.py"))
         used = set(re.findall(r"^\s*from gpukit(?:\.| import )(\w+)", text, re.MULTILINE))
-        assert used <= (others and others | {"errors", "extras"}), package
+        assert used <= (others and others | {"errors", "extras", "files"}), package

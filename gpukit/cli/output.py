@@ -20,7 +20,10 @@ def printable(text: str) -> str:
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]], numeric: Collection[str] = ()) -> None:
-    columns = (Column(name, justify="right" if name in numeric else "left", overflow="fold") for name in headings)
+    columns = (
+        Column(Text(printable(name)), justify="right" if name in numeric else "left", overflow="fold")
+        for name in headings
+    )
     table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for row in rows:
         table.add_row(*(Text(printable(cell)) for cell in row))

@@ -1,9 +1,26 @@
-"""Reading asv's results: the scoreboard and the site. Nothing here needs a GPU."""
+"""Reading asv's results: comparisons, records, the scoreboard and the site. Nothing here needs a GPU."""
 
+from gpukit.report.comparison import Comparison, Verdict, compare
+from gpukit.report.export import records
 from gpukit.report.project import Project
 from gpukit.report.results import Result, read_results
 from gpukit.report.scoreboard import Row, scoreboard
 from gpukit.report.site import build_site
+from gpukit.report.store import Store
 from gpukit.report.targets import Target, read_targets
 
-__all__ = ["Project", "Result", "Row", "Target", "build_site", "read_results", "read_targets", "scoreboard"]
+__all__ = [
+    "Comparison",
+    "Project",
+    "Result",
+    "Row",
+    "Store",
+    "Target",
+    "Verdict",
+    "build_site",
+    "compare",
+    "read_results",
+    "read_targets",
+    "records",
+    "scoreboard",
+]

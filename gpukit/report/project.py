@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -58,9 +59,23 @@ class Project:
     def targets(self) -> Path:
         return self.root / str(self.config["benchmark_dir"]) / "scoreboard.toml"
 
+    @property
+    def thresholds(self) -> dict[str, float]:
+        """asv's `regressions_thresholds`: for benchmarks that match a pattern, the least change that counts."""
+        thresholds = self.config.get("regressions_thresholds") or {}
+        try:
+            return {
+                re.compile(pattern).pattern: float(least) for pattern, least in thresholds.items() if least is not None
+            }
+        except (AttributeError, TypeError, ValueError, re.error) as error:
+            raise SetupError(f"regressions_thresholds must map patterns to numbers: {error}") from None
+
     def benchmark_head(self) -> bool:
         """Run the suite on HEAD, with asv's output shown. False means that a benchmark or the build failed."""
-        return not self.asv(["run", "--show-stderr", "--no-pull", "HEAD^!"], self.local_results).returncode
+        return self.benchmark("HEAD", self.local_results)
+
+    def benchmark(self, commit: str, results: Path) -> bool:
+        return not self.asv(["run", "--show-stderr", "--no-pull", f"{commit}^!"], results).returncode
 
     def asv(self, arguments: Sequence[str], results: Path, *, quiet: bool = False) -> subprocess.CompletedProcess[str]:
         """Run asv with another results folder. If `quiet`, its output is returned instead of shown."""

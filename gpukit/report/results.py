@@ -5,10 +5,13 @@ import json
 import logging
 import math
 import os
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+from gpukit.bench.series import UNITS
+from gpukit.report.parameters import shorten
 
 FORMAT = 2
 """The version of asv's result files, and of its benchmarks.json."""
@@ -16,14 +19,28 @@ FORMAT = 2
 MAX_FILE_BYTES = 256 * 2**20
 MAX_CASES = 100_000
 
+_SPREAD = ("stats_repeat", "stats_q_25", "stats_q_75", "stats_ci_99_a", "stats_ci_99_b")
+
 _log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Spread:
+    """asv's summary of a case's samples: their number, their quartiles, and the median's 99% confidence interval."""
+
+    samples: int
+    q25: float
+    q75: float
+    low: float
+    high: float
 
 
 @dataclass(frozen=True)
 class Result:
     """One case on one commit. As in asv, `value` is None if the case failed, and NaN if it was skipped.
 
-    `params` holds the case's parameters as Python prints them. Dates are in milliseconds since 1970.
+    `params` holds the case's parameters as Python prints them. `series` holds those of a GpuBenchmark that are not
+    absent, and `setting` is asv's record of the machine and environment. Dates are in milliseconds since 1970.
     """
 
     benchmark: str
@@ -35,6 +52,10 @@ class Result:
     started_at: float
     machine: str
     gpu: str | None
+    environment: str = ""
+    spread: Spread | None = None
+    series: Mapping[str, float] = field(default_factory=dict)
+    setting: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def case(self) -> str:
@@ -42,8 +63,17 @@ class Result:
         return f"{self.benchmark}({', '.join(self.params)})" if self.params else self.benchmark
 
     @property
+    def label(self) -> str:
+        """The same, with each parameter set that has a name shortened to it."""
+        return f"{self.benchmark}({', '.join(map(shorten, self.params))})" if self.params else self.benchmark
+
+    @property
+    def method(self) -> str:
+        return self.benchmark.rpartition(".")[2]
+
+    @property
     def skipped(self) -> bool:
-        return self.value is not None and math.isnan(self.value)
+        return self.value is not None and not math.isfinite(self.value)
 
 
 def read_results(folder: str | os.PathLike[str]) -> list[Result]:
@@ -85,43 +115,72 @@ def load(path: Path, version: int) -> dict[str, Any]:
     if not isinstance(data, dict):
         raise ValueError("it holds no JSON object")
     if data.get("version") != version:
-        raise ValueError(f"its format version is {data.get('version')!r}, not {version}")
+        hint = "; `asv update` converts it" if data.get("version") == 1 else ""
+        raise ValueError(f"its format version is {data.get('version')!r}, not {version}{hint}")
     return data
 
 
 def _results(data: dict[str, Any]) -> Iterator[Result]:
-    machine, columns = _field(data, "params", dict), _field(data, "result_columns", list)
+    setting, columns = _field(data, "params", dict), _field(data, "result_columns", list)
     if not all(isinstance(column, str) for column in columns):
         raise ValueError("its 'result_columns' are not all names")
     common = {
         "commit": _field(data, "commit_hash", str),
-        "committed_at": _field(data, "date", int, float),
-        "machine": _field(machine, "machine", str),
-        "gpu": _field(machine, "gpu", str, type(None)) or None,
+        "committed_at": _date(_field(data, "date", int, float)),
+        "machine": _field(setting, "machine", str),
+        "gpu": _field(setting, "gpu", str, type(None)) or None,
+        "environment": _field(data, "env_name", str, type(None)) or "",
+        "setting": {key: str(value) for key, value in setting.items() if value},
     }
-    for name in _field(data, "results", dict):
-        row = dict(zip(columns, _field(data["results"], name, list), strict=False))  # asv drops trailing nulls
+    table = _field(data, "results", dict)
+    rows = {name: dict(zip(columns, _field(table, name, list), strict=False)) for name in table}  # nulls trail off
+    series = _take_series(rows)
+    for name, row in rows.items():
         version = _field(row, "version", str, int, type(None))
-        started_at = _field(row, "started_at", int, float, type(None)) or 0
-        for params, value in _cases(name, row):
-            yield Result(name, params, value, version, started_at=started_at, **common)
+        started_at = _date(_field(row, "started_at", int, float, type(None)) or 0)
+        owner, _, method = name.rpartition(".")
+        for params, (value, *stats) in _cases(name, row, "result", *_SPREAD):
+            own = series.get((owner, params), {}) if method in ("time_device", "time_call") else {}
+            spread = None if None in stats else Spread(*stats)
+            yield Result(name, params, value, version, started_at=started_at, spread=spread, series=own, **common)
 
 
-def _cases(name: str, row: dict[str, Any]) -> Iterator[tuple[tuple[str, ...], float | None]]:
-    axes, values = _field(row, "params", list, type(None)) or [], _field(row, "result", list, type(None))
+def _take_series(rows: dict[str, dict[str, Any]]) -> dict[tuple[str, tuple[str, ...]], dict[str, float]]:
+    """Remove each GpuBenchmark's series from `rows`, and return them by class and case."""
+    found: dict[tuple[str, tuple[str, ...]], dict[str, float]] = {}
+    for name in list(rows):
+        owner, _, series = name.rpartition(".track_")
+        if series in UNITS and f"{owner}.time_device" in rows:
+            for params, [value] in _cases(name, rows.pop(name), "result"):
+                if value is not None and 0 <= value < math.inf:
+                    found.setdefault((owner, params), {})[series] = value
+    return found
+
+
+def _cases(name: str, row: dict[str, Any], *columns: str) -> Iterator[tuple[tuple[str, ...], tuple[Any, ...]]]:
+    """Each case's parameters, and its number in each of `columns`."""
+    axes = _field(row, "params", list, type(None)) or []
     if not all(isinstance(axis, list) and all(isinstance(item, str) for item in axis) for axis in axes):
         raise ValueError(f"the parameters of {name} are not lists of text")
     count = math.prod(map(len, axes))
     if count > MAX_CASES:
         raise ValueError(f"{name} has more than {MAX_CASES:,} cases")
-    values = [None] * count if values is None else values
-    if len(values) != count:
+    table = [[None] * count if row.get(column) is None else _field(row, column, list) for column in columns]
+    if any(len(values) != count for values in table):
         raise ValueError(f"{name} does not have a value for each of its {count} cases")
-    if not all(
-        value is None or type(value) is float or (type(value) is int and abs(value) < 2**1023) for value in values
-    ):
+    if not all(value is None or _is_number(value) for values in table for value in values):
         raise ValueError(f"{name} has a value that is not a number")
-    return zip(itertools.product(*axes), values, strict=True)
+    return zip(itertools.product(*axes), zip(*table, strict=True), strict=True)
+
+
+def _is_number(value: object) -> bool:
+    return type(value) is float or (type(value) is int and abs(value) < 2**1023)
+
+
+def _date(milliseconds: float) -> float:
+    if not 0 <= milliseconds < 2.5e14:  # Python's dates end in the year 9999
+        raise ValueError("it has an impossible date")
+    return milliseconds
 
 
 def _field(data: dict[str, Any], key: str, *types: type) -> Any:

@@ -1,10 +1,10 @@
 """The current figures: gpukit, its peer and the hardware's limit, for each GPU that has results."""
 
 import collections
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from gpukit.report.quantities import duration, rounded
 from gpukit.report.results import Result
 from gpukit.report.targets import Target
 
@@ -39,7 +39,7 @@ class Row:
             "failed" if self.seconds is None else duration(self.seconds),
             (self.peer or "") + (" (stated baseline)" if self.peer_source else ""),
             duration(self.peer_seconds),
-            f"{_rounded(self.peer_seconds / self.seconds)}\N{MULTIPLICATION SIGN}"
+            f"{rounded(self.peer_seconds / self.seconds)}\N{MULTIPLICATION SIGN}"
             if self.seconds and self.peer_seconds
             else "",
             duration(self.limit_seconds),
@@ -51,8 +51,8 @@ def scoreboard(targets: Sequence[Target], results: Iterable[Result]) -> list[Row
     """A row for each machine and target, from the newest commit on which its case was not skipped."""
     history: dict[tuple[str, str], list[Result]] = collections.defaultdict(list)
     for result in sorted(results, key=lambda result: (result.committed_at, result.started_at)):
-        if result.value is None or math.isfinite(result.value):
-            history[result.machine, result.case].append(result)
+        if not result.skipped:
+            history[result.machine, result.label].append(result)
     return [
         _row(target, history[machine, target.case][-1], history[machine, target.peer_case or ""])
         for machine in sorted({machine for machine, _ in history})
@@ -98,17 +98,3 @@ def footnotes(rows: Iterable[Row]) -> list[str]:
     return list(
         dict.fromkeys(f"{row.peer} is a stated baseline: {row.peer_source}." for row in rows if row.peer_source)
     )
-
-
-def duration(seconds: float | None) -> str:
-    """Three significant digits, in the largest unit that gives at least 1."""
-    if seconds is None:
-        return ""
-    seconds = float(f"{seconds:.3g}")
-    unit, scale = ("s", 1) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("µs", 1e6)
-    return f"{_rounded(seconds * scale)} {unit}"
-
-
-def _rounded(number: float) -> str:
-    number = float(f"{number:.3g}")
-    return f"{number:,.{0 if number >= 100 else 1 if number >= 10 else 2}f}"

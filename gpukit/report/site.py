@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
+from gpukit import files
 from gpukit.errors import SetupError
 from gpukit.extras import require
 from gpukit.report.project import Project
@@ -61,9 +62,7 @@ def install(built: Path, out: Path) -> None:
 
 
 def write_manifest(out: Path, names: Iterable[str]) -> None:
-    partial = out / f"{MANIFEST}.partial"
-    partial.write_text(json.dumps({"version": FORMAT, "entries": sorted(names)}))
-    partial.replace(out / MANIFEST)
+    files.write_text(out / MANIFEST, json.dumps({"version": FORMAT, "entries": sorted(names)}))
 
 
 def _read_manifest(out: Path) -> set[str]:

@@ -5,7 +5,8 @@ import pytest
 
 from gpukit import SetupError
 from gpukit.report import read_results, read_targets, scoreboard
-from gpukit.report.scoreboard import by_machine, duration, footnotes
+from gpukit.report.quantities import duration
+from gpukit.report.scoreboard import by_machine, footnotes
 from tests.report.samples import H100, TARGETS, save
 
 

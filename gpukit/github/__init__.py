@@ -1,0 +1,1 @@
+"""What the GitHub workflows decide and post. It needs the `github` extra."""

@@ -1,0 +1,60 @@
+"""Whether a comment starts a job on the GPU, and on which commit."""
+
+import datetime
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from gpukit.github.api import Thread
+
+_COMMAND = re.compile(r"/gpu-(test|bench)(?:[ \t]+(.*?))?\s*")
+_HASH = re.compile(r"[0-9a-f]{7,40}")
+
+READING_TIME = datetime.timedelta(seconds=30)
+"""A push this shortly before a comment is taken to be one that its author had not seen."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """`job` is `test` or `bench`. `commit` is whatever followed the command on its line."""
+
+    job: str
+    commit: str
+    author: str
+    time: datetime.datetime
+
+
+def read_request(event: dict[str, Any]) -> Request | None:
+    """A new comment on a pull request whose first line is a command. An edit never counts."""
+    comment = event["comment"]
+    match = _COMMAND.fullmatch((comment.get("body") or "").partition("\n")[0])
+    if event.get("action") != "created" or "pull_request" not in event["issue"] or not match:
+        return None
+    time = datetime.datetime.fromisoformat(comment["created_at"])
+    return Request(match[1], (match[2] or "").lower(), comment["user"]["login"], time)
+
+
+def may_run(thread: Thread, request: Request) -> bool:
+    # The event's author_association does not tell: a member or a collaborator may have read access alone.
+    return thread.repository.get_collaborator_permission(request.author) in ("admin", "maintain", "write")
+
+
+def objection(thread: Thread, request: Request) -> str | None:
+    """Why the pull request's head may not be the commit that the request's author saw."""
+    head = thread.pull.head
+    if request.commit and not _HASH.fullmatch(request.commit):
+        return "only a commit's hash may follow the command"
+    if not head.sha.startswith(request.commit):
+        return "the pull request is no longer at that commit"
+    if request.commit == head.sha:
+        return None
+    # A commit's dates are its author's to choose, and so is the start of its hash. The time of a push is not.
+    pushed = head.repo.pushed_at if head.repo else None
+    if pushed is None or pushed > request.time - READING_TIME:
+        return "its repository was pushed to just before the comment, or since"
+    return None
+
+
+def merge_base(thread: Thread) -> str:
+    """Where the pull request left its target, so that later work there does not show as its changes."""
+    return thread.repository.compare(thread.pull.base.sha, thread.pull.head.sha).merge_base_commit.sha

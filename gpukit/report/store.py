@@ -1,0 +1,84 @@
+"""A results folder, looked up by commit."""
+
+import collections
+import datetime
+import os
+import re
+import subprocess
+from pathlib import Path
+
+from gpukit.errors import ArgumentError, SetupError
+from gpukit.report.results import Result, read_benchmarks, result_files
+
+MIN_PREFIX = 4
+MAX_LISTED = 20
+
+_UNITS = {"time": "seconds", "timeraw": "seconds", "mem": "bytes", "peakmem": "bytes"}
+
+
+class Store:
+    """Any asv results folder. Its repository is needed only for names such as `HEAD`."""
+
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        self.folder = Path(folder)
+        if not self.folder.is_dir():
+            raise SetupError(f"there is no results folder at {self.folder}; `asv run` makes one")
+        self._benchmarks = read_benchmarks(self.folder / "benchmarks.json")
+        self._commits: dict[str, list[Result]] = collections.defaultdict(list)
+        for _, results in result_files(self.folder):
+            for result in results:
+                self._commits[result.commit].append(result)
+
+    def results(self, commit: str, machine: str | None = None) -> list[Result]:
+        """Those of a commit, given by a hash or its start, or else by any name that git knows."""
+        found = self._commits[self.resolve(commit)]
+        if chosen := [result for result in found if machine in (None, result.machine)]:
+            return chosen
+        machines = ", ".join(sorted({result.machine for result in found}))
+        raise ArgumentError(f"{commit} has no results from the machine {machine}, only from {machines}")
+
+    def resolve(self, name: str) -> str:
+        matches = [c for c in self._commits if len(name) >= MIN_PREFIX and c.lower().startswith(name.lower())]
+        if len(matches) > 1:
+            raise ArgumentError(f"{name} is ambiguous; it starts each of these:{self._listing(matches)}")
+        commit = matches[0] if matches else self._ask_git(name)
+        if commit not in self._commits:
+            known = f"these have:{self._listing(list(self._commits))}" if self._commits else "nor has any commit"
+            raise ArgumentError(f"{name} has no results in {self.folder}; {known}")
+        return commit
+
+    def unit(self, result: Result) -> str:
+        unit = self._benchmarks.get(result.benchmark, {}).get("unit")
+        return unit if isinstance(unit, str) else _UNITS.get(result.method.partition("_")[0], "unit")
+
+    def parameter_names(self, result: Result) -> list[str]:
+        names = self._benchmarks.get(result.benchmark, {}).get("param_names")
+        if isinstance(names, list) and len(set(map(str, names))) == len(names) == len(result.params):
+            return list(map(str, names))
+        return [f"param{number}" for number in range(1, len(result.params) + 1)]
+
+    def _ask_git(self, name: str) -> str:
+        command = ["git", "rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}"]
+        for folder in (self.folder, Path()):
+            try:
+                answer = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace").stdout
+            except (OSError, ValueError):
+                continue
+            if re.fullmatch(r"[0-9a-f]+\n", answer):
+                return answer.strip()
+        return ""
+
+    def _listing(self, commits: list[str]) -> str:
+        newest = sorted(commits, key=lambda commit: -self._commits[commit][0].committed_at)
+        lines = [
+            f"{commit[:12]}  {timestamp(self._commits[commit][0].committed_at)[:10]}  "
+            + ", ".join(sorted({result.machine for result in self._commits[commit]}))
+            for commit in newest[:MAX_LISTED]
+        ]
+        if len(newest) > MAX_LISTED:
+            lines.append(f"and {len(newest) - MAX_LISTED:,} older ones")
+        return "".join(f"\n  {line}" for line in lines)
+
+
+def timestamp(milliseconds: float) -> str:
+    return datetime.datetime.fromtimestamp(milliseconds // 1000, datetime.UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

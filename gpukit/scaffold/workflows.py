@@ -1,0 +1,19 @@
+"""The GitHub workflows. gpukit's own are made from the same templates."""
+
+import re
+from pathlib import Path
+
+TEMPLATES = Path(__file__).with_name("templates")
+
+
+def template(name: str, /, **values: str) -> str:
+    """A template's text, with each `@name@` filled in."""
+    return re.sub(r"@([a-z_]+)@", lambda place: values[place[1]], (TEMPLATES / f"{name}.in").read_text("utf-8"))
+
+
+def workflows(*, install: str, test: str, gpu_test: str, results: str) -> dict[str, str]:
+    """Their text by path. `install` is the arguments with which pip gets gpukit; the tests are shell commands."""
+    values = {"install": install, "test": test, "gpu_test": gpu_test, "results": results}
+    names = ("tests.yml", "gpu-benchmarks.yml", "gpu-comment.yml")
+    files = {f".github/workflows/{name}": template(name, **values) for name in names}
+    return files | {".github/actionlint.yaml": template("actionlint.yaml")}
