@@ -10,14 +10,20 @@ import numpy as np
 import pytest
 
 from benchmarks.peers import launch_each
+from gpukit import Kernel
+from gpukit.bench import ceiling
 from gpukit.expr import cuda, plan
 from gpukit.runtime.diagnose import find_nvcc
 from tests.support import ARCHITECTURES, ROOT, nvcc_directly
+
+PTX = {path.name: path.read_text() for path in (ROOT / "gpukit/bench").glob("*.ptx")}
+PTX["fma in float64"] = ceiling.chains_source("float64")
 
 
 def kernels():
     """A name, the kernel, and the architectures: all for each kind of code, and one for its other tile sizes."""
     yield "launch_each", launch_each.kernel(), ARCHITECTURES
+    yield "sensitivity", Kernel.from_file(ROOT / "tools/sensitivity.cu", "memory"), ARCHITECTURES
     modes = [("float32", True), ("float32", False), ("float64", False)]
     for (dtype, fast), loss in itertools.product(modes, [False, True]):
         sizes = plan.lane_rows(np.dtype(dtype))
@@ -52,13 +58,20 @@ def test_kernel_compiles_without_a_warning(kernel, arch):
 
 @pytest.mark.nvcc
 @pytest.mark.parametrize("arch", ARCHITECTURES)
-def test_timers_gate_assembles(arch, tmp_path):
+@pytest.mark.parametrize("name", PTX)
+def test_timers_ptx_assembles(name, arch, tmp_path):
     skip_unless_known(arch)
-    cubin = tmp_path / "gate.cubin"
-    subprocess.run([find_nvcc(), "--cubin", f"-arch={arch}", ROOT / "gpukit/bench/gate.ptx", "-o", cubin], check=True)
-    assert b".text.gate" in cubin.read_bytes()
+    (tmp_path / "a.ptx").write_text(PTX[name])
+    subprocess.run([find_nvcc(), "--cubin", f"-arch={arch}", "a.ptx"], cwd=tmp_path, check=True)
+    assert b".text." in (tmp_path / "a.cubin").read_bytes()
+
+
+@pytest.mark.nvcc
+def test_prefix_sum_example_compiles():
+    source = (ROOT / "examples/benchmarks/prefix_sum.cu").read_text()
+    assert b"DeviceScanKernel" in nvcc_directly(find_nvcc(), source, ["-arch=sm_75"])
 
 
 def test_no_kernel_file_is_left_out():
     compiled = {Path(name) for _, k, _ in kernels() for name in re.findall(r'#line 1 "(.*\.cu)"', k.unit.text)}
-    assert compiled == {path for folder in ("gpukit", "benchmarks") for path in (ROOT / folder).rglob("*.cu")}
+    assert compiled == {path for folder in ("gpukit", "benchmarks", "tools") for path in (ROOT / folder).rglob("*.cu")}
