@@ -13,7 +13,9 @@ nav:
   - Expressions: expressions.md
   - Your own kernels: runtime.md
   - Timing: timing.md
+  - Comparing and exporting: comparing.md
   - History and site: history.md
+  - Your own project: project.md
 
 theme:
   name: material

@@ -10,8 +10,14 @@ from gpukit.extras import install_hint
 
 def doctor() -> None:
     """Show what is installed, what is missing, and how to get it. Exits 1 if kernels cannot run here."""
+    from gpukit.bench import cupti
     from gpukit.runtime.diagnose import Finding, diagnose, package
 
+    try:
+        cupti.library()
+        cupti_finding = Finding("CUPTI", "found")
+    except cupti.AuditUnavailableError:
+        cupti_finding = Finding("CUPTI", "not found", "install the CUDA toolkit, or the package nvidia-cuda-cupti")
     git = shutil.which("git")
     for_kernels = diagnose()
     groups = {
@@ -19,6 +25,8 @@ def doctor() -> None:
         "benchmarks": [
             Finding("git", git) if git else Finding("git", "not found", "install git"),
             package("asv", "asv", install_hint("bench")),
+            package("nvidia-ml-py", "pynvml", install_hint("bench")),
+            cupti_finding,
         ],
         "the site": [package("mkdocs-material", "material", install_hint("site"))],
     }

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.report.samples import H100, commit_all, make_project, save
+from tests.report.samples import H100, around, commit_all, kernel, make_project, save
 from tests.support import python
 
 
@@ -64,3 +64,35 @@ def test_doctor_names_what_is_missing_and_exits_1():
 @pytest.mark.gpu
 def test_doctor_is_content_where_kernels_run():
     assert gpukit("doctor").returncode == 0
+
+
+@pytest.mark.parametrize("form", ["text", "markdown", "json"])
+def test_compare_needs_no_repository_and_exits_1_on_a_regression(tmp_path, form):
+    save(tmp_path / "any", "aaaa", kernel(around(1e-4), syncs=0))
+    save(tmp_path / "any", "bbbb", kernel(around(2e-4), syncs=1))
+    slower, faster = (
+        gpukit("compare", *commits, "--results", "any", "--format", form, cwd=tmp_path)
+        for commits in [("aaaa", "bbbb"), ("bbbb", "aaaa")]
+    )
+    assert (slower.returncode, faster.returncode) == (1, 0)
+    assert "+1 sync" in slower.stdout
+
+
+def test_compare_and_export_take_gits_names_and_the_projects_thresholds(tmp_path):
+    make_project(tmp_path)
+    (tmp_path / "asv.conf.json").write_text('{"regressions_thresholds": {"K": 0.5}}')
+    for seconds in (1.0, 1.2):
+        save(tmp_path / "results", commit_all(tmp_path), kernel(around(seconds)))
+    assert gpukit("compare", "HEAD~", "HEAD", cwd=tmp_path).returncode == 0
+    assert gpukit("compare", "HEAD~", "HEAD", "--threshold", "0.1", cwd=tmp_path).returncode == 1
+    assert gpukit("export", "HEAD", "-o", "out.json", cwd=tmp_path).returncode == 0
+    assert json.loads((tmp_path / "out.json").read_text())["records"][0]["value"] == pytest.approx(1.2)
+
+
+def test_commit_whose_file_is_damaged_is_a_warning_and_status_2(tmp_path):
+    save(tmp_path / "results", "aaaa", kernel(1.0))
+    (path := save(tmp_path / "results", "bbbb", kernel(1.0))).write_text('{"commit')
+    done = gpukit("compare", "aaaa", "bbbb", cwd=tmp_path)
+    assert done.returncode == 2
+    assert path.name in done.stderr
+    assert "these have:\n  aaaa0000" in done.stderr

@@ -2,6 +2,7 @@
 
 import datetime
 import json
+import statistics
 import subprocess
 
 from asv.results import Results
@@ -29,26 +30,39 @@ peer_source = "page 7"
 """
 
 
-def benchmark(name, version="1"):
-    params = SIZES if name.startswith("Sum") else []
+def benchmark(name, version="1", sizes=SIZES):
+    params = sizes if name.startswith("Sum") else []
     described = {"name": name, "params": params, "param_names": ["n"] * len(params), "version": version}
-    return described | {"type": "time", "unit": "seconds", "code": ""}
+    return described | {"type": "time", "unit": "unit" if "track_" in name else "seconds", "code": ""}
 
 
-def save(folder, commit, values, *, day=1, gpu=H100, machine="h100", version="1"):
-    """`values` maps a benchmark's name to a value for each of its cases."""
-    record = {"machine": machine} | ({"gpu": gpu} if gpu else {})
-    results = Results(record, {}, commit.ljust(40, "0"), day * 86_400_000, "3.11", "env", {})
+def around(median, spread=0.001, count=101):
+    """Samples with exactly that median, and that standard deviation as a share of it."""
+    normal = statistics.NormalDist(median, spread * median)
+    return [normal.inv_cdf((i + 0.5) / count) for i in range(count)]
+
+
+def save(folder, commit, values, *, day=1, gpu=H100, machine="h100", version="1", env="env", sizes=SIZES, **setting):
+    """`values` maps a benchmark's name to a value, or a list of samples, for each of its cases."""
+    record = {"machine": machine} | ({"gpu": gpu} if gpu else {}) | setting
+    results = Results(record, {}, commit.ljust(40, "0"), day * 86_400_000, "3.11", env, {})
     for name, row in values.items():
-        measured = BenchmarkResult(row, [None] * len(row), [None] * len(row), 0, "", None)
+        samples = [value if isinstance(value, list) else None for value in row]
+        numbers, plain = [taken and 1 for taken in samples], [1 if isinstance(value, list) else value for value in row]
+        started = datetime.datetime(2026, 1, day, tzinfo=datetime.UTC)
         results.add_result(
-            benchmark(name, version), measured, started_at=datetime.datetime(2026, 1, day, tzinfo=datetime.UTC)
+            benchmark(name, version, sizes), BenchmarkResult(plain, samples, numbers, 0, "", None), started
         )
     results.save(str(folder))
     (folder / machine / "machine.json").write_text(json.dumps(record | {"version": 1}))
-    listed = {name: benchmark(name, version) for name in ["Sum.time_device", "Loop.time_sum", *values]}
+    listed = {name: benchmark(name, version, sizes) for name in ["Sum.time_device", "Loop.time_sum", *values]}
     (folder / "benchmarks.json").write_text(json.dumps(listed | {"version": 2}))
-    return folder / machine / f"{commit.ljust(8, '0')[:8]}-env.json"
+    return folder / machine / f"{commit.ljust(8, '0')[:8]}-{env}.json"
+
+
+def kernel(samples, name="K", **series):
+    """The values of a GpuBenchmark with one case."""
+    return {f"{name}.time_device": [samples]} | {f"{name}.track_{key}": [value] for key, value in series.items()}
 
 
 def git(folder, *arguments):

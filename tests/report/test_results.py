@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpukit.report import read_results, read_targets, scoreboard
-from tests.report.samples import TARGETS, save
+from tests.report.samples import TARGETS, around, save
 
 
 def test_cases_are_named_as_asv_names_them_and_failed_is_not_skipped(tmp_path):
@@ -76,7 +76,8 @@ def test_any_value_anywhere_in_a_file_leaves_the_other_machines_rows(place, valu
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         save(folder, "a", {"Sum.time_device": [1.0, 2.0]}, machine="whole")
-        path = save(folder, "b", {"Sum.time_device": [3.0, 4.0], "Loop.time_sum": [5.0]})
+        values = {"Sum.time_device": [around(3.0), 4.0], "Sum.track_spills": [0, 8], "Loop.time_sum": [5.0]}
+        path = save(folder, "b", values)
         data = json.loads(path.read_text())
         every = list(places(data))
         node, key = every[place % len(every)]

@@ -1,0 +1,135 @@
+import json
+import threading
+
+import pytest
+from typer.testing import CliRunner
+
+from gpukit import SetupError
+from gpukit.cli.app import app
+from gpukit.report import Project
+from tests.github.mock import BASE, HEAD, GitHub
+from tests.report.samples import around, kernel, save
+
+pytest.importorskip("github")
+
+STARTED = f"job=bench\nbase={BASE}\nhead={HEAD}\n"
+
+
+@pytest.fixture
+def github(tmp_path, monkeypatch):
+    server = GitHub()
+    threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+    settings = {"API_URL": server.url, "SERVER_URL": server.url, "REPOSITORY": "o/r", "RUN_ID": 1, "TOKEN": "t"}
+    for name, value in (settings | {"EVENT_PATH": tmp_path / "event", "OUTPUT": tmp_path / "output"}).items():
+        monkeypatch.setenv(f"GITHUB_{name}", str(value))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr("github.Requester.Requester._Requester__deferRequest", lambda *_: None)  # its polite pauses
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "asv.conf.json").write_text("{}")
+    (tmp_path / "out").mkdir()
+    write_event(tmp_path, "/gpu-bench")
+    yield server
+    server.shutdown()
+    server.server_close()
+
+
+def write_event(folder, body, author="maintainer", action="created", on="pull_request"):
+    comment = {"body": body, "user": {"login": author}, "created_at": "2026-01-01T12:00:00Z"}
+    (folder / "event").write_text(json.dumps({"action": action, "issue": {"number": 7, on: {}}, "comment": comment}))
+    (folder / "output").write_text("")
+
+
+def step(*arguments):
+    return CliRunner().invoke(app, ["github", *arguments], catch_exceptions=False).exit_code
+
+
+def authorize(folder, *arguments, **options):
+    write_event(folder, *arguments, **options)
+    assert step("authorize") == 0
+    return (folder / "output").read_text()
+
+
+@pytest.mark.parametrize("body", ["/gpu-bench", "/gpu-bench \r\nplease $(now)", f"/gpu-bench {HEAD[:7].upper()}"])
+def test_writers_command_starts_the_job_on_the_head_and_its_merge_base(github, tmp_path, body):
+    assert authorize(tmp_path, body) == STARTED
+    [comment] = github.comments
+    assert f"at {HEAD}: running" in comment["body"]
+    assert github.tokens == {"token t"}
+
+
+@pytest.mark.parametrize(
+    ("body", "options"),
+    [
+        ("/gpu-bench", {"author": "reader"}),
+        ("/gpu-bench", {"author": "stranger"}),
+        ("/gpu-bench", {"action": "edited"}),
+        ("/gpu-bench", {"on": "labels"}),
+        ("/gpu-benchmark", {}),
+        ("> /gpu-bench", {}),
+        ("try\n/gpu-test", {}),
+    ],
+)
+def test_anything_else_starts_nothing_and_posts_nothing(github, tmp_path, body, options):
+    assert (authorize(tmp_path, body, **options), github.comments) == ("", [])
+
+
+@pytest.mark.parametrize(
+    ("argument", "pushed_at"),
+    [
+        ("", "2026-01-01T12:00:05Z"),
+        ("", "2026-01-01T11:59:50Z"),
+        ("", None),
+        (HEAD[:12], "2026-01-01T12:00:05Z"),
+        ("d" * 40, "2026-01-01T11:00:00Z"),
+        ("b; echo hello", "2026-01-01T11:00:00Z"),
+    ],
+)
+def test_commit_that_the_writer_may_not_have_seen_needs_its_full_hash(github, tmp_path, argument, pushed_at):
+    github.pushed_at = pushed_at
+    assert authorize(tmp_path, f"/gpu-bench {argument}") == ""
+    assert f"comment `/gpu-bench {HEAD}`" in github.comments[0]["body"]
+    assert "hello" not in github.comments[0]["body"]
+    assert authorize(tmp_path, f"/gpu-bench {HEAD}") == STARTED
+
+
+def test_comment_is_found_on_a_later_page_and_updated_in_place(github, tmp_path):
+    quoted = github.add_comment("stranger", "<!-- gpukit:bench -->\nmine")
+    for _ in range(70):
+        github.add_comment("someone", "chatter")
+    authorize(tmp_path, "/gpu-bench")
+    save(tmp_path / "out/results", BASE, kernel(around(1e-4), allocations=0))
+    save(tmp_path / "out/results", HEAD, kernel(around(2e-4), allocations=1))
+    assert step("post", "bench", BASE, HEAD, "success", "out") == 1
+    assert len(github.comments) == 72
+    assert "| 2.000 | **slower** | +1 allocation |" in github.comments[-1]["body"]
+    assert quoted["body"].endswith("mine")
+
+
+def test_rate_limits_are_waited_out(github):
+    github.limits = [("GET", "primary"), ("GET", 429), ("POST", 403)]
+    assert step("post", "test", BASE, HEAD, "success", "out") == 0
+    assert github.limits == []
+    [comment] = github.comments
+    assert f"GPU tests at {HEAD}: passed" in comment["body"]
+
+
+def test_refusal_by_github_is_one_error(github):
+    github.limits = [("POST", "forbidden")]
+    with pytest.raises(SetupError, match="Resource not accessible"):
+        step("post", "test", BASE, HEAD, "success", "out")
+
+
+@pytest.mark.parametrize(("job", "outcome"), [("test", "failure"), ("bench", "success")])
+def test_job_that_failed_or_left_no_results_shows_the_end_of_its_log_as_text(github, tmp_path, job, outcome):
+    (tmp_path / "out/log").write_bytes(b'"' * 10**6 + b"\xff\n\n</pre><b>last words")
+    assert step("post", job, BASE, HEAD, outcome, "out") == 1
+    assert ": failed" in github.comments[0]["body"]
+    assert "&lt;/pre&gt;&lt;b&gt;last words\n</pre>" in github.comments[0]["body"]
+
+
+def test_bench_times_both_commits_apart_from_the_committed_results(github, tmp_path, monkeypatch):
+    timed = []
+    monkeypatch.setattr(Project, "benchmark", lambda _, *arguments: timed.append(arguments))
+    assert step("bench", "--help-me", HEAD, "out") == step("bench", "main", HEAD, "out") == 2
+    assert step("bench", BASE, HEAD, "out") == 0
+    assert timed == [(BASE, tmp_path / "out/results"), (HEAD, tmp_path / "out/results")]

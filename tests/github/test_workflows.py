@@ -1,0 +1,44 @@
+import re
+import shutil
+import subprocess
+
+import pytest
+import yaml
+
+from gpukit import scaffold
+from tests.report.samples import git
+from tests.support import ROOT
+from tools.write_workflows import OWN
+
+WORKFLOWS = {name: yaml.safe_load(text) for name, text in OWN.items() if "/workflows/" in name}
+
+
+def test_own_workflows_are_those_of_the_templates():
+    assert {name: (ROOT / name).read_text() for name in OWN} == OWN, "run `python -m tools.write_workflows`"
+
+
+def test_no_expression_is_pasted_into_a_script_and_no_step_gets_the_comment():
+    steps = [step for workflow in WORKFLOWS.values() for job in workflow["jobs"].values() for step in job["steps"]]
+    assert not [
+        step for step in steps if "${{" in step.get("run", "") or re.search(r"github\.event|cache\b", str(step))
+    ]
+
+
+def test_code_under_review_never_meets_a_token_that_writes():
+    for workflow in WORKFLOWS.values():
+        for job in workflow["jobs"].values():
+            writes = "write" in job.get("permissions", workflow["permissions"]).values()
+            [checkout] = [step.get("with", {}) for step in job["steps"] if "checkout" in step.get("uses", "")]
+            under_review = "ref" in checkout or "pull_request" in workflow[True]  # YAML reads `on` as true
+            assert not (writes and (under_review or "self-hosted" in job["runs-on"]))
+            assert not under_review or checkout["persist-credentials"] is False
+
+
+@pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint")
+def test_actionlint_passes_ours_and_a_new_projects(tmp_path):
+    git(tmp_path, "init")
+    scaffold.init(tmp_path)
+    for root in (ROOT, tmp_path):
+        command = ["actionlint", "-config-file", ".github/actionlint.yaml", *WORKFLOWS]
+        done = subprocess.run(command, cwd=root, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
