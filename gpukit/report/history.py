@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from gpukit.bench.series import UNITS
 from gpukit.report.project import Project
 from gpukit.report.results import FORMAT, load, read_benchmarks, result_files
 
@@ -15,6 +16,10 @@ _log = logging.getLogger(__name__)
 
 _FIRST_TAB = '<li id="nav-li-" '
 _MANUAL_TAB = '<li><a href="../index.html">Manual</a></li>'
+# Each time has so many series that their tiles would bury it. They stay in the list, and beside every graph.
+_GRID_STYLE = "<style>{} {{display: none}}</style>".format(
+    ", ".join(f'.benchmark-container[href$=".track_{name}"]' for name in UNITS)
+)
 _NO_HISTORY = """<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
@@ -68,7 +73,8 @@ def publish(project: Project, results: Path, out: Path) -> None:
             dropped,
         )
     page = out / "index.html"
-    page.write_text(page.read_text("utf-8").replace(_FIRST_TAB, _MANUAL_TAB + _FIRST_TAB), "utf-8")
+    text = page.read_text("utf-8").replace(_FIRST_TAB, _MANUAL_TAB + _FIRST_TAB)
+    page.write_text(text.replace("</head>", f"{_GRID_STYLE}</head>"), "utf-8")
 
 
 def _explain(out: Path, reason: str) -> None:
