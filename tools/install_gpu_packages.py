@@ -10,13 +10,14 @@ import subprocess
 import sys
 from pathlib import Path
 
-from gpukit.bench.machine import describe
+from gpukit.bench.machine import describe, find_nvcc
 
 
 def pip_install(*arguments: str) -> int:
     # PyCUDA's build finds the toolkit through PATH.
-    home = os.environ.get("CUDA_HOME") or os.environ.get("CUDA_PATH") or "/usr/local/cuda"
-    path = os.pathsep.join([os.environ.get("PATH", ""), str(Path(home, "bin"))])
+    nvcc = find_nvcc()
+    assert nvcc
+    path = os.pathsep.join([os.environ.get("PATH", ""), str(Path(nvcc).parent)])
     command = [sys.executable, "-m", "pip", "install", "--quiet", *arguments]
     return subprocess.call(command, env=os.environ | {"PATH": path})
 

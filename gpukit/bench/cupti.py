@@ -13,6 +13,8 @@ from typing import Any
 from .driver import mapped_files
 from .machine import find_nvcc
 
+REMEDY = "install the CUDA toolkit, or the package nvidia-cuda-cupti"
+
 _DRIVER_API, _ON_EXIT, _TAKEN = 1, 1, 39
 _VARIANT = re.compile(rb"(_v\d+|_pt[sd][zs])+$")
 
@@ -38,7 +40,8 @@ def _candidates() -> Iterator[str]:
     yield from re.findall(r"(/.*/libcupti\.so[.\d]*)$", mapped_files(), re.MULTILINE)
     for folder in sys.path:
         yield from map(str, sorted(Path(folder).glob("nvidia/*/lib/libcupti.so*"), reverse=True))
-    for home in [Path(nvcc).resolve().parents[1]] if (nvcc := find_nvcc()) else []:
+    if nvcc := find_nvcc():
+        home = Path(nvcc).resolve().parents[1]
         for folder in ("extras/CUPTI/lib64", "lib64", "lib"):
             yield from map(str, (home / folder).glob("libcupti.so*"))
     yield from ("libcupti.so", "libcupti.so.13", "libcupti.so.12")
@@ -49,7 +52,7 @@ def library() -> ctypes.CDLL:
     for name in _candidates():
         with contextlib.suppress(OSError):
             return ctypes.CDLL(name)
-    raise AuditUnavailableError("libcupti was not found; install the CUDA toolkit, or the package nvidia-cuda-cupti")
+    raise AuditUnavailableError(f"libcupti was not found; {REMEDY}")
 
 
 @functools.cache

@@ -17,7 +17,7 @@ def doctor() -> None:
         cupti.library()
         cupti_finding = Finding("CUPTI", "found")
     except cupti.AuditUnavailableError:
-        cupti_finding = Finding("CUPTI", "not found", "install the CUDA toolkit, or the package nvidia-cuda-cupti")
+        cupti_finding = Finding("CUPTI", "not found", cupti.REMEDY)
     git = shutil.which("git")
     for_kernels = diagnose()
     groups = {

@@ -8,12 +8,13 @@ no lock, and whatever does not verify is a miss.
 import hashlib
 import json
 import os
-import tempfile
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
 
 import platformdirs
+
+from gpukit import files
 
 _FORMAT = b"gpukit kernel cache 1"
 
@@ -46,10 +47,7 @@ def store(key: str, cubin: bytes, headers: Iterable[Path]) -> None:
     try:
         body = json.dumps(_hashes(headers)).encode() + b"\n" + cubin
         folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder, prefix=".") as staging:
-            entry = Path(staging, key)
-            entry.write_bytes(b"\n".join([_FORMAT, _digest(body).encode(), body]))
-            entry.replace(folder / key)
+        files.write_bytes(folder / key, b"\n".join([_FORMAT, _digest(body).encode(), body]))
     except OSError as error:
         warnings.warn(f"kernels are not cached in {folder} ({error}); set GPUKIT_CACHE_DIR", stacklevel=2)
 
