@@ -40,9 +40,11 @@ def causes(base: Series, head: Series) -> list[str]:
     if min(periods) and max(periods) / min(periods) > 1 + CLOCK_STEP:
         found.append("clock {:,.0f} → {:,.0f} MHz".format(*(1e6 / period for period in periods)))
     before, after = map(int, changed.get("marks", (0, 0)))
-    for mark, words in [(Mark.UNGATED, "blocks the host"), (Mark.ALL_STREAMS, "uses other streams")]:
-        if (before ^ after) & mark and (mark is Mark.UNGATED or not (before | after) & Mark.UNGATED):
-            found.append(f"{'now' if after & mark else 'no longer'} {words}")
+    flipped = before ^ after
+    if flipped & Mark.UNGATED:
+        found.append("now blocks the host" if after & Mark.UNGATED else "no longer blocks the host")
+    elif flipped & Mark.ALL_STREAMS and not after & Mark.UNGATED:
+        found.append("now uses other streams" if after & Mark.ALL_STREAMS else "no longer uses other streams")
     return found
 
 

@@ -36,6 +36,10 @@ class Verdict(enum.StrEnum):
     SKIPPED = "skipped"
 
     @property
+    def rank(self) -> int:
+        return list(Verdict).index(self)
+
+    @property
     def is_finding(self) -> bool:
         return self in (Verdict.SLOWER, Verdict.WORSE, Verdict.NEWLY_FAILING)
 
@@ -185,4 +189,4 @@ def _notes(base: Result, head: Result) -> tuple[str, ...]:
 
 def _importance(change: Change) -> tuple[int, float, bool, str]:
     ratio = change.ratio if change.ratio and change.verdict not in (Verdict.SAME, Verdict.TOO_FEW) else 1
-    return list(Verdict).index(change.verdict), -max(ratio, 1 / ratio), not change.causes, change.label
+    return change.verdict.rank, -max(ratio, 1 / ratio), not change.causes, change.label

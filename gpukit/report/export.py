@@ -10,7 +10,7 @@ from typing import Any
 
 from gpukit.report import parameters
 from gpukit.report.causes import disturbances
-from gpukit.report.results import Result
+from gpukit.report.results import GPU_TIMES, Result
 from gpukit.report.store import Store, timestamp
 
 FORMAT = 1
@@ -18,7 +18,6 @@ FORMAT = 1
 Record = dict[str, Any]
 
 _RATES = {"bytes_per_second": "ps_per_byte", "items_per_second": "ps_per_item", "flops_per_second": "ps_per_flop"}
-_NESTED = ("parameters", "spread", "throughput", "series")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "'")
 
 
@@ -41,7 +40,7 @@ def _record(store: Store, result: Result) -> Record:
     operator, _, _ = result.benchmark.rpartition(".")
     return {
         "name": result.label,
-        "operator": operator if result.method in ("time_device", "time_call") else result.benchmark,
+        "operator": operator if result.method in GPU_TIMES else result.benchmark,
         "metric": result.method,
         "parameters": dict(zip(store.parameter_names(result), map(parameters.read, result.params), strict=True)),
         "state": state(result),
@@ -68,7 +67,7 @@ def to_json(found: Sequence[Record]) -> str:
 
 def to_csv(found: Sequence[Record]) -> str:
     """Nested keys become columns such as `parameters.n`. Text that a spreadsheet would run gets a leading `'`."""
-    rows = [{"version": FORMAT} | dict(_flatten(record)) for record in found]
+    rows = [{"version": FORMAT} | dict(_flatten(record | {"spread": record["spread"] or {}})) for record in found]
     order = ["version", *(found[0] if found else [])]
     columns = sorted(dict.fromkeys(key for row in rows for key in row), key=lambda key: order.index(key.split(".")[0]))
     text = io.StringIO()
@@ -94,9 +93,7 @@ def to_github_action_benchmark(found: Sequence[Record]) -> str:
 
 def _flatten(record: Record, prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in record.items():
-        if prefix == "" and key in _NESTED:
-            yield from _flatten(value or {}, f"{key}.")
-        elif isinstance(value, dict):
+        if isinstance(value, dict):
             yield from _flatten(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value

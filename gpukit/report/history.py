@@ -10,7 +10,7 @@ from typing import Any
 
 from gpukit.bench.series import UNITS
 from gpukit.report.project import Project
-from gpukit.report.results import FORMAT, load, read_benchmarks, result_files
+from gpukit.report.results import FORMAT, Result, load, read_benchmarks, result_files, still_current
 
 _log = logging.getLogger(__name__)
 
@@ -31,15 +31,24 @@ _NO_HISTORY = """<!doctype html>
 """
 
 
-def merge(folders: Sequence[Path], merged: Path) -> None:
-    """Make one results folder of several. Later ones win, and damaged files, which asv can crash on, stay out."""
+def merge(folders: Sequence[Path], merged: Path) -> list[Result]:
+    """Make one results folder of several, and return what `read_results` would find in it.
+
+    Later folders win. Damaged files, which asv can crash on, stay out.
+    """
     merged.mkdir()
+    copied: dict[Path, list[Result]] = {}
+    machines: dict[Path, tuple[Path, str]] = {}
     for folder in folders:
         for path, results in result_files(folder):
             if results:
-                (merged / path.parent.name).mkdir(exist_ok=True)
-                shutil.copyfile(path, merged / path.parent.name / path.name)
-                _describe_machine(merged / path.parent.name, path.with_name("machine.json"), results[0].machine)
+                target = merged / path.parent.name / path.name
+                target.parent.mkdir(exist_ok=True)
+                shutil.copyfile(path, target)
+                copied[target] = results
+                machines[target.parent] = path.with_name("machine.json"), results[0].machine
+    for folder, (original, name) in machines.items():
+        _describe_machine(folder, original, name)
     # The list that was written last knows the current version of each benchmark.
     benchmarks: dict[str, Any] = {}
     lists = filter(Path.exists, (folder / "benchmarks.json" for folder in folders))
@@ -47,6 +56,7 @@ def merge(folders: Sequence[Path], merged: Path) -> None:
         benchmarks |= read_benchmarks(path)
     if benchmarks:
         (merged / "benchmarks.json").write_text(json.dumps(benchmarks | {"version": FORMAT}))
+    return still_current((result for path in sorted(copied) for result in copied[path]), benchmarks)
 
 
 def _describe_machine(folder: Path, original: Path, name: str) -> None:

@@ -15,7 +15,6 @@ from mkdocs.utils import get_relative_url
 
 from gpukit.report import history, site
 from gpukit.report.project import Project
-from gpukit.report.results import read_results
 from gpukit.report.scoreboard import HEADINGS, NUMERIC, Row, by_machine, footnotes, scoreboard
 from gpukit.report.targets import read_targets
 
@@ -27,9 +26,9 @@ class Plugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-call]
     def on_files(self, files: Files, /, *, config: MkDocsConfig) -> Files:
         self._project = project = Project.find(Path(config.config_file_path).parent)
         self._scratch = tempfile.TemporaryDirectory()
-        self._results, html = Path(self._scratch.name, "results"), Path(self._scratch.name, "asv")
-        history.merge([project.results, project.local_results], self._results)
-        history.publish(project, self._results, html)
+        merged, html = Path(self._scratch.name, "results"), Path(self._scratch.name, "asv")
+        self._results = history.merge([project.results, project.local_results], merged)
+        history.publish(project, merged, html)
         for path in filter(Path.is_file, html.rglob("*")):
             files.append(File.generated(config, f"asv/{path.relative_to(html).as_posix()}", abs_src_path=str(path)))
         return files
@@ -38,7 +37,7 @@ class Plugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-call]
         # By now Markdown is done, so nothing in a result file can be read as any.
         if MARKER not in html:
             return html
-        rows = scoreboard(read_targets(self._project.targets), read_results(self._results))
+        rows = scoreboard(read_targets(self._project.targets), self._results)
         return html.replace(MARKER, tables(rows, get_relative_url(HISTORY, page.url)))
 
     def on_post_build(self, *, config: MkDocsConfig) -> None:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from gpukit.bench.sampling import Z_99
 from gpukit.bench.series import Mark
-from gpukit.report.results import Result
+from gpukit.report.results import GPU_TIMES, Result
 
 DEVICE_THRESHOLD = 0.01
 CALL_THRESHOLD = 0.25
@@ -47,7 +47,7 @@ def difference(base: Result, head: Result) -> Difference:
     change = head.value - base.value - (offset if controlled else 0)
     ratio = 1 + change / abs(base.value) if base.value else math.copysign(math.inf, change) if change else 1.0
 
-    of_a_call = head.method in ("time_device", "time_call")
+    of_a_call = head.method in GPU_TIMES
     threshold = DEVICE_THRESHOLD if on_device else CALL_THRESHOLD if of_a_call else OTHER_THRESHOLD
     deviation = math.hypot(*(_deviation(result, on_device, controlled) for result in (base, head)))
     if not math.isfinite(deviation):

@@ -5,7 +5,7 @@ import json
 import logging
 import math
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,9 @@ FORMAT = 2
 
 MAX_FILE_BYTES = 256 * 2**20
 MAX_CASES = 100_000
+
+GPU_TIMES = ("time_device", "time_call")
+"""The methods that time a GpuBenchmark."""
 
 _SPREAD = ("stats_repeat", "stats_q_25", "stats_q_75", "stats_ci_99_a", "stats_ci_99_b")
 
@@ -79,7 +82,12 @@ class Result:
 def read_results(folder: str | os.PathLike[str]) -> list[Result]:
     """The results in an asv results folder, without those of workloads that have changed since."""
     results = [result for _, found in result_files(folder) for result in found]
-    current = {name: entry.get("version") for name, entry in read_benchmarks(Path(folder, "benchmarks.json")).items()}
+    return still_current(results, read_benchmarks(Path(folder, "benchmarks.json")))
+
+
+def still_current(results: Iterable[Result], benchmarks: Mapping[str, Mapping[str, Any]]) -> list[Result]:
+    """Those whose workload has the version that `benchmarks` lists, where both have one."""
+    current = {name: entry.get("version") for name, entry in benchmarks.items()}
     return [r for r in results if r.version is None or current.get(r.benchmark) in (None, r.version)]
 
 
@@ -140,7 +148,7 @@ def _results(data: dict[str, Any]) -> Iterator[Result]:
         started_at = _date(_field(row, "started_at", int, float, type(None)) or 0)
         owner, _, method = name.rpartition(".")
         for params, (value, *stats) in _cases(name, row, "result", *_SPREAD):
-            own = series.get((owner, params), {}) if method in ("time_device", "time_call") else {}
+            own = series.get((owner, params), {}) if method in GPU_TIMES else {}
             spread = None if None in stats else Spread(*stats)
             yield Result(name, params, value, version, started_at=started_at, spread=spread, series=own, **common)
 

@@ -40,7 +40,7 @@ def summary(comparison: Comparison) -> str:
 def markdown(comparison: Comparison) -> str:
     """If it would be too long for a comment, the least important rows give way to a count of them."""
     ranked = sorted(
-        (list(Verdict).index(change.verdict), number, place)
+        (change.verdict.rank, number, place)
         for number, section in enumerate(comparison.sections)
         for place, change in enumerate(section.changes)
     )
