@@ -91,6 +91,18 @@ class DeviceArray:
             download(self, host, self.stream or DEFAULT)
         return host
 
+    def item(self) -> Any:
+        """Wait for an array of one element, and give it as a Python number."""
+        if self.size != 1:
+            raise ArgumentError(f"only an array of one element is a number, and this has shape {self.shape}")
+        return self.numpy().item()
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
             raise ArgumentError("a device array cannot become a NumPy array without a copy")

@@ -9,8 +9,11 @@ from numpy.typing import DTypeLike, NDArray
 
 from gpukit.runtime.array import DeviceArray, dense, download, upload
 from gpukit.runtime.driver import Active, check, cu
-from gpukit.runtime.memory import Block, pool
+from gpukit.runtime.memory import Block, Cell, Pool, cells, ledgers, pool
 from gpukit.runtime.stream import DEFAULT, Stream
+
+LEDGER_USES = 2**30
+"""A ledger is cleared again after so many uses, before the number in its tags can wrap around."""
 
 
 class Call:
@@ -25,7 +28,8 @@ class Call:
         self.stream = next(iter(streams), DEFAULT) if stream is None else Stream.wrap(stream)
         self._others = {s.handle: s for s in streams if s.handle != self.stream.handle}.values()
         self._active = Active()
-        self._blocks: list[Block] = []
+        self._blocks: list[tuple[Pool, Block]] = []
+        self._cells: list[Cell] = []
         self._downloads: list[tuple[DeviceArray, NDArray[Any]]] = []
 
     def __enter__(self) -> Self:
@@ -41,8 +45,10 @@ class Call:
                 download(source, landing, self.stream)
                 if landing is not host:
                     host[...] = landing
-            for block in self._blocks:
-                pool.give_back(block, self.stream)
+            for home, block in self._blocks:
+                home.give_back(block, self.stream)
+            for cell in self._cells:
+                cell.written.record(self.stream)
             for other in self._others:
                 other.wait_for(self.stream)
         finally:
@@ -53,10 +59,39 @@ class Call:
         dtype = np.dtype(dtype)
         nbytes = math.prod(shape) * dtype.itemsize
         block = pool.take(nbytes, self.stream)
-        self._blocks.append(block)
-        if zeroed and nbytes:
-            check(cu.cuMemsetD8Async(block.memory.pointer, 0, nbytes, self.stream.handle))
+        self._blocks.append((pool, block))
+        if zeroed:
+            self.clear(block.memory.pointer, nbytes)
         return dense(block.memory, shape, dtype)
+
+    def ledger(self, nbytes: int) -> int:
+        """The address of scratch for one launch, which holds only zeros and what earlier launches left in it.
+
+        It spares a memset to kernels that keep to the rules in `primitives/kernels/ledger.cuh`.
+        """
+        block = ledgers.take(nbytes, self.stream)
+        if block.uses % LEDGER_USES == 0:
+            self.clear(block.memory.pointer, block.memory.nbytes)
+        block.uses += 1
+        self._blocks.append((ledgers, block))
+        return block.memory.pointer
+
+    def scalar(self, dtype: DTypeLike) -> DeviceArray:
+        """An array of shape () for this call to write and return. It needs no allocation of its own."""
+        cell = cells.take(self.stream)
+        self._cells.append(cell)
+        array = DeviceArray(cell.pointer, (), np.dtype(dtype), (), cell, self.stream)
+        cells.free_with(array, cell)
+        return array
+
+    def clear(self, pointer: int, nbytes: int) -> None:
+        if nbytes:
+            check(cu.cuMemsetD8Async(pointer, 0, nbytes, self.stream.handle))
+
+    def copy(self, target: int, source: int, nbytes: int) -> None:
+        """Between two ranges of device memory that do not overlap."""
+        if nbytes:
+            check(cu.cuMemcpyDtoDAsync(target, source, nbytes, self.stream.handle))
 
     def input(self, array: DeviceArray | NDArray[Any]) -> DeviceArray:
         """`array` itself if it is on the device, or else a copy in scratch."""

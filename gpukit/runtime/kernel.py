@@ -127,10 +127,11 @@ class Kernel:
                     values[i] = call.output(values[i], preserve=True).pointer
             launch(call, values)
 
-    def prepare(self, *, grid: Extent, block: Extent, shared: int = 0) -> Launch:
+    def prepare(self, *, grid: Extent, block: Extent, shared: int = 0, cooperative: bool = False) -> Launch:
         """Check a launch's shape once, for an operation that has checked its own arrays and repeats the launch.
 
-        The result takes the open Call, and the arguments with each array given as its address.
+        The result takes the open Call, and the arguments with each array given as its address. The blocks of a
+        `cooperative` launch all run at once, so they may synchronise with each other.
         """
         function = self._function()
         blocks, threads = _extent(grid, "grid", 0, _MAX_GRID), _extent(block, "block", 1, _MAX_BLOCK)
@@ -138,7 +139,7 @@ class Kernel:
             raise ArgumentError(f"block {block} exceeds the {function.resources.max_threads} threads of {self.name}")
         if not 0 <= shared <= function.max_shared:
             raise ArgumentError(f"shared is {shared} bytes, but {self.name} can have 0 to {function.max_shared}")
-        return functools.partial(function.launch, (*blocks, *threads, shared))
+        return functools.partial(function.launch, (*blocks, *threads, shared), cooperative)
 
     def _function(self) -> "_Function":
         with self._loading:
@@ -181,13 +182,16 @@ class _Function:
         self._addresses = (ctypes.c_void_p * len(addresses))(*addresses)
         self._filling = threading.Lock()
 
-    def launch(self, shape: tuple[int, ...], call: Call, values: Sequence[Any]) -> None:
+    def launch(self, shape: tuple[int, ...], cooperative: bool, call: Call, values: Sequence[Any]) -> None:
         if not all(shape[:3]):
             return
         with self._filling:
             self._layout.pack_into(self._buffer, 0, *values)
             arguments = ctypes.addressof(self._addresses)
-            check(cu.cuLaunchKernel(self._handle, *shape, call.stream.handle, arguments, 0))
+            if cooperative:
+                check(cu.cuLaunchCooperativeKernel(self._handle, *shape, call.stream.handle, arguments))
+            else:
+                check(cu.cuLaunchKernel(self._handle, *shape, call.stream.handle, arguments, 0))
 
 
 def _unload(module: Any) -> None:

@@ -1,7 +1,9 @@
-"""Device memory: owned allocations, and the pool of scratch blocks."""
+"""Device memory: owned allocations, the pools of scratch blocks, and cells for single values."""
 
+import collections
 import gc
 import threading
+import weakref
 from dataclasses import dataclass
 
 from gpukit.errors import OutOfMemoryError
@@ -45,6 +47,7 @@ class Block:
     memory: Allocation
     released: Event
     handle: int = DEFAULT.handle
+    uses: int = 0
 
 
 class Pool:
@@ -89,9 +92,47 @@ class Pool:
         return sum(block.memory.nbytes for block in self._idle)
 
 
-pool = Pool()
+@dataclass(eq=False)
+class Cell:
+    """Room for one value. `written` follows the work that last wrote it."""
+
+    slab: Allocation
+    pointer: int
+    written: Event
+
+
+class Cells:
+    """Cells for results that outlive their call, such as a count, cut from slabs so that they cost no allocation.
+
+    The cell that has been free longest is used next. The context must be active.
+    """
+
+    BYTES, SLAB = 8, 4096
+
+    def __init__(self) -> None:
+        self._free: collections.deque[Cell] = collections.deque()
+        self._fresh: list[tuple[Allocation, int]] = []
+        self._lock = threading.Lock()
+
+    def take(self, stream: Stream) -> Cell:
+        with self._lock:
+            if not self._fresh and self._free:
+                cell = self._free.popleft()
+                cell.written.hold(stream)
+                return cell
+            if not self._fresh:
+                slab = Allocation(self.BYTES * self.SLAB)
+                self._fresh = [(slab, slab.pointer + i * self.BYTES) for i in range(self.SLAB)]
+            return Cell(*self._fresh.pop(), Event())
+
+    def free_with(self, owner: object, cell: Cell) -> None:
+        weakref.finalize(owner, self._free.append, cell).atexit = False
+
+
+pool, ledgers, cells = Pool(), Pool(), Cells()
 
 
 def release_scratch() -> None:
     """Return the pooled scratch memory to the driver, for another library to use."""
     pool.clear()
+    ledgers.clear()

@@ -1,0 +1,33 @@
+// The digits of a radix sort. Key is an unsigned integer that holds the bits of the real key, and keys are moved as
+// they are: only the digit is taken from a form that sorts as an unsigned number.
+
+#pragma once
+#include "warp.cuh"
+
+constexpr int DIGIT_BITS = 8, RADIX = 1 << DIGIT_BITS;
+constexpr Key SIGN = Key(1) << (8 * sizeof(Key) - 1);
+constexpr Key INFINITE = Key(sizeof(Key) == 8 ? 0x7ff0000000000000 : 0x7f800000);
+
+// Whether other bits sort as equal to these: 0.0 and -0.0 do, and so do all NaNs.
+__device__ inline bool has_twins(Key key) { return FLOATING && Key((key & ~SIGN) - 1) >= INFINITE; }
+
+// For floats, minus infinity gives no ones and NaN gives all ones, so that both orders have a last key.
+__device__ inline Key ordered(Key key, Key sign = SIGN) {
+    if (!FLOATING) return key;
+    const Key size = key & ~sign;
+    return size > INFINITE ? Key(~Key(0)) : key & sign ? INFINITE - size : INFINITE + size;
+}
+
+// The digit from bit `shift`, but below bit `end`. The bits of `flip` are inverted: the sign's, or all to descend.
+struct Digit {
+    int shift;
+    unsigned flip, mask;
+    Key sign = SIGN;
+
+    __device__ Digit(int shift, int end, Key flip)
+        : shift(shift), flip(flip >> shift), mask((1 << min(end - shift, DIGIT_BITS)) - 1) {}
+    __device__ unsigned operator()(Key key) const { return (unsigned(ordered(key, sign) >> shift) ^ flip) & mask; }
+
+    // Changes nothing, but stops the compiler from keeping every digit that it has worked out, which would spill.
+    __device__ void forget() { shift = from_lane(shift, 0), sign = FLOATING ? from_lane(sign, 0) : sign; }
+};

@@ -1,0 +1,44 @@
+// The operator of a scan or a reduction. An element of type In becomes an Item through TRANSFORM, an expression in
+// `x`. OPERATOR is an expression in `a` and `b`, and IDENTITY holds the bits of an Item.
+//
+// With INDEXED, OPERATOR says whether `a` beats `b`, and the result is the index of the first element that none beats.
+
+#pragma once
+#include "warp.cuh"
+
+__device__ inline Item transformed(const In x) { return (TRANSFORM); }
+
+#if INDEXED
+using Out = long long;
+
+struct Op {
+    struct Value {
+        Item item;
+        unsigned long long index;
+    };
+    static constexpr bool EXACT = true;
+
+    __device__ static bool beats(const Item a, const Item b) { return (OPERATOR); }
+    __device__ static Value identity() { return {from_bits<Item>(1ull * IDENTITY), ~0ull}; }
+    __device__ static Value lift(In x, unsigned long long index) { return {transformed(x), index}; }
+    __device__ static Out result(Value value) { return value.index; }
+    __device__ static Value combine(Value a, Value b) {
+        const bool second = beats(b.item, a.item) || (b.index < a.index && !beats(a.item, b.item));
+        return {second ? b.item : a.item, second ? b.index : a.index};
+    }
+};
+#else
+using Out = Item;
+
+struct Op {
+    using Value = Item;
+    static constexpr bool EXACT = !ROUNDS;
+
+    __device__ static Value identity() { return from_bits<Item>(1ull * IDENTITY); }
+    __device__ static Value lift(In x, unsigned long long) { return transformed(x); }
+    __device__ static Out result(Value value) { return value; }
+    __device__ static Value combine(const Value a, const Value b) { return (OPERATOR); }
+};
+#endif
+
+using Value = Op::Value;

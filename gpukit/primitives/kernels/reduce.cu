@@ -1,0 +1,70 @@
+// A reduction in one launch. Each warp folds `steps` consecutive stretches, each block leaves its total in the ledger,
+// and the block that ends last folds those. The shape of the tree depends only on n. Bound by memory.
+
+#include "ledger.cuh"
+#include "operator.cuh"
+#include "rows.cuh"
+
+constexpr int STRETCH = ROWS * WARP * PACK;
+
+// Takes each warp's total. Only the first warp gets the result.
+__device__ Value block_fold(Value total) {
+    __shared__ Value of_warp[WARPS];
+    if (lane_id() == 0) of_warp[warp_id()] = total;
+    __syncthreads();
+    return warp_id() ? total : warp_fold<Op>(lane_id() < WARPS ? of_warp[lane_id()] : Op::identity());
+}
+
+template <bool WHOLE>
+__device__ Value fold_stretch(Value total, const In* x, long long start, int valid) {
+    Pack<In, PACK> rows[ROWS];
+    load_rows(rows, x + start, WHOLE ? STRETCH : valid);
+#pragma unroll
+    for (int r = 0; r < ROWS; ++r) {
+        Value own = Op::identity();
+#pragma unroll
+        for (int j = 0; j < PACK; ++j) {
+            const int i = (r * WARP + lane_id()) * PACK + j;
+            const Value item = Op::lift(rows[r].item[j], start + i);
+            if (WHOLE || i < valid) own = j ? Op::combine(own, item) : item;
+        }
+        total = Op::combine(total, COMMUTES ? own : warp_fold<Op>(own));
+    }
+    return total;
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
+    reduce(const In* x, Out* out, long long n, int steps, Word* ledger) {
+    long long start = (1ll * blockIdx.x * WARPS + warp_id()) * steps * STRETCH;
+    Value total = Op::identity();
+    for (; steps && start + STRETCH <= n; --steps, start += STRETCH) total = fold_stretch<true>(total, x, start, 0);
+    if (steps && start < n) total = fold_stretch<false>(total, x, start, n - start);
+    total = block_fold(COMMUTES ? warp_fold<Op>(total) : total);
+
+    if (gridDim.x > 1) {
+        bool last = false;
+        if (threadIdx.x == 0) {
+            write_slot(ledger, blockIdx.x, total, 0);  // no launch has this tag
+            __threadfence();
+            last = atomicInc(reinterpret_cast<unsigned*>(ledger + 1), gridDim.x - 1) == gridDim.x - 1;  // back to 0
+            if (last) __threadfence();
+        }
+        if (!__syncthreads_or(last)) return;
+
+        constexpr int BATCH = 8;
+        const int each = (gridDim.x + THREADS * BATCH - 1) / (THREADS * BATCH) * BATCH;
+        total = Op::identity();
+        for (int first = threadIdx.x * each; first < (threadIdx.x + 1) * each; first += BATCH) {
+            Value totals[BATCH];
+#pragma unroll
+            for (int i = 0; i < BATCH; ++i) {
+                totals[i] = Op::identity();
+                if (first + i < gridDim.x) read_slot(ledger, first + i, totals[i]);
+            }
+#pragma unroll
+            for (const Value next : totals) total = Op::combine(total, next);
+        }
+        total = block_fold(warp_fold<Op>(total));
+    }
+    if (threadIdx.x == 0) *out = Op::result(total);
+}

@@ -1,0 +1,61 @@
+// Keeps each element that differs from the one before it: the head of a run. A head also writes the length of the
+// run that it ends, so the look-back carries the position of the latest head with the count. Bound by memory.
+
+#include "compact.cuh"
+
+struct Heads {
+    struct Value {
+        Count count, latest;
+    };
+    static constexpr bool EXACT = true;
+    __device__ static Value identity() { return {0, 0}; }
+    __device__ static Value combine(Value a, Value b) { return {a.count + b.count, max(a.latest, b.latest)}; }
+};
+
+extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
+    run_length_encode(const In* x, In* values, long long* lengths, long long* count, long long n, Word* ledger) {
+    extern __shared__ __align__(16) unsigned char shared[];
+    In* const stage = reinterpret_cast<In*>(shared) + warp_id() * STRETCH;
+    short* const places = reinterpret_cast<short*>(shared + TILE * sizeof(In)) + warp_id() * STRETCH;
+    prefetch(x, n, TILE, AHEAD);
+    const Ticket ticket = draw_ticket(ledger);
+    const long long start = 1ll * ticket.tile * TILE + warp_id() * STRETCH;
+    const int valid = present(start, n, STRETCH);
+
+    // In place, the tile before may be writing this element. It does so only if nothing has moved: with the same value.
+    In last = start && valid ? x[start - 1] : In();
+    Pack<In, PACK> rows[ROWS];
+    load_rows(rows, x + start, valid);
+    unsigned heads[ROWS] = {start == 0 && lane_id() == 0};
+#pragma unroll
+    for (int r = 0; r < ROWS; ++r) {
+        const In below = from_below(rows[r].item[PACK - 1], 1);
+#pragma unroll
+        for (int j = 0; j < PACK; ++j)
+            heads[r] |= (rows[r].item[j] != (j ? rows[r].item[j ? j - 1 : 0] : lane_id() ? below : last)) << j;
+        last = from_lane(rows[r].item[PACK - 1], WARP - 1);
+    }
+
+    int ranks[ROWS];
+    const int total = rank_rows(heads, valid, ranks);
+#pragma unroll
+    for (int r = 0; r < ROWS; ++r)
+#pragma unroll
+        for (int j = 0; j < PACK; ++j)
+            if (heads[r] >> j & 1) stage[ranks[r]] = rows[r].item[j], places[ranks[r]++] = place(r, j);
+    __syncwarp();
+
+    const Heads::Value own = {Count(total), Count(total ? start + places[total - 1] : 0)};
+    const Heads::Value before = before_warp<Heads>(ledger, ticket, own);
+    write_lines(values + before.count, total, [=](int i) { return stage[i]; });
+    const int skipped = start == 0;  // the very first head ends no run
+    write_lines(lengths + before.count + skipped - 1, total - skipped, [=](int i) {
+        i += skipped;
+        return i ? places[i] - places[i - 1] : start + places[0] - static_cast<long long>(before.latest);
+    });
+    if (ticket.tile == gridDim.x - 1 && threadIdx.x == THREADS - 1) {
+        const Heads::Value all = Heads::combine(before, own);
+        *count = all.count;
+        if (n) lengths[all.count - 1] = n - all.latest;
+    }
+}

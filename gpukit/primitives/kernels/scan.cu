@@ -1,0 +1,45 @@
+// A scan in one pass. A block holds a tile in registers, each warp a stretch of ROWS rows, and learns what precedes
+// it by a look-back. It reads all of its tile before it writes any, so `out` may be `x`. Bound by memory.
+
+#include "look_back.cuh"
+#include "operator.cuh"
+#include "rows.cuh"
+
+constexpr int STRETCH = ROWS * WARP * PACK, TILE = WARPS * STRETCH;
+
+extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) scan(const In* x, Out* out, long long n, Word* ledger) {
+    prefetch(x, n, TILE, AHEAD);
+    const Ticket ticket = draw_ticket(ledger);
+    const long long start = 1ll * ticket.tile * TILE + warp_id() * STRETCH;
+    const int valid = present(start, n, STRETCH);
+    Pack<In, PACK> loaded[ROWS];
+    load_rows(loaded, x + start, valid);
+
+    Pack<Value, PACK> rows[ROWS];
+    Value total = Op::identity();
+#pragma unroll
+    for (int r = 0; r < ROWS; ++r) {
+        Value own;
+#pragma unroll
+        for (int j = 0; j < PACK; ++j) {
+            rows[r].item[j] = transformed(loaded[r].item[j]);
+            own = j ? Op::combine(own, rows[r].item[j]) : rows[r].item[j];
+        }
+        const Value inclusive = warp_scan<Op>(own);
+        Value running = Op::combine(total, exclusive<Op>(inclusive));
+        total = Op::combine(total, from_lane(inclusive, WARP - 1));
+#pragma unroll
+        for (Value& item : rows[r].item) {
+            const Value next = Op::combine(running, item);
+            item = EXCLUSIVE ? running : next;
+            running = next;
+        }
+    }
+
+    const Value before = before_warp<Op>(ledger, ticket, total);
+#pragma unroll
+    for (auto& row : rows)
+#pragma unroll
+        for (Value& item : row.item) item = Op::combine(before, item);
+    store_rows(rows, out + start, valid);
+}

@@ -1,0 +1,112 @@
+// Work is divided by elements, so it is even however long the segments are. A block copies its tile to shared memory
+// and finishes the segments that end in it: a lane takes a short one, and a warp a long one. The segment that is
+// still open at the tile's end is carried on by a look-back. Offsets are clamped, so wrong ones cannot fault.
+
+#include "look_back.cuh"
+#include "operator.cuh"
+#include "rows.cuh"
+
+constexpr int STRETCH = ROWS * WARP * PACK, TILE = WARPS * STRETCH;
+constexpr int SHORT = 48;  // beyond this many elements, a warp is quicker than one lane
+
+// The open segment so far. `fresh` says that it began within the tiles that the value covers.
+struct Carry {
+    struct Value {
+        Op::Value value;
+        int fresh;
+    };
+    static constexpr bool EXACT = Op::EXACT;
+    __device__ static Value identity() { return {Op::identity(), 0}; }
+    __device__ static Value combine(Value a, Value b) {
+        return {b.fresh ? b.value : Op::combine(a.value, b.value), a.fresh | b.fresh};
+    }
+};
+
+// One spare element in every 32 spreads segments of equal length over the banks.
+__device__ constexpr int padded(int i) { return i + unsigned(i) / WARP; }
+
+struct Tile {
+    const In* items;
+    long long start;
+    int valid;
+
+    __device__ int clamp(long long offset) const { return offset <= start ? 0 : present(start, offset, valid); }
+
+    __device__ Value fold(int from, int to) const {
+        Value total = Op::identity();
+#pragma unroll 4
+        for (int i = from; i < to; ++i) total = Op::combine(total, Op::lift(items[padded(i)], start + i));
+        return total;
+    }
+
+    __device__ Value fold_by_warp(int from, int to) const {
+        const int each = (max(to - from, 0) + WARP - 1) / WARP, first = from + lane_id() * each;
+        return warp_fold<Op>(fold(first, min(first + each, to)));
+    }
+};
+
+// For one warp: how many of `ends` are at most `position`.
+__device__ long long ended_by(const Offset* ends, long long count, long long position) {
+    long long low = 0;
+    while (count > 0) {
+        const long long step = (count + WARP - 1) / WARP, probe = (lane_id() + 1) * step - 1;
+        const bool ended = probe < count && static_cast<long long>(ends[low + probe]) <= position;
+        const long long passed = __popc(__ballot_sync(ALL_LANES, ended)) * step;
+        low += passed;
+        count = min(step - 1, count - passed);
+    }
+    return low;
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
+    segmented_reduce(const In* x, const Offset* offsets, Out* out, long long n, long long segments, Word* ledger) {
+    __shared__ In items[padded(TILE)];
+    __shared__ long long bounds[2];
+    __shared__ Value open_parts[WARPS], first_part;
+    prefetch(x, n, TILE, AHEAD);
+    const Ticket ticket = draw_ticket(ledger);
+    const long long start = 1ll * ticket.tile * TILE;
+    const Tile tile = {items, start, present(start, n, TILE)};
+
+    Pack<In, PACK> rows[ROWS];
+    load_rows(rows, x + start + warp_id() * STRETCH, present(warp_id() * STRETCH, tile.valid, STRETCH));
+    if (warp_id() < 2) {
+        const unsigned edge = ticket.tile + warp_id();
+        const long long ended =
+            edge == 0 ? 0 : edge == gridDim.x ? segments : ended_by(offsets + 1, segments, 1ll * edge * TILE);
+        if (lane_id() == 0) bounds[warp_id()] = ended;
+    }
+#pragma unroll
+    for (int r = 0; r < ROWS; ++r)
+#pragma unroll
+        for (int j = 0; j < PACK; ++j)
+            items[padded(warp_id() * STRETCH + (r * WARP + lane_id()) * PACK + j)] = rows[r].item[j];
+    __syncthreads();
+    const long long first = bounds[0], open = bounds[1];
+
+    const int open_from = open < segments ? tile.clamp(offsets[open]) : tile.valid;
+    const Value part =
+        tile.fold_by_warp(max(open_from, warp_id() * STRETCH), min(tile.valid, (warp_id() + 1) * STRETCH));
+    if (lane_id() == 0) open_parts[warp_id()] = part;
+
+    // Neighbouring segments go to different warps, so that a few long ones keep them all busy.
+    for (long long batch = first + warp_id(); batch < open; batch += THREADS) {
+        const long long segment = batch + lane_id() * WARPS;
+        const int from = segment < open ? tile.clamp(offsets[segment]) : 0;
+        const int to = segment < open ? tile.clamp(offsets[segment + 1]) : 0;
+        Value total = tile.fold(from, to - from > SHORT ? from : to);
+        for (unsigned waiting = __ballot_sync(ALL_LANES, to - from > SHORT); waiting; waiting &= waiting - 1) {
+            const int lane = __ffs(waiting) - 1;
+            const Value found = tile.fold_by_warp(from_lane(from, lane), from_lane(to, lane));
+            if (lane_id() == lane) total = found;
+        }
+        if (segment == first) first_part = total;
+        else if (segment < open) out[segment] = Op::result(total);
+    }
+    __syncthreads();
+
+    if (warp_id() > 0) return;
+    const Value total = warp_fold<Op>(lane_id() < WARPS ? open_parts[lane_id()] : Op::identity());
+    const Value before = look_back<Carry>(ledger, ticket, {total, first < open}).value;
+    if (lane_id() == 0 && first < open) out[first] = Op::result(Op::combine(before, first_part));
+}

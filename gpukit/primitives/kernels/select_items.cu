@@ -1,0 +1,46 @@
+// Keeps the elements for which PREDICATE, an expression in `x`, holds. With FLAGGED, `x` there is the element's flag.
+// With PARTITION, the others follow them; `count` must then hold the number kept already. Bound by memory.
+
+#include "compact.cuh"
+
+__device__ inline bool keeps(const Flag x) { return (PREDICATE); }
+
+extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
+    select_items(const In* x, const Flag* flags, In* out, long long* count, long long n, Word* ledger) {
+    extern __shared__ __align__(16) unsigned char shared[];
+    In* const stage = reinterpret_cast<In*>(shared) + warp_id() * STRETCH;
+    prefetch(x, n, TILE, AHEAD);
+    if (FLAGGED) prefetch(flags, n, TILE, AHEAD);
+    const Ticket ticket = draw_ticket(ledger);
+    const long long start = 1ll * ticket.tile * TILE + warp_id() * STRETCH;
+    const int valid = present(start, n, STRETCH);
+
+    Pack<In, PACK> rows[ROWS];
+#if FLAGGED
+    Pack<Flag, PACK> tested[ROWS];
+    load_rows(tested, flags + start, valid);
+#else
+    const auto& tested = rows;
+#endif
+    load_rows(rows, x + start, valid);
+    unsigned kept[ROWS] = {};
+#pragma unroll
+    for (int r = 0; r < ROWS; ++r)
+#pragma unroll
+        for (int j = 0; j < PACK; ++j) kept[r] |= keeps(tested[r].item[j]) << j;
+
+    int ranks[ROWS];
+    const int total = rank_rows(kept, valid, ranks);
+#pragma unroll
+    for (int r = 0; r < ROWS; ++r)
+#pragma unroll
+        for (int j = 0; j < PACK; ++j) {
+            if (kept[r] >> j & 1) stage[ranks[r]++] = rows[r].item[j];
+            else if (PARTITION) stage[total + place(r, j) - ranks[r]] = rows[r].item[j];
+        }
+
+    const long long before = before_warp<Sum<Count>>(ledger, ticket, total);
+    write_lines(out + before, total, [=](int i) { return stage[i]; });
+    if (PARTITION) write_lines(out + *count + start - before, valid - total, [=](int i) { return stage[total + i]; });
+    else if (ticket.tile == gridDim.x - 1 && threadIdx.x == THREADS - 1) *count = before + total;
+}

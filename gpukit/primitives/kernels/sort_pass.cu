@@ -1,0 +1,117 @@
+// One pass of a one-sweep radix sort (Adinets and Merrill, 2022): every key is read once and written once, and a
+// look-back for each digit says where the tile's run of it goes. Bound by the ranking in shared memory for bare
+// keys, and by memory for pairs.
+//
+// A slot for every tile would take more than 1% of the input, so RING slots are used in turn. Tiles are numbered on
+// through the passes of a sort. No tile looks back further than REACH, so tile t may take over the slot of t - RING
+// once those within REACH of that one have finished looking. A slot's word holds the parity of its lap, a bit for a
+// complete total, and the count. All of it starts at zero.
+
+#include "sort_tile.cuh"
+
+constexpr unsigned REACH = 32;
+#ifndef LOOK
+#define LOOK 8  // slots that are read at once
+#endif
+#ifndef SKEW
+#define SKEW 8
+#endif
+constexpr Position LAP = Position(1) << (8 * sizeof(Position) - 1), COMPLETE = LAP / 2;
+static_assert(RING > REACH && (RING & (RING - 1)) == 0);
+
+struct Ring {
+    unsigned tickets, padding[31];
+    unsigned finished[RING];  // one more than the number of the slot's latest tile to finish looking
+    volatile Position slots[RING][RADIX];
+
+    __device__ static Position lap_of(unsigned number) { return number & RING ? 0 : LAP; }
+
+    __device__ void post(unsigned number, Position word) { slots[number % RING][threadIdx.x] = lap_of(number) | word; }
+
+    // A barrier must follow.
+    __device__ void wait_for_slot(unsigned number) const {
+        const int other = number - RING - REACH + threadIdx.x;
+        if (threadIdx.x > 2 * REACH || other < 0) return;
+        for (unsigned seen = 0; seen <= other;)
+            asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(seen) : "l"(finished + other % RING) : "memory");
+    }
+
+    // A barrier must precede.
+    __device__ void finish(unsigned number) {
+        if (threadIdx.x == THREADS - 1)
+            asm volatile("st.release.gpu.global.u32 [%0], %1;" ::"l"(finished + number % RING), "r"(number + 1) : "memory");
+    }
+
+    // Where the keys of this thread's digit end in the `earlier` tiles of the pass.
+    __device__ Position look_back(unsigned number, unsigned earlier) const {
+        const unsigned furthest = number - min(earlier, REACH);
+        Position sum = 0;
+        for (unsigned next = number - 1;;) {
+            Position words[LOOK];
+#pragma unroll
+            for (int i = 0; i < LOOK; ++i) words[i] = slots[(next - i) % RING][threadIdx.x];
+#pragma unroll
+            for (const Position word : words) {
+                const Position news = word ^ lap_of(next);
+                if (news & LAP) break;
+                if (news & COMPLETE) return sum + news - COMPLETE;
+                if (next == furthest) break;
+                sum += news;
+                --next;
+            }
+        }
+    }
+};
+
+// `totals` counts each digit of this pass. The last pass of an argsort gives `indices`, and no other output.
+extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
+    sort_pass(const Key* __restrict__ keys, const Payload* __restrict__ payloads, Key* __restrict__ keys_out,
+              Payload* __restrict__ payloads_out, long long* __restrict__ indices, long long n, int pass, int shift,
+              int end, Key flip, Key last, const unsigned long long* totals, void* state) {
+    __shared__ unsigned drawn;
+    Ring& ring = *static_cast<Ring*>(state);
+    if (threadIdx.x == 0) drawn = atomicAdd(&ring.tickets, 1);
+    prefetch(keys, n, TILE, AHEAD);
+    if (PAIRS && payloads) prefetch(payloads, n, TILE, AHEAD);
+    Tile::clear_counters();
+    __syncthreads();
+    const unsigned number = drawn, index = number - pass * gridDim.x;
+
+    Tile tile(index, n, Digit(shift, end, flip));
+    tile.load_keys(keys, last);
+    tile.load_payloads(payloads);
+    ring.wait_for_slot(number);
+    const bool free = BARE && tile.order_is_free();
+    const unsigned count = tile.count();
+    Position before = 0;
+    if (index == 0) {
+        before = sum_below(has_digit() ? totals[threadIdx.x] : 0);
+        __syncthreads();
+    }
+    if (has_digit()) ring.post(number, index ? count : COMPLETE | (before + count));
+
+    const unsigned first = tile.allot(count);
+    // Atomic adds to one counter take turns, so votes are quicker when a digit is common.
+    const bool skewed = __syncthreads_or(count > TILE / SKEW);
+    if (free && !skewed) tile.scatter<true>();
+    else tile.scatter<false>();
+
+    if (has_digit()) {
+        if (index) {
+            before = ring.look_back(number, index);
+            ring.post(number, COMPLETE | (before + count));
+        }
+        shared().shifts[threadIdx.x] = before - first;
+    }
+    __syncthreads();
+    ring.finish(number);
+
+    if (INDICES && indices) {
+        tile.write([=](Position to, int i) { indices[to] = shared().payloads[i]; });
+    } else {
+        tile.write([=](Position to, int i) {
+            keys_out[to] = shared().keys[i];
+            if (PAIRS) payloads_out[to] = shared().payloads[i];
+        });
+    }
+}

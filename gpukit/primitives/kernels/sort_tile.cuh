@@ -1,0 +1,192 @@
+// One pass of a radix sort over one tile: count the digits, order the keys by digit in shared memory, and write each
+// digit's run to its place. Lane l of a warp holds elements l, l + 32, ... of the warp's stretch. The first RADIX
+// threads each also look after one digit.
+
+#pragma once
+#include "digits.cuh"
+#include "rows.cuh"
+
+#ifndef RANK
+#define RANK 0
+#endif
+constexpr int STRETCH = ROWS * WARP, TILE = WARPS * STRETCH;
+static_assert(THREADS >= RADIX, "a thread for each digit");
+
+struct Shared {
+    unsigned counters[WARPS][RADIX];
+    Position shifts[RADIX];  // from a key's place in the tile to its place in the output
+    Position warp_totals[RADIX / WARP];
+    Key keys[TILE];
+    Payload payloads[PAIRS ? TILE : 1];
+};
+
+__device__ inline Shared& shared() {
+    extern __shared__ __align__(16) unsigned char bytes[];
+    return *reinterpret_cast<Shared*>(bytes);
+}
+
+__device__ inline bool has_digit() { return THREADS == RADIX || threadIdx.x < RADIX; }
+
+// For the whole block, and a barrier: the sum of `count` over the lower digits.
+__device__ inline Position sum_below(Position count) {
+    Position sum = 0;
+    if (has_digit()) {
+        sum = warp_scan<Sum<Position>>(count);
+        if (lane_id() == WARP - 1) shared().warp_totals[warp_id()] = sum;
+    }
+    __syncthreads();
+#pragma unroll
+    for (int warp = 0; warp < RADIX / WARP - 1; ++warp)
+        if (warp < warp_id()) sum += shared().warp_totals[warp];
+    return sum - count;
+}
+
+__constant__ int minus_one = -1;  // in memory, so that the compiler cannot fold it
+
+// The lanes whose digit is this lane's. Eight votes are several times quicker than match.any on varied digits. Logic
+// instructions are the bottleneck, so a multiply-add does the inverting, and each AND takes three masks.
+__device__ inline unsigned peers_of(unsigned digit) {
+    unsigned alike[DIGIT_BITS];
+#pragma unroll
+    for (int bit = 0; bit < DIGIT_BITS; ++bit)
+        asm volatile(
+            "{ .reg .pred set; setp.ne.u32 set, %1, 0;"
+            "  vote.sync.ballot.b32 %0, set, 0xffffffff; @!set mad.lo.s32 %0, %0, %2, %2; }"
+            : "=&r"(alike[bit]) : "r"(digit & 1 << bit), "r"(minus_one));
+    unsigned peers = alike[0] & alike[1];
+#pragma unroll
+    for (int bit = 2; bit < DIGIT_BITS; bit += 2)
+        asm("lop3.b32 %0, %0, %1, %2, 0x80;" : "+r"(peers) : "r"(alike[bit]), "r"(alike[bit + 1]));
+    return peers;
+}
+
+struct Tile {
+    long long start;
+    int valid;
+    Digit digit;
+    Key keys[ROWS];
+    Payload payloads[ROWS];
+
+    __device__ __forceinline__ Tile(unsigned index, long long n, Digit digit)
+        : start(1ll * index * TILE), valid(present(start, n, TILE)), digit(digit) {}
+
+    __device__ __forceinline__ static void clear_counters() {
+#pragma unroll
+        for (int i = 0; i < RADIX / WARP / 4; ++i)
+            reinterpret_cast<uint4*>(shared().counters[warp_id()])[i * WARP + lane_id()] = {};
+    }
+
+    template <class T>
+    __device__ __forceinline__ void load(T (&items)[ROWS], const T* from, T padding) const {
+        const int first = warp_id() * STRETCH + lane_id();
+        from += start + first;
+        if (valid == TILE) {
+#pragma unroll
+            for (int r = 0; r < ROWS; ++r) items[r] = from[r * WARP];
+        } else {
+#pragma unroll
+            for (int r = 0; r < ROWS; ++r) items[r] = r * WARP < valid - first ? from[r * WARP] : padding;
+        }
+    }
+
+    // `last` is a key that sorts after all others, so a short tile's padding ends up behind its keys.
+    __device__ __forceinline__ void load_keys(const Key* from, Key last) { load(keys, from, last); }
+
+    // Without an array, a key's payload is its index.
+    __device__ __forceinline__ void load_payloads(const Payload* from) {
+        if (INDICES && !from) {
+#pragma unroll
+            for (int r = 0; r < ROWS; ++r) payloads[r] = start + warp_id() * STRETCH + r * WARP + lane_id();
+        } else if (PAIRS) {
+            load(payloads, from, Payload());
+        }
+    }
+
+    // A barrier. Returns the number of keys that have this thread's digit.
+    __device__ __forceinline__ unsigned count() const {
+#pragma unroll
+        for (int r = 0; r < ROWS; ++r) atomicAdd(&shared().counters[warp_id()][digit(keys[r])], 1);
+        __syncthreads();
+        if (!has_digit()) return 0;
+        unsigned sum = threadIdx.x == digit.mask ? valid - TILE : 0;
+#pragma unroll
+        for (const auto& of_warp : shared().counters) sum += of_warp[threadIdx.x];
+        return sum;
+    }
+
+    // Turns the counters into the place of each warp's first key of each digit. Returns the digit's first place.
+    __device__ __forceinline__ unsigned allot(unsigned count) const {
+        const unsigned first = sum_below(count);
+        if (has_digit()) {
+            unsigned next = first;
+#pragma unroll
+            for (auto& of_warp : shared().counters) {
+                const unsigned own = of_warp[threadIdx.x];
+                of_warp[threadIdx.x] = next;
+                next += own;
+            }
+        }
+        return first;
+    }
+
+    // A sort of bare keys on all their bits need only keep the order of those that earlier passes told apart. They
+    // are sorted by the earlier bits, so if a warp's first and last keys agree in those, its order is free.
+    __device__ __forceinline__ bool order_is_free() const {
+        const Key earlier = (Key(1) << digit.shift) - 1;
+        const Key differing = ordered(from_lane(keys[0], 0)) ^ ordered(from_lane(keys[ROWS - 1], WARP - 1));
+        bool twins = false;
+#pragma unroll
+        for (int r = 0; r < ROWS; ++r) twins |= has_twins(keys[r]);
+        return __all_sync(ALL_LANES, valid == TILE && !(differing & earlier) && !twins);
+    }
+
+    // Where the order is free, an atomic add gives a key its place. Otherwise lanes vote to find their peers, and
+    // the highest takes places for them all.
+    template <bool FREE>
+    __device__ __forceinline__ void scatter() {
+        digit.forget();
+        constexpr int BATCH = ROWS % 4 ? 2 : 4;
+        unsigned* const counters = shared().counters[warp_id()];
+        const unsigned lower_lanes = (1u << lane_id()) - 1;
+#pragma unroll
+        for (int first = 0; first < ROWS; first += BATCH) {
+            unsigned places[BATCH], peers[BATCH];
+#pragma unroll
+            for (int i = 0; i < BATCH; ++i) {
+                const unsigned own = digit(keys[first + i]);
+                if (FREE) {
+                    places[i] = atomicAdd(counters + own, 1);
+                } else if (RANK == 0) {
+                    peers[i] = peers_of(own);
+                    places[i] = counters[own] + __popc(peers[i] & lower_lanes);
+                    __syncwarp();
+                    if (peers[i] <= 2 * lower_lanes + 1) counters[own] = places[i] + 1;
+                    __syncwarp();
+                } else {
+                    peers[i] = peers_of(own);
+                    if (peers[i] >> lane_id() == 1) places[i] = atomicAdd(counters + own, __popc(peers[i]));
+                    __syncwarp();
+                }
+            }
+#pragma unroll
+            for (int i = 0; i < BATCH; ++i) {
+                if (!FREE && RANK) places[i] = from_lane(places[i], WARP - 1 - __clz(peers[i])) + __popc(peers[i] & lower_lanes);
+                shared().keys[places[i]] = keys[first + i];
+                if (PAIRS) shared().payloads[places[i]] = payloads[first + i];
+            }
+        }
+    }
+
+    // `put(position, i)` stores the tile's i-th key and payload.
+    template <class Put>
+    __device__ __forceinline__ void write(Put put) const {
+        const auto write_one = [&](int i) { put(shared().shifts[digit(shared().keys[i])] + i, i); };
+        if (valid == TILE) {
+#pragma unroll
+            for (int r = 0; r < ROWS; ++r) write_one(r * THREADS + threadIdx.x);
+        } else {
+#pragma unroll 1
+            for (int i = threadIdx.x; i < valid; i += THREADS) write_one(i);
+        }
+    }
+};

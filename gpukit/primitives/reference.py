@@ -1,0 +1,79 @@
+"""The primitives in plain NumPy."""
+
+import functools
+import itertools
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpukit.primitives.operators import Fold, Function
+
+Host = NDArray[Any]
+
+
+def apply(function: Function, x: Host, dtype: np.dtype[Any]) -> Host:
+    assert function.cpu
+    with np.errstate(all="ignore"):
+        return np.broadcast_to(function.cpu(x), x.shape).astype(dtype)
+
+
+def scan(x: Host, fold: Fold, exclusive: bool) -> Host:
+    items = apply(fold.transform, x, fold.item)
+    with np.errstate(all="ignore"):
+        if isinstance(fold.cpu, np.ufunc):
+            # A float32 sum from left to right stops growing at 2^24 times its terms. The GPU's tree does not.
+            wide = np.float64 if fold.rounds else fold.item
+            inclusive = fold.cpu.accumulate(items, dtype=wide).astype(fold.item)
+        else:
+            inclusive = np.array(list(itertools.accumulate(items, functools.partial(_combine, fold))), fold.item)
+    return np.insert(inclusive, 0, fold.identity)[:-1] if exclusive else inclusive
+
+
+def reduce(x: Host, fold: Fold) -> Any:
+    return _fold(apply(fold.transform, x.ravel(), fold.item), fold, 0)
+
+
+def segmented_reduce(x: Host, offsets: Host, fold: Fold) -> Host:
+    items = apply(fold.transform, x, fold.item)
+    return np.array([_fold(items[a:b], fold, a) for a, b in itertools.pairwise(offsets.tolist())], fold.result)
+
+
+def _fold(items: Host, fold: Fold, start: int) -> Any:
+    if fold.indexed:
+        return start + fold.cpu(items) if items.size else -1
+    with np.errstate(all="ignore"):
+        if isinstance(fold.cpu, np.ufunc):
+            return fold.cpu.reduce(items, dtype=fold.item, initial=fold.identity)
+        return functools.reduce(functools.partial(_combine, fold), items, fold.identity)
+
+
+def _combine(fold: Fold, a: Any, b: Any) -> Any:
+    return np.asarray(fold.cpu(a, b)).astype(fold.item)[()]
+
+
+def partition(x: Host, tested: Host, predicate: Function) -> tuple[Host, int]:
+    kept = apply(predicate, tested, np.dtype(bool))
+    return np.concatenate([x[kept], x[~kept]]), int(kept.sum())
+
+
+def run_length_encode(x: Host) -> tuple[Host, Host]:
+    heads = np.flatnonzero(np.append(True, x[1:] != x[:-1])[: x.size])
+    return x[heads], np.diff(heads, append=x.size)
+
+
+def argsort(keys: Host, descending: bool, bits: tuple[int, int]) -> Host:
+    begin, end = bits
+    if end - begin < 8 * keys.itemsize:
+        sign = np.uint64(-np.iinfo(keys.dtype).min)
+        keys = ((keys.astype(np.uint64) ^ sign) >> np.uint64(begin)) & np.uint64((1 << (end - begin)) - 1)
+    if descending:
+        return keys.size - 1 - np.argsort(keys[::-1], kind="stable")[::-1]
+    return np.argsort(keys, kind="stable")
+
+
+def histogram(x: Host, edges: Host) -> Host:
+    common = np.result_type(x.dtype, edges.dtype)
+    x, edges = x.astype(common), edges.astype(common)
+    inside = x[(x >= edges[0]) & (x <= edges[-1])]
+    return np.bincount(np.searchsorted(edges[:-1], inside, side="right") - 1, minlength=edges.size - 1)

@@ -1,0 +1,49 @@
+"""Inputs and lengths that the primitives' tests share."""
+
+import dataclasses
+
+import numpy as np
+
+import gpukit
+from gpukit.primitives import tiling
+
+TYPES = ["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64", "float32", "float64"]
+SPECIAL = [np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0, 1e-45, -1e-45]
+
+
+def numbers(n, dtype, seed=0):
+    """Integers fill their type. Floats are small whole numbers, so that their sums are exact in any order."""
+    rng, dtype = np.random.default_rng(seed), np.dtype(dtype)
+    if dtype.kind == "f":
+        return rng.integers(-8, 9, n).astype(dtype)
+    return rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, n, dtype, endpoint=True)
+
+
+def around(*edges):
+    return sorted({max(edge + step, 0) for edge in edges for step in (-1, 0, 1)})
+
+
+def lengths(kernel, dtype):
+    """Around each edge of a pack, a row, a warp's stretch and a tile, for the small tiles and for the large."""
+    small, large = (tiling.streaming(kernel, np.dtype(dtype).itemsize, is_small) for is_small in (True, False))
+    row = 32 * small.pack
+    many = (tiling.SMALL // large.size + 2) * large.size
+    edges = small.pack, row, row * small.rows, small.size, 2 * small.size, 33 * small.size, tiling.SMALL
+    return around(0, *edges, many, many + 32 * large.pack * large.rows)
+
+
+def view(array, start, stop=None):
+    """A slice of a device array."""
+    first, last, _ = slice(start, stop).indices(array.size)
+    pointer = array.pointer + first * array.dtype.itemsize
+    return dataclasses.replace(array, pointer=pointer, shape=(last - first,), owner=array)
+
+
+def placed(host, device):
+    return gpukit.to_device(host) if device == "cuda" else host.copy()
+
+
+def assert_same_bits(found, expected):
+    found, expected = np.asarray(found), np.asarray(expected)
+    assert (found.dtype, found.shape) == (expected.dtype, expected.shape)
+    assert np.array_equal(found.view(f"u{found.itemsize}"), expected.view(f"u{found.itemsize}"))
