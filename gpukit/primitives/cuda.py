@@ -126,8 +126,9 @@ def histogram(call: Call, x: DeviceArray, bins: EvenBins | DeviceArray, out: Dev
         edges = (bins.pointer, 0, 0, 0, 0, 0)
     if not copies:
         call.clear(out.pointer, out.nbytes)
-    launch = launcher(kernel, striding_grid(shape, x.size), shape.threads, 4 * slots * copies)
-    launch(call, (x.pointer, x.size, out.pointer, out.size, *edges, _ledger(call, 1, 4)))
+    blocks = striding_grid(shape, x.size)
+    launch = launcher(kernel, blocks, shape.threads, 4 * slots * copies)
+    launch(call, (x.pointer, x.size, out.pointer, out.size, *edges, _ledger(call, blocks, 4)))
 
 
 def histogram_kernel(shape: Tiling, elements: DType, step: DType, edge: DType, even: bool, copies: int) -> Kernel:

@@ -1,6 +1,8 @@
 """Launches a sort: one kernel for a small input, and otherwise a count of the digits and a pass for each."""
 
 import functools
+import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -20,8 +22,14 @@ RING = 512
 NARROW = 2**30
 """Below this many keys, a position and its two flags fit in 32 bits."""
 
-LARGE_TILES = 2**23
+LARGE_TILES = 3 * 2**20
 """From this many keys, the longer runs that large tiles write outweigh their longer tail."""
+
+SHORTCUT_KEYS = range(2**10, 2**32)
+"""With more keys, their upper halves cannot nearly all differ."""
+
+PROGRESS_BYTES = 128
+"""Room for `Progress` in shortcut.cuh."""
 
 Pair = tuple[int, int]
 """The addresses of keys and of their payloads."""
@@ -38,6 +46,10 @@ class Order:
     @property
     def shifts(self) -> range:
         return range(*self.bits, DIGIT_BITS)
+
+    @property
+    def whole(self) -> bool:
+        return self.bits == (0, 8 * self.dtype.itemsize)
 
     @property
     def flip(self) -> int:
@@ -71,7 +83,9 @@ def sort(call: Call, inputs: Sequence[DeviceArray], outputs: Sequence[DeviceArra
             call.copy(spare[i].pointer, array.pointer, array.nbytes)
             source[i] = spare[i]
     targets = [_pair(outputs if (passes - i) % 2 else spare) for i in range(passes)]
-    _sweep(call, n, order, payload, [_pair(source), *targets])
+    # If the shortcut fails, the sort starts again from the input, so it must have moved all of that or none.
+    shortcut = order.bits == (0, 64) and n in SHORTCUT_KEYS and len(set(in_place)) == 1
+    _sweep(call, n, order, payload, [_pair(source), *targets], shortcut=shortcut)
 
 
 def argsort(call: Call, keys: DeviceArray, out: DeviceArray, order: Order) -> None:
@@ -101,7 +115,7 @@ def _at_once(n: int, order: Order, payload: int) -> Tiling | None:
     """The tiling for one launch, if each multiprocessor can hold a tile."""
     gpu = device()
     for shape in tiling.sorting_at_once():
-        fits = shared_bytes(shape, order.dtype.itemsize, payload, 4) <= gpu.max_shared_bytes
+        fits = tiling.sorting_shared(shape, order.dtype.itemsize + payload) <= gpu.max_shared_bytes
         if fits and shape.tiles(n) <= gpu.multiprocessors:
             return shape
     return None
@@ -112,39 +126,45 @@ def _sort_small(
 ) -> None:
     tiles, kernel = shape.tiles(n), tile_kernel("sort_small", shape, order.dtype, payload, 4, indices)
     counts = call.scratch((tiles, RADIX), np.uint16)
-    shared = shared_bytes(shape, order.dtype.itemsize, payload, 4)
+    shared = tiling.sorting_shared(shape, order.dtype.itemsize + payload)
     launch = launcher(kernel, tiles, shape.threads, shared, cooperative=tiles > 1)
     launch(call, (*source, *target, n, *order.bits, order.flip, order.last, counts.pointer))
 
 
-def _sweep(call: Call, n: int, order: Order, payload: int, places: Sequence[Pair], indices: int = 0) -> None:
+def _sweep(
+    call: Call, n: int, order: Order, payload: int, places: Sequence[Pair], indices: int = 0, shortcut: bool = False
+) -> None:
     """Pass i moves the keys from `places[i]` to the next. With `indices`, the last pass writes only those."""
     gpu, passes, position = device(), len(order.shifts), 4 if n < NARROW else 8
-    totals_bytes, ring_bytes = passes * RADIX * 8, 128 + RING * (4 + RADIX * position)
-    totals = call.scratch((totals_bytes + ring_bytes,), np.uint8, zeroed=True).pointer
+    samples = 2 * math.isqrt(n) * shortcut
+    sizes = PROGRESS_BYTES, passes * RADIX * 8, RING * (4 + RADIX * position), 8 * samples
+    state = call.scratch((sum(sizes),), np.uint8, zeroed=True)
+    progress, totals, ring, table = itertools.accumulate(sizes[:-1], initial=state.pointer)
 
     shape = tiling.streaming("count_digits", order.dtype.itemsize, False)
     copies = min(1 << (gpu.max_shared_bytes // shape.blocks // (4 * passes * RADIX)).bit_length() >> 1, WARP)
     kernel = count_kernel(shape, order.dtype, passes, copies)
     launch = launcher(kernel, striding_grid(shape, n), shape.threads, 4 * passes * RADIX * copies)
-    launch(call, (places[0][0], n, *order.bits, order.flip, totals))
+    launch(call, (places[0][0], n, *order.bits, order.flip, totals, progress, samples, table))
 
     shape = tiling.sorting(order.dtype.itemsize, payload, n < LARGE_TILES, gpu.max_shared_bytes)
-    bare = not payload and order.bits == (0, 8 * order.dtype.itemsize)
-    kernel = tile_kernel("sort_pass", shape, order.dtype, payload, position, bool(indices), bare)
-    launch = launcher(
-        kernel, shape.tiles(n), shape.threads, shared_bytes(shape, order.dtype.itemsize, payload, position)
-    )
-    rest = order.bits[1], order.flip, order.last
-    for i, shift in enumerate(order.shifts):
-        arrays = *places[i], *places[i + 1], indices if i == passes - 1 else 0
-        launch(call, (*arrays, n, i, shift, *rest, totals + i * RADIX * 8, totals + totals_bytes))
+    bare = not payload and order.whole
+    kernel = tile_kernel("sort_pass", shape, order.dtype, payload, position, bool(indices), bare, shortcut)
+    shared = tiling.sorting_shared(shape, order.dtype.itemsize + payload)
+    launch, launches = launcher(kernel, striding_grid(shape, n), shape.threads, shared), itertools.count()
 
+    def sweep(first: int) -> None:
+        for i, digit in enumerate(range(first, passes)):
+            arrays = *places[i], *places[i + 1], indices if digit == passes - 1 else 0
+            bits = order.shifts[first], order.shifts[digit], order.bits[1], order.flip, order.last
+            launch(call, (*arrays, n, next(launches), *bits, totals + digit * RADIX * 8, progress, ring))
 
-def shared_bytes(shape: Tiling, key: int, payload: int, position: int) -> int:
-    """No less than `Shared` in sort_tile.cuh takes."""
-    counters = shape.threads // WARP * RADIX * 4 + (RADIX + RADIX // WARP) * position
-    return counters + shape.size * (key + payload) + 16
+    if shortcut:
+        sweep(passes // 2)
+        mending = tiling.mending()
+        mend = launcher(mend_kernel(mending, order.dtype, payload), striding_grid(mending, n), mending.threads)
+        mend(call, (*places[-1], n, order.flip, progress))
+    sweep(0)
 
 
 def count_kernel(shape: Tiling, keys: np.dtype[Any], passes: int, copies: int) -> Kernel:
@@ -153,8 +173,21 @@ def count_kernel(shape: Tiling, keys: np.dtype[Any], passes: int, copies: int) -
     )
 
 
+def mend_kernel(shape: Tiling, keys: np.dtype[Any], payload: int) -> Kernel:
+    return tiling.kernel(
+        "mend", shape, Key=_unsigned(8), Payload=_unsigned(payload or 1), FLOATING=keys.kind == "f", PAIRS=payload > 0
+    )
+
+
 def tile_kernel(
-    name: str, shape: Tiling, keys: np.dtype[Any], payload: int, position: int, indices: bool, bare: bool = False
+    name: str,
+    shape: Tiling,
+    keys: np.dtype[Any],
+    payload: int,
+    position: int,
+    indices: bool,
+    bare: bool = False,
+    shortcut: bool = False,
 ) -> Kernel:
     """`payload` and `position` are sizes in bytes. `bare` keys have no payload and are sorted on all their bits."""
     return tiling.kernel(
@@ -167,6 +200,7 @@ def tile_kernel(
         PAIRS=payload > 0,
         INDICES=indices,
         BARE=bare,
+        SHORTCUT=shortcut,
         RING=RING,
     )
 

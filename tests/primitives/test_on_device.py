@@ -224,6 +224,8 @@ def exercise():
         host = inputs(40_003)
         for operation in OPERATIONS.values():
             assert_same(operation(*map(gpukit.to_device, host)), operation(*host, device="cpu"))
+    wide = numbers(40_003, "uint64") & np.uint64(0xFFFF0F0F_FFFFFFFF)
+    assert_same(primitives.sort(wide, host[0]), primitives.sort(wide, host[0], device="cpu"))
     assert_same(primitives.histogram(host[0], 50_000, (0, 1e9)), np.histogram(host[0], 50_000, (0, 1e9))[0])
     assert_same(primitives.histogram(host[1], host[2]), np.histogram(host[1].view("u1"), host[2])[0])
 

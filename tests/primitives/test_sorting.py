@@ -1,11 +1,15 @@
+import itertools
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
+import gpukit
 from gpukit import primitives, runtime
 from gpukit.primitives import cuda_sort, tiling
+from tests.primitives import kernels
 from tests.primitives.cases import SPECIAL, TYPES, around, assert_same_bits, numbers, placed
 
 MANY = 700_001  # more than one launch sorts on an H100
@@ -125,6 +129,47 @@ def test_input_is_left_as_it_was(device, method):
     assert np.array_equal(keys, host)
 
 
+def wide_keys(kind, n):
+    keys, rng = numbers(n, "uint64"), np.random.default_rng(1)
+    upper, lower = keys >> np.uint64(32), keys & np.uint64(2**32 - 1)
+    if kind == "small":
+        upper[:] = 0
+    elif kind == "repeated":
+        return rng.choice(keys[: n // 100], n)
+    elif kind != "random":  # so few groups that the sample is unlikely to see one
+        places = rng.choice(n, (20, kind), replace=False)
+        upper[places] = upper[places[:, :1]]
+        upper[places[0]], upper[places[1]] = 0, 2**32 - 1
+        lower[places] %= np.uint64(20)
+    return upper << np.uint64(32) | lower
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("kind", ["random", "small", "repeated", 2, 16, 17, 32, 33, 300])
+@pytest.mark.parametrize(("dtype", "descending"), [("uint64", False), ("int64", True), ("float64", False)])
+def test_wide_keys_with_groups_of_any_length_in_their_upper_halves(kind, dtype, descending):
+    host = wide_keys(kind, MANY).view(dtype)
+    order = stable_order(host, descending)
+    assert_same_bits(primitives.sort(host, descending=descending), host[order])
+    for in_place in [True, True], [True, False], [False, False]:
+        arrays = placed(host, "cuda"), placed(np.arange(MANY, dtype=np.uint32), "cuda")
+        out = [array if own else gpukit.empty(MANY, array.dtype) for array, own in zip(arrays, in_place, strict=True)]
+        primitives.sort(*arrays, descending, out=out)
+        assert_same_bits(out[0], host[order])
+        assert np.array_equal(out[1], order)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("kind", "passes"), [("random", 4), ("repeated", 4), (16, 4), ("small", 8), (33, 12)])
+def test_shortcut_is_taken_where_it_pays(kind, passes, monkeypatch):
+    scratch, taken = runtime.Call.scratch, []
+    monkeypatch.setattr(runtime.Call, "scratch", lambda *a, **k: taken.append(scratch(*a, **k)) or taken[-1])
+    keys = gpukit.to_device(wide_keys(kind, MANY))
+    primitives.sort(keys, out=keys)
+    tickets = taken[-1].numpy().view(np.uint32)[:12]
+    assert np.count_nonzero(tickets) == passes
+
+
 @pytest.mark.gpu
 def test_short_ring_makes_tiles_wait_but_not_err(monkeypatch):
     monkeypatch.setattr(cuda_sort, "RING", 64)
@@ -138,3 +183,12 @@ def test_order_is_that_of_pythons_sorted(keys, descending, device):
     ranks = [(1, 0) if key != key else (0, key) for key in keys.tolist()]
     expected = sorted(range(keys.size), key=ranks.__getitem__, reverse=descending)
     assert primitives.argsort(keys, descending, device=device).tolist() == expected
+
+
+@pytest.mark.parametrize("limit", kernels.SHARED_BYTES.values())
+def test_tiles_fit_the_shared_memory_of_every_gpu(limit):
+    for key, payload, small in itertools.product([1, 2, 4, 8], [0, 1, 2, 4, 8], [False, True]):
+        shape = tiling.sorting(key, payload, small, limit)
+        assert shape.rows > 0
+        assert shape.rows % 2 == 0
+        assert tiling.sorting_shared(shape, key + payload) <= limit

@@ -1,12 +1,14 @@
 // Counts the digits of all the passes of a sort in one read. Shared memory holds COPIES of each counter, a bank for
 // each lane if they fit, since a key costs an atomic add for every pass. `totals` starts at zero. Bound by memory.
 
-#include "digits.cuh"
 #include "rows.cuh"
+#include "shortcut.cuh"
 
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
-    count_digits(const Key* keys, long long n, int begin, int end, Key flip, unsigned long long* totals) {
+    count_digits(const Key* keys, long long n, int begin, int end, Key flip, unsigned long long* totals,
+                 Progress* progress, unsigned samples, unsigned long long* table) {
     extern __shared__ unsigned counters[];
+    if (sizeof(Key) == 8 && samples) progress->sample(keys, n, samples, table);
     for (int i = threadIdx.x; i < PASSES * RADIX * COPIES; i += THREADS) counters[i] = 0;
     __syncthreads();
 

@@ -8,9 +8,6 @@ constexpr int DIGIT_BITS = 8, RADIX = 1 << DIGIT_BITS;
 constexpr Key SIGN = Key(1) << (8 * sizeof(Key) - 1);
 constexpr Key INFINITE = Key(sizeof(Key) == 8 ? 0x7ff0000000000000 : 0x7f800000);
 
-// Whether other bits sort as equal to these: 0.0 and -0.0 do, and so do all NaNs.
-__device__ inline bool has_twins(Key key) { return FLOATING && Key((key & ~SIGN) - 1) >= INFINITE; }
-
 // For floats, minus infinity gives no ones and NaN gives all ones, so that both orders have a last key.
 __device__ inline Key ordered(Key key, Key sign = SIGN) {
     if (!FLOATING) return key;

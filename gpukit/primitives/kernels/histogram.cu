@@ -57,7 +57,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
     for (int i = threadIdx.x; i < slots * COPIES; i += THREADS) counters[i] = 0;
 
     // The first block to start clears `out`, so that no other launch is needed.
-    const Ticket ticket = draw_ticket(ledger);
+    const Ticket ticket = draw_ticket<int>(ledger);
     if (ticket.tile == 0) {
         for (int i = threadIdx.x; i < count; i += THREADS) out[i] = 0;
         __syncthreads();

@@ -28,9 +28,15 @@ struct Ticket {
     __device__ unsigned complete() const { return 2 * launch + 3; }
 };
 
-// For the whole block, and a barrier.
-__device__ inline Ticket draw_ticket(Word* ledger) {
+template <class T, class W>
+__device__ W* slot_of(W* ledger, unsigned slot) { return ledger + HEADER + size_t(slot) * Words<T>::COUNT; }
+
+// For the whole block, and a barrier. T is the type in the slots.
+template <class T>
+__device__ Ticket draw_ticket(Word* ledger) {
     __shared__ Word drawn;
+    // Those who read a slot must wait until the rest of its sector has come from memory, so fetch it early.
+    if (threadIdx.x == WARP) asm volatile("prefetch.global.L2 [%0];" ::"l"(slot_of<T>(ledger, blockIdx.x)));
     if (threadIdx.x == 0) {
         drawn = atomicAdd(ledger, 1);
         if (unsigned(drawn) == gridDim.x - 1) atomicAdd(ledger, (1ull << 32) - gridDim.x);
@@ -44,7 +50,7 @@ __device__ void write_slot(Word* ledger, unsigned slot, T value, unsigned tag) {
     const auto words = as_words(value);
 #pragma unroll
     for (int i = 0; i < words.COUNT; ++i)
-        post(ledger + HEADER + size_t(slot) * words.COUNT + i, Word(tag) << 32 | words.word[i]);
+        post(slot_of<T>(ledger, slot) + i, Word(tag) << 32 | words.word[i]);
 }
 
 // Returns the tag, or 0 if the slot was caught half written.
@@ -54,7 +60,7 @@ __device__ unsigned read_slot(const Word* ledger, unsigned slot, T& value) {
     unsigned tag = 0;
 #pragma unroll
     for (int i = 0; i < words.COUNT; ++i) {
-        const Word word = peek(ledger + HEADER + size_t(slot) * words.COUNT + i);
+        const Word word = peek(slot_of<T>(ledger, slot) + i);
         words.word[i] = word;
         tag = i == 0 || tag == word >> 32 ? word >> 32 : 0;
     }

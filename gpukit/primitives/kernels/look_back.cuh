@@ -5,13 +5,8 @@
 #pragma once
 #include "ledger.cuh"
 
-#ifndef WINDOW
 // Rows of 32 tiles that are read at once. At full bandwidth, some 40 tiles start during one round trip to L2.
-#define WINDOW 2
-#endif
-#ifndef PAUSE
-#define PAUSE 0
-#endif
+constexpr int WINDOW = 2;
 
 // Combines `before` with the values of lane `first` and above.
 template <class Op>
@@ -54,7 +49,6 @@ __device__ typename Op::Value look_back(Word* ledger, Ticket ticket, typename Op
             else if (absent) row = -1;
         }
         if (row >= 0) break;
-        if (PAUSE) __nanosleep(PAUSE);
     }
 
     Value before = Op::identity();

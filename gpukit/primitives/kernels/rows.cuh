@@ -89,18 +89,19 @@ __device__ void for_each(const T* x, long long n, Visit visit) {
     }
 }
 
-// Asks for the tile `ahead` of this block's to be brought into L2. Memory then stays busy while blocks wait for
-// each other, and their own loads are short. It is only a hint, so the order of the blocks does not matter.
+// Asks for the tile AHEAD of this block's to be brought into L2. Memory then stays busy while blocks wait for each
+// other, and their own loads are short. It is only a hint, so the order of the blocks does not matter.
 template <class T>
-__device__ void prefetch(const T* x, long long n, int tile, int ahead) {
+__device__ void prefetch(const T* x, long long n, int size) {
 #if __CUDA_ARCH__ >= 900
-    if (ahead == 0 || threadIdx.x != THREADS - 1) return;
-    const auto request = [=](long long start) {
-        const size_t low = (address(x + start) + PACK_BYTES - 1) / PACK_BYTES * PACK_BYTES;
-        const size_t high = address(x + start + present(start, n, tile)) / PACK_BYTES * PACK_BYTES;
-        if (low < high) asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(low), "r"(unsigned(high - low)));
+    const auto request = [=](long long tile) {
+        const size_t low = (address(x + tile * size) + PACK_BYTES - 1) / PACK_BYTES * PACK_BYTES;
+        const size_t high = address(x + tile * size + present(tile * size, n, size)) / PACK_BYTES * PACK_BYTES;
+        if (low < high)
+            asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(low), "r"(unsigned(high - low)));
     };
-    if (blockIdx.x < ahead) request(1ll * blockIdx.x * tile);
-    request((1ll * blockIdx.x + ahead) * tile);
+    if (threadIdx.x != THREADS - 1) return;
+    if (static_cast<int>(blockIdx.x) < AHEAD) request(blockIdx.x);
+    request(blockIdx.x + AHEAD);
 #endif
 }

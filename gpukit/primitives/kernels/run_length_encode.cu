@@ -17,8 +17,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
     extern __shared__ __align__(16) unsigned char shared[];
     In* const stage = reinterpret_cast<In*>(shared) + warp_id() * STRETCH;
     short* const places = reinterpret_cast<short*>(shared + TILE * sizeof(In)) + warp_id() * STRETCH;
-    prefetch(x, n, TILE, AHEAD);
-    const Ticket ticket = draw_ticket(ledger);
+    prefetch(x, n, TILE);
+    const Ticket ticket = draw_ticket<Heads::Value>(ledger);
     const long long start = 1ll * ticket.tile * TILE + warp_id() * STRETCH;
     const int valid = present(start, n, STRETCH);
 

@@ -8,8 +8,8 @@
 constexpr int STRETCH = ROWS * WARP * PACK, TILE = WARPS * STRETCH;
 
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) scan(const In* x, Out* out, long long n, Word* ledger) {
-    prefetch(x, n, TILE, AHEAD);
-    const Ticket ticket = draw_ticket(ledger);
+    prefetch(x, n, TILE);
+    const Ticket ticket = draw_ticket<Value>(ledger);
     const long long start = 1ll * ticket.tile * TILE + warp_id() * STRETCH;
     const int valid = present(start, n, STRETCH);
     Pack<In, PACK> loaded[ROWS];

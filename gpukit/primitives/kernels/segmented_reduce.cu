@@ -63,8 +63,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
     __shared__ In items[padded(TILE)];
     __shared__ long long bounds[2];
     __shared__ Value open_parts[WARPS], first_part;
-    prefetch(x, n, TILE, AHEAD);
-    const Ticket ticket = draw_ticket(ledger);
+    prefetch(x, n, TILE);
+    const Ticket ticket = draw_ticket<Carry::Value>(ledger);
     const long long start = 1ll * ticket.tile * TILE;
     const Tile tile = {items, start, present(start, n, TILE)};
 

@@ -9,9 +9,9 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
     select_items(const In* x, const Flag* flags, In* out, long long* count, long long n, Word* ledger) {
     extern __shared__ __align__(16) unsigned char shared[];
     In* const stage = reinterpret_cast<In*>(shared) + warp_id() * STRETCH;
-    prefetch(x, n, TILE, AHEAD);
-    if (FLAGGED) prefetch(flags, n, TILE, AHEAD);
-    const Ticket ticket = draw_ticket(ledger);
+    prefetch(x, n, TILE);
+    if (FLAGGED) prefetch(flags, n, TILE);
+    const Ticket ticket = draw_ticket<Count>(ledger);
     const long long start = 1ll * ticket.tile * TILE + warp_id() * STRETCH;
     const int valid = present(start, n, STRETCH);
 

@@ -1,26 +1,21 @@
 // One pass of a one-sweep radix sort (Adinets and Merrill, 2022): every key is read once and written once, and a
 // look-back for each digit says where the tile's run of it goes. Bound by the ranking in shared memory for bare
-// keys, and by memory for pairs.
+// keys, and by the writes for pairs. Blocks stay for the whole pass, and load their next tile while they write one.
 //
 // A slot for every tile would take more than 1% of the input, so RING slots are used in turn. Tiles are numbered on
 // through the passes of a sort. No tile looks back further than REACH, so tile t may take over the slot of t - RING
 // once those within REACH of that one have finished looking. A slot's word holds the parity of its lap, a bit for a
 // complete total, and the count. All of it starts at zero.
 
+#include "shortcut.cuh"
 #include "sort_tile.cuh"
 
 constexpr unsigned REACH = 32;
-#ifndef LOOK
-#define LOOK 8  // slots that are read at once
-#endif
-#ifndef SKEW
-#define SKEW 8
-#endif
+constexpr int LOOK = 4;  // slots that are read at once
 constexpr Position LAP = Position(1) << (8 * sizeof(Position) - 1), COMPLETE = LAP / 2;
 static_assert(RING > REACH && (RING & (RING - 1)) == 0);
 
 struct Ring {
-    unsigned tickets, padding[31];
     unsigned finished[RING];  // one more than the number of the slot's latest tile to finish looking
     volatile Position slots[RING][RADIX];
 
@@ -38,8 +33,8 @@ struct Ring {
 
     // A barrier must precede.
     __device__ void finish(unsigned number) {
-        if (threadIdx.x == THREADS - 1)
-            asm volatile("st.release.gpu.global.u32 [%0], %1;" ::"l"(finished + number % RING), "r"(number + 1) : "memory");
+        if (threadIdx.x != THREADS - 1) return;
+        asm volatile("st.release.gpu.global.u32 [%0], %1;" ::"l"(finished + number % RING), "r"(number + 1) : "memory");
     }
 
     // Where the keys of this thread's digit end in the `earlier` tiles of the pass.
@@ -63,55 +58,69 @@ struct Ring {
     }
 };
 
-// `totals` counts each digit of this pass. The last pass of an argsort gives `indices`, and no other output.
+// This is the sort's launch number `pass`, counting those of the shortcut. It sorts the digit at `shift` of keys that
+// are sorted from bit `begin` up to there. `totals` counts each digit. An argsort's last pass gives only `indices`.
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
     sort_pass(const Key* __restrict__ keys, const Payload* __restrict__ payloads, Key* __restrict__ keys_out,
-              Payload* __restrict__ payloads_out, long long* __restrict__ indices, long long n, int pass, int shift,
-              int end, Key flip, Key last, const unsigned long long* totals, void* state) {
+              Payload* __restrict__ payloads_out, long long* __restrict__ indices, long long n, int pass, int begin,
+              int shift, int end, Key flip, Key last, const unsigned long long* totals, Progress* progress,
+              Ring* ring) {
     __shared__ unsigned drawn;
-    Ring& ring = *static_cast<Ring*>(state);
-    if (threadIdx.x == 0) drawn = atomicAdd(&ring.tickets, 1);
-    prefetch(keys, n, TILE, AHEAD);
-    if (PAIRS && payloads) prefetch(payloads, n, TILE, AHEAD);
-    Tile::clear_counters();
+    const int passes_made = SHORTCUT ? progress->passes_before(pass) : pass;
+    if (passes_made < 0) return;
+    const unsigned tiles = (n + TILE - 1) / TILE;
+    const auto draw = [&] {
+        if (threadIdx.x == THREADS - 1) drawn = atomicAdd(progress->tickets + pass, 1);
+    };
+
+    draw();
     __syncthreads();
-    const unsigned number = drawn, index = number - pass * gridDim.x;
-
-    Tile tile(index, n, Digit(shift, end, flip));
-    tile.load_keys(keys, last);
-    tile.load_payloads(payloads);
-    ring.wait_for_slot(number);
-    const bool free = BARE && tile.order_is_free();
-    const unsigned count = tile.count();
-    Position before = 0;
-    if (index == 0) {
-        before = sum_below(has_digit() ? totals[threadIdx.x] : 0);
-        __syncthreads();
-    }
-    if (has_digit()) ring.post(number, index ? count : COMPLETE | (before + count));
-
-    const unsigned first = tile.allot(count);
-    // Atomic adds to one counter take turns, so votes are quicker when a digit is common.
-    const bool skewed = __syncthreads_or(count > TILE / SKEW);
-    if (free && !skewed) tile.scatter<true>();
-    else tile.scatter<false>();
-
-    if (has_digit()) {
-        if (index) {
-            before = ring.look_back(number, index);
-            ring.post(number, COMPLETE | (before + count));
+    Tile tile(Digit(shift, end, flip));
+    unsigned index = drawn;
+    tile.load(index, n, keys, payloads, last);
+    while (index < tiles) {
+        const unsigned number = passes_made * tiles + index;
+        Tile::clear_counters();
+        ring->wait_for_slot(number);
+        __syncwarp();
+        const bool free = BARE && tile.order_is_free(begin);
+        const unsigned count = tile.count();
+        Position before = 0;
+        if (index == 0) {
+            before = sum_below(has_digit() ? totals[threadIdx.x] : 0);
+            __syncthreads();
         }
-        shared().shifts[threadIdx.x] = before - first;
-    }
-    __syncthreads();
-    ring.finish(number);
+        if (has_digit()) ring->post(number, index ? count : COMPLETE | (before + count));
 
-    if (INDICES && indices) {
-        tile.write([=](Position to, int i) { indices[to] = shared().payloads[i]; });
-    } else {
-        tile.write([=](Position to, int i) {
-            keys_out[to] = shared().keys[i];
-            if (PAIRS) payloads_out[to] = shared().payloads[i];
-        });
+        const unsigned first = tile.allot(count);
+        // A common digit makes atomic adds take turns, and leaves one warp most of the writing.
+        const bool skewed = __syncthreads_or(count > TILE / 16);
+        if (free && !skewed) tile.scatter<true>();
+        else tile.scatter<false>();
+
+        draw();
+        if (has_digit()) {
+            if (index) {
+                before = ring->look_back(number, index);
+                ring->post(number, COMPLETE | (before + count));
+            }
+            shared().shifts[threadIdx.x] = before - first;
+            shared().ends[threadIdx.x] = first + count;
+        }
+        __syncthreads();
+        ring->finish(number);
+
+        const int valid = tile.valid;
+        index = drawn;
+        tile.load(index, n, keys, payloads, last);
+        const auto write = [&](auto put) { skewed ? tile.write_evenly(valid, put) : Tile::write_runs(put); };
+        if (INDICES && indices) {
+            write([=](Position to, int i) { indices[to] = shared().payloads[i]; });
+        } else {
+            write([=](Position to, int i) {
+                keys_out[to] = shared().keys[i];
+                if (PAIRS) payloads_out[to] = shared().payloads[i];
+            });
+        }
     }
 }

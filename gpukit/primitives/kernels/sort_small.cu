@@ -12,9 +12,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
     const auto grid = cooperative_groups::this_grid();
     const auto meet = [&] { gridDim.x > 1 ? grid.sync() : __syncthreads(); };
     for (int shift = begin;; keys = keys_out, payloads = payloads_out) {
-        Tile tile(blockIdx.x, n, Digit(shift, end, flip));
-        tile.load_keys(keys, last);
-        tile.load_payloads(payloads);
+        Tile tile(Digit(shift, end, flip));
+        tile.load(blockIdx.x, n, keys, payloads, last);
         Tile::clear_counters();
         __syncwarp();
         const unsigned count = tile.count();
@@ -38,7 +37,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
         before += sum_below(total);
         if (has_digit()) shared().shifts[threadIdx.x] = before - first;
         __syncthreads();
-        tile.write([=](Position to, int i) {
+        tile.write_evenly(tile.valid, [=](Position to, int i) {
             keys_out[to] = shared().keys[i];
             if (PAIRS) payloads_out[to] = shared().payloads[i];
         });

@@ -6,15 +6,14 @@
 #include "digits.cuh"
 #include "rows.cuh"
 
-#ifndef RANK
-#define RANK 0
-#endif
 constexpr int STRETCH = ROWS * WARP, TILE = WARPS * STRETCH;
 static_assert(THREADS >= RADIX, "a thread for each digit");
+static_assert(TILE < 65536, "places in a tile fit in 16 bits");
 
 struct Shared {
     unsigned counters[WARPS][RADIX];
     Position shifts[RADIX];  // from a key's place in the tile to its place in the output
+    unsigned short ends[RADIX];  // of each digit's run in the tile
     Position warp_totals[RADIX / WARP];
     Key keys[TILE];
     Payload payloads[PAIRS ? TILE : 1];
@@ -67,17 +66,16 @@ struct Tile {
     Key keys[ROWS];
     Payload payloads[ROWS];
 
-    __device__ __forceinline__ Tile(unsigned index, long long n, Digit digit)
-        : start(1ll * index * TILE), valid(present(start, n, TILE)), digit(digit) {}
+    __device__ explicit Tile(Digit digit) : digit(digit) {}
 
-    __device__ __forceinline__ static void clear_counters() {
+    __device__ static void clear_counters() {
 #pragma unroll
         for (int i = 0; i < RADIX / WARP / 4; ++i)
             reinterpret_cast<uint4*>(shared().counters[warp_id()])[i * WARP + lane_id()] = {};
     }
 
     template <class T>
-    __device__ __forceinline__ void load(T (&items)[ROWS], const T* from, T padding) const {
+    __device__ void load_items(T (&items)[ROWS], const T* from, T padding) const {
         const int first = warp_id() * STRETCH + lane_id();
         from += start + first;
         if (valid == TILE) {
@@ -89,21 +87,22 @@ struct Tile {
         }
     }
 
-    // `last` is a key that sorts after all others, so a short tile's padding ends up behind its keys.
-    __device__ __forceinline__ void load_keys(const Key* from, Key last) { load(keys, from, last); }
-
-    // Without an array, a key's payload is its index.
-    __device__ __forceinline__ void load_payloads(const Payload* from) {
-        if (INDICES && !from) {
+    // `last` is a key that sorts after all others, so a short tile's padding ends up behind its keys. Without an
+    // array of payloads, a key's payload is its index.
+    __device__ void load(unsigned index, long long n, const Key* all_keys, const Payload* all_payloads, Key last) {
+        start = 1ll * index * TILE;
+        valid = present(start, n, TILE);
+        load_items(keys, all_keys, last);
+        if (INDICES && !all_payloads) {
 #pragma unroll
             for (int r = 0; r < ROWS; ++r) payloads[r] = start + warp_id() * STRETCH + r * WARP + lane_id();
         } else if (PAIRS) {
-            load(payloads, from, Payload());
+            load_items(payloads, all_payloads, Payload());
         }
     }
 
     // A barrier. Returns the number of keys that have this thread's digit.
-    __device__ __forceinline__ unsigned count() const {
+    __device__ unsigned count() const {
 #pragma unroll
         for (int r = 0; r < ROWS; ++r) atomicAdd(&shared().counters[warp_id()][digit(keys[r])], 1);
         __syncthreads();
@@ -115,7 +114,7 @@ struct Tile {
     }
 
     // Turns the counters into the place of each warp's first key of each digit. Returns the digit's first place.
-    __device__ __forceinline__ unsigned allot(unsigned count) const {
+    __device__ unsigned allot(unsigned count) const {
         const unsigned first = sum_below(count);
         if (has_digit()) {
             unsigned next = first;
@@ -131,62 +130,66 @@ struct Tile {
 
     // A sort of bare keys on all their bits need only keep the order of those that earlier passes told apart. They
     // are sorted by the earlier bits, so if a warp's first and last keys agree in those, its order is free.
-    __device__ __forceinline__ bool order_is_free() const {
-        const Key earlier = (Key(1) << digit.shift) - 1;
+    __device__ bool order_is_free(int begin) const {
+        const Key earlier = (Key(1) << digit.shift) - (Key(1) << begin);
         const Key differing = ordered(from_lane(keys[0], 0)) ^ ordered(from_lane(keys[ROWS - 1], WARP - 1));
-        bool twins = false;
+        // But 0.0 and -0.0 sort as equal, as do all NaNs, and their order shows. Zero wraps around here.
+        Key greatest = 0;
 #pragma unroll
-        for (int r = 0; r < ROWS; ++r) twins |= has_twins(keys[r]);
-        return __all_sync(ALL_LANES, valid == TILE && !(differing & earlier) && !twins);
+        for (int r = 0; r < ROWS; ++r) greatest = max(greatest, Key((keys[r] & ~SIGN) - 1));
+        return __all_sync(ALL_LANES, valid == TILE && !(differing & earlier) && !(FLOATING && greatest >= INFINITE));
     }
 
     // Where the order is free, an atomic add gives a key its place. Otherwise lanes vote to find their peers, and
-    // the highest takes places for them all.
+    // the highest moves the counter on.
     template <bool FREE>
-    __device__ __forceinline__ void scatter() {
-        digit.forget();
+    __device__ void scatter() {
         constexpr int BATCH = ROWS % 4 ? 2 : 4;
         unsigned* const counters = shared().counters[warp_id()];
         const unsigned lower_lanes = (1u << lane_id()) - 1;
+        digit.forget();
 #pragma unroll
         for (int first = 0; first < ROWS; first += BATCH) {
-            unsigned places[BATCH], peers[BATCH];
+            unsigned places[BATCH];
 #pragma unroll
             for (int i = 0; i < BATCH; ++i) {
                 const unsigned own = digit(keys[first + i]);
                 if (FREE) {
                     places[i] = atomicAdd(counters + own, 1);
-                } else if (RANK == 0) {
-                    peers[i] = peers_of(own);
-                    places[i] = counters[own] + __popc(peers[i] & lower_lanes);
-                    __syncwarp();
-                    if (peers[i] <= 2 * lower_lanes + 1) counters[own] = places[i] + 1;
-                    __syncwarp();
                 } else {
-                    peers[i] = peers_of(own);
-                    if (peers[i] >> lane_id() == 1) places[i] = atomicAdd(counters + own, __popc(peers[i]));
+                    const unsigned peers = peers_of(own);
+                    places[i] = counters[own] + __popc(peers & lower_lanes);
+                    __syncwarp();
+                    if (peers <= 2 * lower_lanes + 1) counters[own] = places[i] + 1;
                     __syncwarp();
                 }
             }
 #pragma unroll
             for (int i = 0; i < BATCH; ++i) {
-                if (!FREE && RANK) places[i] = from_lane(places[i], WARP - 1 - __clz(peers[i])) + __popc(peers[i] & lower_lanes);
                 shared().keys[places[i]] = keys[first + i];
                 if (PAIRS) shared().payloads[places[i]] = payloads[first + i];
             }
         }
     }
 
-    // `put(position, i)` stores the tile's i-th key and payload.
+    // `put(position, i)` stores the i-th key and payload in shared memory, of which there are `count`.
     template <class Put>
-    __device__ __forceinline__ void write(Put put) const {
-        const auto write_one = [&](int i) { put(shared().shifts[digit(shared().keys[i])] + i, i); };
-        if (valid == TILE) {
-#pragma unroll
-            for (int r = 0; r < ROWS; ++r) write_one(r * THREADS + threadIdx.x);
-        } else {
+    __device__ void write_evenly(int count, Put put) const {
+#pragma unroll 4
+        for (int i = threadIdx.x; i < count; i += THREADS) put(shared().shifts[digit(shared().keys[i])] + i, i);
+    }
+
+    // The same with a warp for each run, whose stores start on a sector. Only a run's ends then write part of one,
+    // which costs L2 much more than a whole one. It is slow if one run is much longer than the rest.
+    template <class Put>
+    __device__ static void write_runs(Put put) {
+        constexpr int SECTOR = 8;  // in elements of 4 bytes
+        for (int run = warp_id(); run < RADIX; run += WARPS) {
+            const int from = run ? shared().ends[run - 1] : 0, to = shared().ends[run];
+            const Position shift = shared().shifts[run];
 #pragma unroll 1
-            for (int i = threadIdx.x; i < valid; i += THREADS) write_one(i);
+            for (int i = from - int((shift + from) % SECTOR) + lane_id(); i < to; i += WARP)
+                if (i >= from) put(shift + i, i);
         }
     }
 };
