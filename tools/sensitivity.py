@@ -2,11 +2,10 @@
 
     python -m tools.sensitivity 40 samples.json
 
-times six kernels, each also with 2% more work, in 40 processes, and then compares every process with every other.
+times eight kernels, each also with 2% more work, in 40 processes, and then compares every process with every other.
 If the file exists, only the comparison is done.
 """
 
-import functools
 import itertools
 import json
 import multiprocessing
@@ -30,46 +29,52 @@ from gpukit.runtime import Call
 
 SLOWDOWN = 1.02
 SUITE = 100
-SECONDS = {"10 µs": 1e-5, "100 µs": 1e-4, "1 ms": 1e-3}
+TIMES = {"10 µs, 5 placements": (1e-5, 5), "25 µs": (2.5e-5, 1), "100 µs": (1e-4, 1), "1 ms": (1e-3, 1)}
 UNITS_A_SECOND = {"memory": 8e10, "arithmetic": 8e7}
-ELEMENTS = 2**27
 BLOCK, ARITHMETIC_BLOCKS = 256, 128
 
 Run = dict[str, tuple[list[float], dict[str, float]]]
 """One process's samples and series, by case."""
 
 
-def sampler() -> Callable[[str, int], tuple[list[float], dict[str, float]]]:
-    """Takes the samples of a kernel with `n` units of work, as GpuBenchmark would."""
+def sampler() -> Callable[[str, int, int], tuple[list[float], dict[str, float]]]:
+    """Takes the samples of a kernel with `n` units of work, on new arrays, as GpuBenchmark would."""
     source = Path(__file__).with_suffix(".cu")
     kernels = {name: gpukit.Kernel.from_file(source, name) for name in UNITS_A_SECOND}
-    x, y = gpukit.empty(4 * ELEMENTS, np.float32), gpukit.empty(4 * ELEMENTS, np.float32)
 
-    def sample(name: str, n: int) -> tuple[list[float], dict[str, float]]:
+    def prepare(name: str, n: int) -> Case:
         grid = -(-n // BLOCK) if name == "memory" else ARITHMETIC_BLOCKS
-        launch = kernels[name].prepare(grid=grid, block=BLOCK)
-        run = functools.partial(launch, Call(None, []), (x.pointer, y.pointer, n))
+        x, y = (gpukit.empty(4 * grid * BLOCK, np.float32) for _ in range(2))
+        launch, call = kernels[name].prepare(grid=grid, block=BLOCK), Call(None, [])
+
+        def run() -> None:
+            launch(call, (x.pointer, y.pointer, n))
+
         run()
-        return Case(run, nothing, 0, None).device_samples(Budget(*GpuBenchmark.repeat))
+        return Case(run, nothing, 0, None)
+
+    def sample(name: str, n: int, placements: int) -> tuple[list[float], dict[str, float]]:
+        first, *others = (prepare(name, n) for _ in range(placements))
+        return first.device_samples(Budget(*GpuBenchmark.repeat), others)
 
     return sample
 
 
-def calibrate() -> dict[str, tuple[str, int]]:
+def calibrate() -> dict[str, tuple[str, int, int]]:
     """The work that gives each time, and 2% more than that time."""
     sample, cases = sampler(), {}
     for name, rate in UNITS_A_SECOND.items():
-        for label, seconds in SECONDS.items():
+        for label, (seconds, places) in TIMES.items():
             n = int(rate * seconds)
             for _ in range(4 if seconds < 1e-4 else 2):
-                n = int(n * seconds / statistics.median(sample(name, n)[0]))
-            base, tenth_more = (statistics.median(sample(name, m)[0]) for m in (n, n + n // 10))
+                n = int(n * seconds / statistics.median(sample(name, n, places)[0]))
+            base, tenth_more = (statistics.median(sample(name, m, places)[0]) for m in (n, n + n // 10))
             more = round((SLOWDOWN - 1) * base * (n // 10) / (tenth_more - base))
-            cases |= {f"{name}, {label}": (name, n), f"{name}, {label}, slower": (name, n + more)}
+            cases |= {f"{name}, {label}": (name, n, places), f"{name}, {label}, slower": (name, n + more, places)}
     return cases
 
 
-def measure(cases: dict[str, tuple[str, int]]) -> Run:
+def measure(cases: dict[str, tuple[str, int, int]]) -> Run:
     sample = sampler()
     return {label: sample(*cases[label]) for label in random.sample(list(cases), len(cases))}
 

@@ -5,7 +5,9 @@ others hand out what the note holds, so they need neither a context nor `prepare
 """
 
 import abc
+import contextlib
 import functools
+import itertools
 import math
 import re
 import statistics
@@ -37,6 +39,15 @@ class GpuBenchmark(abc.ABC):
 
     repeat: int | tuple[int, int, float] = (5, 1000, 1.0)
     """The least samples, the most, and the seconds after which no more are started; or an exact number."""
+
+    placements = 1
+    """How many sets of inputs work of under 50 µs is timed on. `prepare` runs for each, on a new instance.
+
+    Where its arrays happen to lie in memory can change a short kernel's time by 0.2 µs. With 5, that evens out.
+    """
+
+    one_process = False
+    """Whether one process measures all the cases, which spares the others a context and the imports."""
 
     # A sample is one call, and the warm-up is not asv's to do.
     number = 1
@@ -74,6 +85,8 @@ class GpuBenchmark(abc.ABC):
             return
         self._params = self._case = None
         self._note = Note(self._key(params))
+        if self.one_process and self._note.kept and not self._note.read():
+            self._measure_others(params)
         self._record: dict[str, Any] = self._note.read() or self._measure_once(params)
         if "skipped" in self._record:
             raise NotImplementedError(self._record["skipped"])
@@ -101,6 +114,8 @@ class GpuBenchmark(abc.ABC):
         if name not in self._unused:
             self._unused[name] = self._record["samples"].pop(name, [])[::-1]
             self._note.write(self._record)
+        if name == "time_device" and not self._unused[name] and self._record["series"].pop("control", None):
+            self._note.write(self._record)  # it shows the offset of the first process alone
         self._clock += self._unused[name].pop() if self._unused[name] else take()
 
     def _key(self, params: tuple[Any, ...]) -> str:
@@ -109,6 +124,17 @@ class GpuBenchmark(abc.ABC):
         values = [*axes, *(value for axis in axes if isinstance(axis, (list, tuple)) for value in axis)]
         places = [[i for i, value in enumerate(values) if value is param] for param in params]
         return re.sub(r" at 0x\w+", "", repr((type(self), params, places)))
+
+    def _measure_others(self, own: tuple[Any, ...]) -> None:
+        """Each gets an instance of its own. A failure is left in its note, for its own process to report."""
+        axes = getattr(self, "params", [])
+        for params in itertools.product(*(axes if axes and isinstance(axes[0], (list, tuple)) else [axes])):
+            other = type(self)()
+            other._note = Note(self._key(params))
+            if self._key(params) != self._key(own) and not other._note.read():
+                with contextlib.suppress(Exception):
+                    other._measure_once(params)
+                vars(other).clear()  # it refers to itself, so its memory would wait for a collection
 
     def _measure_once(self, params: tuple[Any, ...]) -> dict[str, Any]:
         self._note.write({"failed": "its process crashed or timed out"})
@@ -144,7 +170,8 @@ class GpuBenchmark(abc.ABC):
     def _measure(self, params: tuple[Any, ...]) -> dict[str, Any]:
         case, repeat = self._prepared(params), self.repeat or GpuBenchmark.repeat
         budget = Budget(repeat, repeat, 0) if isinstance(repeat, int) else Budget(*repeat)
-        device, series = case.device_samples(budget)
+        others = [type(self)()._prepared(params) for _ in range(self.placements - 1)] if case.short else []
+        device, series = case.device_samples(budget, others)
         samples = {"time_device": device}
         if getattr(self, "time_call", None):
             samples["time_call"] = case.call_samples(budget)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from .driver import api, check
+from .timer import Timer
 
 # These are part of what is stored: with other values, old and new results would not compare.
 _BLOCKS, _THREADS, _BYTES_EACH, _ROUNDS = 128, 256, 16, 200
@@ -25,3 +26,9 @@ def launcher(stream: int) -> Callable[[], object]:
     kernel, values = _loaded(int(check(cu.cuCtxGetCurrent())))
     arguments = (values, _ROUNDS), (ctypes.c_uint64, ctypes.c_uint32)
     return lambda: check(cu.cuLaunchKernel(kernel, _BLOCKS, 1, 1, _THREADS, 1, 1, 0, stream, arguments, 0))
+
+
+def timer(stream: int) -> Timer:
+    launch = launcher(stream)
+    launch()
+    return Timer(launch, stream)

@@ -23,6 +23,10 @@ class Note:
     def __init__(self, key: str) -> None:
         self._path = _path(key)
 
+    @property
+    def kept(self) -> bool:
+        return self._path is not None
+
     def read(self) -> Any:
         return json.loads(self._path.read_text()) if self._path and self._path.exists() else None
 

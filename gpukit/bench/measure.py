@@ -1,9 +1,10 @@
 """Everything that is measured about a case, in one process. The times come first, on an undisturbed GPU."""
 
 import functools
+import itertools
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from . import ceiling, control
@@ -29,7 +30,8 @@ SHORT_SECONDS, GROUP = 50e-6, 8
 """A sample of shorter work is the mean of a GROUP of calls. Their times fall in clusters some 200 ns apart, between
 which a plain median jumps. Such work is also timed beside the control."""
 
-CONTROL_BUDGET = Budget(5, 100, 0.1)
+CONTROL_EVERY = 2
+"""The control is timed after every so many samples, because the offset that it shows can change at any time."""
 
 ENERGY_BATCH_SECONDS = 0.01
 
@@ -72,26 +74,37 @@ class Case:
         self._monitor = Monitor()
 
     @functools.cached_property
-    def _group(self) -> int:
-        """Finding it is also the warm-up."""
+    def short(self) -> bool:
+        """Finding out is also the warm-up."""
         warm, samples = time.perf_counter() + WARM_UP_SECONDS, [self.timer.device_time()]
         while time.perf_counter() < warm:
             samples.append(self.timer.device_time())
-        return GROUP if samples[-1].gated and min(sample.seconds for sample in samples) < SHORT_SECONDS else 1
+        return samples[-1].gated and min(sample.seconds for sample in samples) < SHORT_SECONDS
 
     def device_sample(self) -> float:
-        samples = [self.timer.device_time() for _ in range(self._group)]
-        self._last = samples[-1]
-        return statistics.fmean(sample.seconds for sample in samples)
+        return _group_time(self.timer) if self.short else self.timer.device_time().seconds
 
-    def device_samples(self, budget: Budget) -> tuple[list[float], dict[str, float]]:
-        """The samples, and the series that say under what conditions they were taken."""
-        short = self._group == GROUP
+    def device_samples(self, budget: Budget, others: Sequence["Case"] = ()) -> tuple[list[float], dict[str, float]]:
+        """The samples, and the series that say under what conditions they were taken.
+
+        Short work takes turns with the `others`, which are the same work on other arrays.
+        """
+        beside, controls = control.timer(self._stream) if self.short else None, list[float]()
+        turns = enumerate(itertools.cycle([self, *others]))
+
+        def sample() -> float:
+            if beside is None:
+                return self.device_sample()
+            turn, case = next(turns)
+            if turn % CONTROL_EVERY == 0:
+                controls.append(_group_time(beside))
+            return _group_time(case.timer)
+
         self._monitor.look()
-        samples = collect(self.device_sample, budget, DEVICE_TOLERANCE, self._monitor.look)
-        series, last = self._monitor.series(), self._last
-        if short:
-            series["control"] = _control_time(self._stream)
+        samples = collect(sample, budget, DEVICE_TOLERANCE, self._monitor.look)
+        series, last = self._monitor.series(), self.timer.latest
+        if controls:
+            series |= {"control": statistics.median(controls), "placements": min(len(others) + 1, len(samples))}
         marks = {
             Mark.UNGATED: not last.gated,
             Mark.ALL_STREAMS: last.all_streams and last.gated and last.seconds < LONG_WORK,
@@ -141,13 +154,9 @@ class Case:
         return series
 
 
-def _control_time(stream: int) -> float:
-    launch = control.launcher(stream)
-    launch()
-    timer = Timer(launch, stream)
-    return statistics.median(
-        collect(lambda: statistics.fmean(timer.device_time().seconds for _ in range(GROUP)), CONTROL_BUDGET, 0)
-    )
+def _group_time(timer: Timer) -> float:
+    timer.device_time()  # after another kernel, the first call may find its code out of the cache
+    return statistics.fmean(timer.device_time().seconds for _ in range(GROUP))
 
 
 def _ceiling(resource: str) -> float:

@@ -18,6 +18,7 @@ UNITS = {
     "ps_per_flop": "ps/flop",
     "ceiling_ratio": "times the floor",
     "control": "seconds",
+    "placements": "sets of inputs",
     "clock_period": "ps",
     "throttling": "flags",
     "other_processes": "processes",

@@ -78,6 +78,8 @@ class Timer:
     `reset` runs before each call, untimed. Work that turns out to use other streams is timed across all of them.
     """
 
+    latest: Sample
+
     def __init__(
         self, work: Callable[[], object], stream: int = 0, reset: Callable[[], object] = nothing, gated: bool = True
     ) -> None:
@@ -91,7 +93,8 @@ class Timer:
         """The time from the work's start to its end on the GPU, with a cold L2."""
         if self._all_streams is None:
             self._all_streams = self._needs_all_streams()
-        return Sample(self._time(self._work, self._all_streams), self._gated, self._all_streams)
+        self.latest = Sample(self._time(self._work, self._all_streams), self._gated, self._all_streams)
+        return self.latest
 
     def call_time(self) -> float:
         """The wall-clock seconds from calling the work to the GPU's being idle again, with a cold L2."""

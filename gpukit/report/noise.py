@@ -20,6 +20,10 @@ OTHER_THRESHOLD = 0.05
 DEVICE_SHARE, DEVICE_SECONDS, CONTROLLED_SECONDS = 0.001, 60e-9, 20e-9
 """A device time's deviation between processes: a share of it, and an offset, most of which the control reveals."""
 
+PLACEMENT_SECONDS = 60e-9
+"""The deviation that comes from where the arrays lie. About one placement in 15 costs some kernels 0.1 to 0.2 µs. As
+the rest cost nothing, the median over several placements deviates less by their number, and not only by its root."""
+
 MAX_OFFSET = 0.5e-6
 """Controls that differ by more than this show something else than the offset, such as another clock."""
 
@@ -67,5 +71,6 @@ def _deviation(result: Result, on_device: bool, controlled: bool) -> float:
     within = (spread.high - spread.low) / (2 * Z_99) if spread else 0
     if on_device:
         offset = CONTROLLED_SECONDS if controlled else DEVICE_SECONDS
-        return math.hypot(within, DEVICE_SHARE * (result.value or 0), offset)
+        placement = PLACEMENT_SECONDS / max(result.series.get("placements", 1), 1)
+        return math.hypot(within, DEVICE_SHARE * (result.value or 0), offset, placement)
     return math.hypot(within, HOST_SHARE_OF_SPREAD * (spread.q75 - spread.q25) / _IQR if spread else 0)

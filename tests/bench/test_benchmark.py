@@ -132,6 +132,38 @@ def test_what_the_first_call_compiles_and_loads_is_neither_timed_nor_counted():
     assert not math.isnan(case.track_control(1))
 
 
+class Placed(GpuBenchmark):
+    repeat, placements, track_energy, time_call = 6, 3, None, None
+
+    def prepare(self, seconds):
+        self.out, self.runs = gpukit.empty(1), 0
+        self.instances.append(self)
+
+    def run(self, seconds):
+        self.runs += 1
+        fill_late(self.out, 1, None, seconds=seconds)
+
+
+@pytest.mark.parametrize(("seconds", "prepared"), [(0, 3), (SPIN, 1)])
+def test_only_short_work_is_timed_on_several_placements(seconds, prepared, monkeypatch):
+    monkeypatch.setattr(Placed, "instances", [], raising=False)
+    case = Placed()
+    case.setup(seconds)
+    assert len({instance.out.pointer for instance in case.instances}) == prepared
+    assert all(instance.runs > 2 * bench.measure.GROUP for instance in case.instances)
+    assert np.array_equal(case.track_placements(seconds), math.nan if seconds else 3, equal_nan=True)
+
+
+def test_control_is_dropped_once_samples_come_from_another_round(monkeypatch):
+    monkeypatch.setattr(Placed, "instances", [], raising=False)
+    case = Placed()
+    case.setup(0)
+    for _ in range(Placed.repeat + 1):
+        assert case.track_control(0) > 0
+        case.time_device(0)
+    assert math.isnan(case.track_control(0))
+
+
 class Accumulating(Spin):
     add = gpukit.Kernel('extern "C" __global__ void add(float* x) { *x += 1; }', "add")
 
@@ -178,7 +210,7 @@ def test_every_series_is_recorded_and_agrees_with_the_time():
     case = Copy()
     case.setup(1)
     series = {name: getattr(case, f"track_{name}")(1) for name in UNITS}
-    assert [name for name, value in series.items() if math.isnan(value)] == ["control"]
+    assert [name for name, value in series.items() if math.isnan(value)] == ["control", "placements"]
     seconds = statistics.median(measured(case) for _ in range(GpuBenchmark.time_device.repeat))
     assert series["ps_per_item"] * 7 == pytest.approx(series["ps_per_byte"] * 2**29) == pytest.approx(seconds * 1e12)
     assert series["energy"] > 0
@@ -195,6 +227,7 @@ def test_without_cupti_or_nvml_their_series_are_absent(monkeypatch):
         *AUDITED,
         *FROM_NVML,
         "control",
+        "placements",
     }
 
 

@@ -34,17 +34,37 @@ class Made(GpuBenchmark):
 """
 
 
-def test_a_case_is_measured_once_for_all_its_series_whatever_becomes_of_it(tmp_path):
+TOGETHER = """
+    one_process, params = True, [[Alike(1), "fails", Alike(2), "skips"]]
+    def _measure_once(self, params):
+        with open("{log}.pids", "a") as log: print(os.getpid(), file=log)
+        return super()._measure_once(params)
+"""
+
+
+def run_asv(tmp_path, suite):
     (tmp_path / "benchmarks").mkdir()
-    (tmp_path / "benchmarks/__init__.py").write_text(SUITE.format(root=str(ROOT), log=str(tmp_path / "log")))
+    (tmp_path / "benchmarks/__init__.py").write_text(suite.format(root=str(ROOT), log=str(tmp_path / "log")))
     config = {"version": 1, "repo": ".", "environment_type": "virtualenv", "launch_method": "forkserver"}
     (tmp_path / "asv.conf.json").write_text(
         json.dumps(config | {"branches": ["HEAD"], "plugins": [".gpukit.bench.asv_plugin"]})
     )
     git(tmp_path, "init")
     head = commit_all(tmp_path)
-    done = python("-m", "asv", "run", "--python=same", "--set-commit-hash", head, "--show-stderr", cwd=tmp_path)
+    return python("-m", "asv", "run", "--python=same", "--set-commit-hash", head, "--show-stderr", cwd=tmp_path)
 
+
+def test_one_process_can_measure_every_case(tmp_path):
+    done = run_asv(tmp_path, SUITE + TOGETHER)
+    processes = (tmp_path / "log.pids").read_text().split()
+    assert (len(processes), len(set(processes))) == (4, 1)
+    values = [result.value for result in read_results(tmp_path / "results") if result.method == "time_device"]
+    assert values == pytest.approx([4e-6, None, 8e-6, math.nan], nan_ok=True)
+    assert "ValueError: wrong answer" in done.stdout
+
+
+def test_a_case_is_measured_once_for_all_its_series_whatever_becomes_of_it(tmp_path):
+    done = run_asv(tmp_path, SUITE)
     assert (tmp_path / "log").read_text().split() == ["alike", "alike", "skips", "fails", "crashes"], done.stdout
     results = [result for result in read_results(tmp_path / "results") if result.method == "time_device"]
     assert [result.value for result in results] == pytest.approx([4e-6, 8e-6, math.nan, None, None], nan_ok=True)
