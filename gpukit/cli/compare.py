@@ -10,9 +10,9 @@ import typer
 
 from gpukit import files, report
 from gpukit.cli.output import print_table, printable
-from gpukit.errors import SetupError
 from gpukit.report import export as forms
 from gpukit.report import tables
+from gpukit.report.project import config_above
 
 Results = Annotated[Path | None, typer.Option(help="Any asv results folder.", show_default="the project's")]
 Machine = Annotated[str | None, typer.Option(help="Only this machine's results.")]
@@ -75,19 +75,12 @@ def export(
 
 
 def _store(results: Path | None) -> report.Store:
-    if results is None and Path("results/benchmarks.json").exists() and _project(Path()) is None:
+    if results is None and Path("results/benchmarks.json").exists() and not config_above(Path()):
         results = Path("results")
     return report.Store(results or report.Project.find().results)
 
 
 def _thresholds(results: Path | None) -> dict[str, float]:
     """Those of the project that holds the results, if one does."""
-    project = _project(results or Path())
-    return project.thresholds if project else {}
-
-
-def _project(start: Path) -> report.Project | None:
-    try:
-        return report.Project.find(start)
-    except SetupError:
-        return None
+    config = config_above(results or Path())
+    return report.Project.find(config.parent).thresholds if config else {}

@@ -22,6 +22,13 @@ CONFIG_NAMES = ("asv.conf.json", "asv.conf.jsonc")
 _FOLDERS = {"results_dir": "results", "benchmark_dir": "benchmarks"}
 
 
+def config_above(start: str | os.PathLike[str]) -> Path | None:
+    """asv's configuration in `start`, or in the nearest folder above it."""
+    start = Path(start).resolve()
+    candidates = (folder / name for folder in (start, *start.parents) for name in CONFIG_NAMES)
+    return next(filter(Path.is_file, candidates), None)
+
+
 @dataclass(frozen=True)
 class Project:
     """`root` is the folder that holds asv's configuration."""
@@ -32,11 +39,10 @@ class Project:
     @classmethod
     def find(cls, start: str | os.PathLike[str] = ".") -> Self:
         """The project in `start`, or in the nearest folder above it."""
-        start = Path(start).resolve()
-        candidates = (folder / name for folder in (start, *start.parents) for name in CONFIG_NAMES)
-        path = next(filter(Path.is_file, candidates), None)
+        path = config_above(start)
         if path is None:
-            raise SetupError(f"there is no asv.conf.json in {start} or above it; run this inside a project")
+            where = Path(start).resolve()
+            raise SetupError(f"there is no asv.conf.json in {where} or above it; run this inside a project")
         try:
             config = json5.loads(path.read_text(encoding="utf-8-sig"))
         except (OSError, ValueError, RecursionError) as error:

@@ -89,6 +89,14 @@ def test_compare_and_export_take_gits_names_and_the_projects_thresholds(tmp_path
     assert json.loads((tmp_path / "out.json").read_text())["records"][0]["value"] == pytest.approx(1.2)
 
 
+def test_damaged_configuration_is_reported_and_not_taken_for_none(tmp_path):
+    (tmp_path / "asv.conf.json").write_text('{"regressions_thresholds": {"K"')
+    for commit in "aaaa", "bbbb":
+        save(tmp_path / "results", commit, kernel(around(1.0)))
+    done = gpukit("compare", "aaaa", "bbbb", "--results", "results", cwd=tmp_path)
+    assert (done.returncode, "asv.conf.json" in done.stderr) == (2, True)
+
+
 def test_commit_whose_file_is_damaged_is_a_warning_and_status_2(tmp_path):
     save(tmp_path / "results", "aaaa", kernel(1.0))
     (path := save(tmp_path / "results", "bbbb", kernel(1.0))).write_text('{"commit')
