@@ -3,6 +3,7 @@
 import importlib
 import importlib.util
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 
@@ -34,3 +35,15 @@ def needs_compiler() -> None:
     """Skip the case on a machine that has a GPU but cannot compile for it."""
     if missing := [str(finding) for finding in needs("gpukit.runtime").diagnose() if not finding.ok]:
         raise NotImplementedError("; ".join(missing))
+
+
+def only_series(*kept: str) -> Callable[[type], type]:
+    """Leave out `time_call`, and every series but these."""
+
+    def trim(benchmark: type) -> type:
+        for name in dir(bench.GpuBenchmark):
+            if name == "time_call" or (name.startswith("track_") and name.removeprefix("track_") not in kept):
+                setattr(benchmark, name, None)
+        return benchmark
+
+    return trim

@@ -9,11 +9,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from benchmarks.peers import launch_each
+from benchmarks import jobs
+from benchmarks.peers import cub, launch_each
 from gpukit import Kernel
 from gpukit.bench import ceiling
 from gpukit.expr import cuda, plan
 from gpukit.runtime.diagnose import find_nvcc
+from tests.primitives import kernels as primitives
 from tests.support import ARCHITECTURES, ROOT, nvcc_directly
 
 PTX = {path.name: path.read_text() for path in (ROOT / "gpukit/bench").glob("*.ptx")}
@@ -24,6 +26,8 @@ def kernels():
     """A name, the kernel, and the architectures: all for each kind of code, and one for its other tile sizes."""
     yield "launch_each", launch_each.kernel(), ARCHITECTURES
     yield "sensitivity", Kernel.from_file(ROOT / "tools/sensitivity.cu", "memory"), ARCHITECTURES
+    yield "survey", jobs.kernel(np.dtype("float32")), ["sm_90"]
+    yield from primitives.variants()
     modes = [("float32", True), ("float32", False), ("float64", False)]
     for (dtype, fast), loss in itertools.product(modes, [False, True]):
         sizes = plan.lane_rows(np.dtype(dtype))
@@ -72,6 +76,14 @@ def test_prefix_sum_example_compiles():
     assert b"DeviceScanKernel" in nvcc_directly(find_nvcc(), source, ["-arch=sm_75"])
 
 
+@pytest.mark.nvcc
+def test_cub_peer_compiles():
+    options = [*cub.options("pairs", "uint64"), "-arch=sm_75"]
+    assert b"Onesweep" in nvcc_directly(find_nvcc(), cub.SOURCE.read_text(), options)
+
+
 def test_no_kernel_file_is_left_out():
     compiled = {Path(name) for _, k, _ in kernels() for name in re.findall(r'#line 1 "(.*\.cu)"', k.unit.text)}
-    assert compiled == {path for folder in ("gpukit", "benchmarks", "tools") for path in (ROOT / folder).rglob("*.cu")}
+    assert compiled | {cub.SOURCE} == {
+        path for folder in ("gpukit", "benchmarks", "tools") for path in (ROOT / folder).rglob("*.cu")
+    }

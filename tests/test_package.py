@@ -31,13 +31,20 @@ def test_importing_gpukit_loads_nothing_heavy():
 
 
 def test_no_import_touches_cuda():
-    modules, driver = loaded_by("import gpukit.cli, gpukit.expr, benchmarks.expr, benchmarks.peers.launch_each")
+    suite = "benchmarks.expr, benchmarks.grid, benchmarks.peers.launch_each"
+    modules, driver = loaded_by(f"import gpukit.cli, gpukit.expr, gpukit.primitives, {suite}")
     assert modules.isdisjoint(["cuda.bindings.driver", "pycuda"])
     assert not driver
 
 
 def test_imports_point_one_way():
-    allowed = {"bench": set(), "runtime": {"runtime"}, "expr": {"expr", "runtime"}, "report": {"report", "bench"}}
+    allowed = {
+        "bench": set(),
+        "runtime": {"runtime"},
+        "expr": {"expr", "runtime"},
+        "primitives": {"primitives", "runtime"},
+        "report": {"report", "bench"},
+    }
     for package, others in allowed.items():
         text = "".join(path.read_text() for path in (ROOT / "gpukit" / package).glob("*.py"))
         used = set(re.findall(r"^\s*from gpukit(?:\.| import )(\w+)", text, re.MULTILINE))

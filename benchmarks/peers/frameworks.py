@@ -1,0 +1,69 @@
+"""PyTorch and CuPy, called as their users would. Either is skipped unless it is installed.
+
+Neither has an exclusive sum, so theirs is inclusive. Neither sorts pairs, so they sort indices and gather.
+"""
+
+import dataclasses
+from typing import Any
+
+from ..harness import needs, only_series
+from ..jobs import BINS, TARGETS, Arrays, Job, Runner, Timed
+
+
+def _checker(a: Arrays) -> Any:
+    return lambda result: a.check(*(result if isinstance(result, tuple) else (result,)), inclusive=True)
+
+
+def with_torch(job: Job) -> Runner:
+    """PyTorch has few operations on wide unsigned integers, so it gets the same bits as signed ones."""
+    torch = needs("torch")
+    torch.cuda.empty_cache()
+    a = Arrays(dataclasses.replace(job, dtype=job.dtype.removeprefix("u")))
+    x, out = (torch.as_tensor(array, device="cuda") for array in (a.x, a.out))
+    extra = a.extra and torch.as_tensor(a.extra, device="cuda")
+
+    def pairs() -> tuple:
+        keys, order = torch.sort(x, stable=True)
+        return keys, extra.view(torch.int32)[order]
+
+    calls = {
+        "scan": lambda: torch.cumsum(x, 0, dtype=x.dtype, out=out),
+        "reduce": lambda: torch.sum(x, dtype=x.dtype),
+        "select": lambda: x[extra],
+        "histogram": lambda: torch.histc(x, BINS, 0, 1),
+        "sort": lambda: torch.sort(x).values,
+        "pairs": pairs,
+    }
+    return calls[job.operation], _checker(a)
+
+
+def with_cupy(job: Job) -> Runner:
+    cupy = needs("cupy")
+    cupy.get_default_memory_pool().free_all_blocks()
+    a = Arrays(job)
+    x, out, extra = (array and cupy.asarray(array) for array in (a.x, a.out, a.extra))
+
+    def pairs() -> tuple:
+        order = cupy.argsort(x)
+        return x[order], extra[order]
+
+    calls = {
+        "scan": lambda: cupy.cumsum(x, dtype=x.dtype, out=out),
+        "reduce": lambda: cupy.sum(x, dtype=x.dtype),
+        "select": lambda: x[extra],
+        "histogram": lambda: cupy.histogram(x, BINS, (0, 1))[0],
+        "sort": lambda: cupy.sort(x),
+        "pairs": pairs,
+    }
+    return calls[job.operation], _checker(a)
+
+
+@only_series("allocations", "syncs", "launches", "throttling", "other_processes", "control", "marks")
+class Frameworks(Timed):
+    """The jobs of the scoreboard's primitives."""
+
+    params, param_names = [["PyTorch", "CuPy"], list(TARGETS)], ["library", "job"]
+    one_process, repeat, timeout = True, (5, 100, 0.1), 900.0
+
+    def choose(self, library: str, name: str) -> tuple:
+        return with_torch if library == "PyTorch" else with_cupy, TARGETS[name]

@@ -1,0 +1,55 @@
+"""The primitives on the short set of jobs that every commit gets. grid.py has the rest."""
+
+from .jobs import Job, Timed, with_gpukit
+
+N = 2**28
+
+
+class Scan(Timed):
+    """An exclusive sum of int32."""
+
+    params, param_names = [[2**16, N]], ["n"]
+    placements = 5
+
+    def choose(self, n: int) -> tuple:
+        return with_gpukit, Job("scan", "int32", n)
+
+
+class Reduce(Timed):
+    """The sum of 2^28 float32."""
+
+    def choose(self) -> tuple:
+        return with_gpukit, Job("reduce", "float32", N)
+
+
+class Select(Timed):
+    """2^28 int32, with half of their byte flags set."""
+
+    def choose(self) -> tuple:
+        return with_gpukit, Job("select", "int32", N)
+
+
+class Histogram(Timed):
+    """2^28 float32 in 256 even bins."""
+
+    def choose(self) -> tuple:
+        return with_gpukit, Job("histogram", "float32", N)
+
+
+class Sort(Timed):
+    """Uniformly random uint32 keys."""
+
+    params, param_names = [[2**16, N]], ["n"]
+    placements = 5
+
+    def choose(self, n: int) -> tuple:
+        return with_gpukit, Job("sort", "uint32", n)
+
+
+class SortPairs(Timed):
+    """2^28 uint64 keys with uint32 values. Uniform keys take the shortcut, and skewed ones all eight passes."""
+
+    params, param_names = [["uniform", "skewed"]], ["entropy"]
+
+    def choose(self, entropy: str) -> tuple:
+        return with_gpukit, Job("pairs", "uint64", N, entropy)
