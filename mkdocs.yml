@@ -11,6 +11,7 @@ nav:
   - Graphs: asv/index.html
   - Install: install.md
   - Expressions: expressions.md
+  - Primitives: primitives.md
   - Your own kernels: runtime.md
   - Timing: timing.md
   - Comparing and exporting: comparing.md

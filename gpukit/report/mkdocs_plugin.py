@@ -1,5 +1,6 @@
-"""The mkdocs plugin `gpukit`: puts asv's HTML under `asv/`, and the scoreboard where a page asks for it."""
+"""The mkdocs plugin `gpukit`: puts asv's HTML under `asv/`, and scoreboards and plots where a page asks."""
 
+import re
 import tempfile
 import urllib.parse
 from collections.abc import Sequence
@@ -13,12 +14,13 @@ from mkdocs.structure.files import File, Files
 from mkdocs.structure.pages import Page
 from mkdocs.utils import get_relative_url
 
-from gpukit.report import history, site
+from gpukit.report import history, plots, site
 from gpukit.report.project import Project
 from gpukit.report.scoreboard import HEADINGS, NUMERIC, Row, by_machine, footnotes, scoreboard
 from gpukit.report.targets import read_targets
 
 MARKER = "<!-- gpukit:scoreboard -->"
+PLOT = re.compile(r"<!-- gpukit:throughput (.+?) -->")
 HISTORY = "asv/index.html"
 
 
@@ -35,6 +37,7 @@ class Plugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-call]
 
     def on_page_content(self, html: str, /, *, page: Page, config: MkDocsConfig, files: Files) -> str:
         # By now Markdown is done, so nothing in a result file can be read as any.
+        html = PLOT.sub(lambda marker: plots.figures(marker[1], self._results), html)
         if MARKER not in html:
             return html
         rows = scoreboard(read_targets(self._project.targets), self._results)
