@@ -60,7 +60,7 @@ def test_extremes_and_their_first_indices(op, dtype, device):
 
 @pytest.mark.parametrize("op", ["min", "max"])
 def test_nan_wins_as_in_numpy(op, device):
-    x = numbers(tiling.SMALL + 5, "float32")
+    x = numbers(1_000_005, "float32")
     x[[700_001, 900_000]], x[[5, 6]] = np.nan, [np.inf, -np.inf]
     assert math.isnan(primitives.reduce(x, op, device=device))
     assert primitives.reduce(x, f"arg{op}", device=device) == 700_001

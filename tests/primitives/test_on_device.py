@@ -8,7 +8,7 @@ import pytest
 import gpukit
 from gpukit import primitives, runtime
 from gpukit.bench import audit
-from gpukit.primitives import tiling
+from gpukit.primitives import cuda_sort, tiling
 from gpukit.runtime import call as runtime_call
 from gpukit.runtime import memory
 from tests.primitives.cases import assert_same_bits, numbers, view
@@ -30,9 +30,9 @@ OPERATIONS = {
     "argsort": lambda x, flags, offsets, **options: primitives.argsort(x, **options),
     "histogram": lambda x, flags, offsets, **options: primitives.histogram(x, 100, (-2e9, 2e9), **options),
 }
-GUARD = 64
+GUARD, LARGE = 64, 2**21 + 1
 each_operation = pytest.mark.parametrize("name", OPERATIONS)
-small_and_large = pytest.mark.parametrize("n", [50_001, 2 * tiling.SMALL + 1])
+small_and_large = pytest.mark.parametrize("n", [50_001, LARGE])
 
 
 def inputs(n, seed=0):
@@ -188,7 +188,7 @@ extern "C" __global__ void hog(volatile int* stop, int* gave_up) {
 
 @pytest.mark.parametrize("name", ["scan", "select", "segmented_reduce", "sort", "histogram"])
 def test_look_back_ends_when_only_a_few_blocks_can_run(name):
-    host, gpu, stream = inputs(2 * tiling.SMALL + 1), runtime.device(), gpukit.Stream()
+    host, gpu, stream = inputs(LARGE), runtime.device(), gpukit.Stream()
     expected, arrays = OPERATIONS[name](*host, device="cpu"), [*map(gpukit.to_device, host)]
     out, stop, gave_up = outputs(name, host[0].size, expected), *(gpukit.to_device(np.int32([0])) for _ in range(2))
     hog, one = gpukit.Kernel(HOG, "hog").load(), gpukit.to_device(np.int32([1]))
@@ -220,7 +220,7 @@ def exercise():
     """Every kernel on its whole and its partial tiles, with exact allocations, briefly enough for a sanitizer."""
     for large in False, True:
         if large:
-            tiling.SMALL, tiling.sorting_at_once = 0, tuple
+            tiling.SMALL, tiling.sorting_at_once, cuda_sort.LARGE_TILES = 0, tuple, 0
         host = inputs(40_003)
         for operation in OPERATIONS.values():
             assert_same(operation(*map(gpukit.to_device, host)), operation(*host, device="cpu"))
