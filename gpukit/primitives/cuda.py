@@ -25,8 +25,11 @@ COUNTER_BYTES = 48 * 1024
 
 def scan(call: Call, x: DeviceArray, out: DeviceArray, fold: Fold, exclusive: bool) -> None:
     shape = tiling.streaming("scan", max(x.dtype.itemsize, out.dtype.itemsize), x.size <= tiling.SMALL)
-    tiles, kernel = shape.tiles(x.size), fold_kernel("scan", shape, x.dtype, fold, exclusive)
-    launcher(kernel, tiles, shape.threads)(call, (x.pointer, out.pointer, x.size, _ledger(call, tiles, _bytes(fold))))
+    # Moving the tiles would change how floats are rounded.
+    early = 0 if fold.rounds else out.pointer // out.dtype.itemsize % shape.pack
+    tiles, kernel = shape.tiles(x.size + early), fold_kernel("scan", shape, x.dtype, fold, exclusive)
+    arguments = x.pointer, out.pointer, x.size, early, _ledger(call, tiles, _bytes(fold))
+    launcher(kernel, tiles, shape.threads)(call, arguments)
 
 
 def reduce(call: Call, x: DeviceArray, out: DeviceArray, fold: Fold) -> None:

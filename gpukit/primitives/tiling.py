@@ -48,8 +48,10 @@ def streaming(name: str, itemsize: int, small: bool) -> Tiling:
         return Tiling(256, min(4, 32 // pack), pack, 1, 64)
     if name == "reduce":
         return Tiling(512, min(8, 32 // pack), pack, 2)
-    if name == "scan" and itemsize == 1:  # the look-back, and not memory, bounds tiles of 8 KiB
-        return Tiling(256, 4, pack, 2, 128)
+    if name in ("scan", "select_items") and itemsize == 1:  # the look-back, and not memory, bounds tiles of 8 KiB
+        return Tiling(256, 4, pack, 2 if name == "scan" else 3, 128)
+    if name == "scan" and itemsize == 8:  # eight rows spill
+        return Tiling(256, 6, pack, 4, 80)
     return Tiling(256, min(8, 32 // pack), pack, 4, 64)
 
 

@@ -11,7 +11,7 @@ from gpukit.bench import audit
 from gpukit.primitives import cuda_sort, tiling
 from gpukit.runtime import call as runtime_call
 from gpukit.runtime import memory
-from tests.primitives.cases import assert_same_bits, numbers, view
+from tests.primitives.cases import around, assert_same_bits, numbers, view
 from tests.support import fill_late, python
 
 pytestmark = pytest.mark.gpu
@@ -98,6 +98,19 @@ def test_unaligned_views_touch_nothing_around_them(name, n, shift, out_shift):
     for buffer in map(np.asarray, buffers):
         assert (buffer[: GUARD + out_shift] == 1).all()
         assert (buffer[-GUARD:] == 1).all()
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int32", "int64"])
+@pytest.mark.parametrize("exclusive", [False, True])
+def test_scan_in_place_at_every_alignment(dtype, exclusive):
+    shape = tiling.streaming("scan", np.dtype(dtype).itemsize, True)
+    for shift in range(shape.pack):
+        for n in around(1, shape.size // 8 - shift, shape.size - shift, 3 * shape.size):
+            x = numbers(n + shift, dtype, shift)
+            array = view(gpukit.to_device(x), shift)
+            primitives.scan(array, exclusive=exclusive, transform="x ^ 5", out=array)  # it changes the padding too
+            items = x[shift:] ^ 5
+            assert_same_bits(array, np.cumsum(items, dtype=dtype) - (items if exclusive else 0))
 
 
 @each_operation

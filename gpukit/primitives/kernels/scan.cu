@@ -1,5 +1,7 @@
 // A scan in one pass. A block holds a tile in registers, each warp a stretch of ROWS rows, and learns what precedes
 // it by a look-back. It reads all of its tile before it writes any, so `out` may be `x`. Bound by memory.
+//
+// The very first stretch is `early` elements short, less than a pack, so that the others' stores are aligned.
 
 #include "look_back.cuh"
 #include "operator.cuh"
@@ -7,11 +9,12 @@
 
 constexpr int STRETCH = ROWS * WARP * PACK, TILE = WARPS * STRETCH;
 
-extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) scan(const In* x, Out* out, long long n, Word* ledger) {
+extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
+    scan(const In* x, Out* out, long long n, int early, Word* ledger) {
     prefetch(x, n, TILE);
     const Ticket ticket = draw_ticket<Value>(ledger);
-    const long long start = 1ll * ticket.tile * TILE + warp_id() * STRETCH;
-    const int valid = present(start, n, STRETCH);
+    const long long nominal = 1ll * ticket.tile * TILE + warp_id() * STRETCH, start = nominal ? nominal - early : 0;
+    const int valid = present(start, n, nominal ? STRETCH : STRETCH - early);
     Pack<In, PACK> loaded[ROWS];
     load_rows(loaded, x + start, valid);
 
@@ -23,6 +26,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) scan(const In* x, 
 #pragma unroll
         for (int j = 0; j < PACK; ++j) {
             rows[r].item[j] = transformed(loaded[r].item[j]);
+            if (r == ROWS - 1 && (r * WARP + lane_id()) * PACK + j >= valid) rows[r].item[j] = Op::identity();
             own = j ? Op::combine(own, rows[r].item[j]) : rows[r].item[j];
         }
         const Value inclusive = warp_scan<Op>(own);
