@@ -9,7 +9,7 @@ class Scan(Timed):
     """An exclusive sum of int32."""
 
     params, param_names = [[2**16, N]], ["n"]
-    placements = 5
+    placements = 16
 
     def choose(self, n: int) -> tuple:
         return with_gpukit, Job("scan", "int32", n)
@@ -40,7 +40,7 @@ class Sort(Timed):
     """Uniformly random uint32 keys."""
 
     params, param_names = [[2**16, N]], ["n"]
-    placements = 5
+    placements = 16
 
     def choose(self, n: int) -> tuple:
         return with_gpukit, Job("sort", "uint32", n)

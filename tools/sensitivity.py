@@ -21,6 +21,7 @@ from asv_runner.statistics import compute_stats
 import gpukit
 from gpukit.bench import GpuBenchmark
 from gpukit.bench.measure import Case
+from gpukit.bench.placement import spread
 from gpukit.bench.sampling import Budget
 from gpukit.bench.timer import nothing
 from gpukit.report.comparison import Change, Verdict, judge
@@ -29,7 +30,7 @@ from gpukit.runtime import Call
 
 SLOWDOWN = 1.02
 SUITE = 100
-TIMES = {"10 µs, 5 placements": (1e-5, 5), "25 µs": (2.5e-5, 1), "100 µs": (1e-4, 1), "1 ms": (1e-3, 1)}
+TIMES = {"10 µs, 16 placements": (1e-5, 16), "25 µs": (2.5e-5, 1), "100 µs": (1e-4, 1), "1 ms": (1e-3, 1)}
 UNITS_A_SECOND = {"memory": 8e10, "arithmetic": 8e7}
 BLOCK, ARITHMETIC_BLOCKS = 256, 128
 
@@ -54,7 +55,7 @@ def sampler() -> Callable[[str, int, int], tuple[list[float], dict[str, float]]]
         return Case(run, nothing, 0, None)
 
     def sample(name: str, n: int, placements: int) -> tuple[list[float], dict[str, float]]:
-        first, *others = (prepare(name, n) for _ in range(placements))
+        first, others = prepare(name, n), spread(lambda: prepare(name, n), placements - 1)
         return first.device_samples(Budget(*GpuBenchmark.repeat), others)
 
     return sample

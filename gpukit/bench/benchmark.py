@@ -19,6 +19,7 @@ from typing import Any
 from .driver import api, check, missing_gpu
 from .handover import Note
 from .measure import Case, Usage, Work
+from .placement import spread
 from .sampling import Budget
 from .series import MEANINGS, UNITS
 
@@ -41,9 +42,9 @@ class GpuBenchmark(abc.ABC):
     """The least samples, the most, and the seconds after which no more are started; or an exact number."""
 
     placements = 1
-    """How many sets of inputs work of under 50 µs is timed on. `prepare` runs for each, on a new instance.
+    """How many sets of inputs work of under 60 µs is timed on. `prepare` runs for each, on a new instance.
 
-    Where its arrays happen to lie in memory can change a short kernel's time by 0.2 µs. With 5, that evens out.
+    Where its arrays happen to lie in memory can change a short kernel's time by 0.2 µs. With 16, that evens out.
     """
 
     one_process = False
@@ -170,7 +171,7 @@ class GpuBenchmark(abc.ABC):
     def _measure(self, params: tuple[Any, ...]) -> dict[str, Any]:
         case, repeat = self._prepared(params), self.repeat or GpuBenchmark.repeat
         budget = Budget(repeat, repeat, 0) if isinstance(repeat, int) else Budget(*repeat)
-        others = [type(self)()._prepared(params) for _ in range(self.placements - 1)] if case.short else []
+        others = spread(lambda: type(self)()._prepared(params), self.placements - 1 if case.short else 0)
         device, series = case.device_samples(budget, others)
         samples = {"time_device": device}
         if getattr(self, "time_call", None):

@@ -26,7 +26,7 @@ UNSETTLED = 0.01
 WARM_UP_SECONDS = 0.05
 """Long enough for the clocks to rise after an idle `prepare`."""
 
-SHORT_SECONDS, GROUP = 50e-6, 8
+SHORT_SECONDS, GROUP = 60e-6, 8
 """A sample of shorter work is the mean of a GROUP of calls. Their times fall in clusters some 200 ns apart, between
 which a plain median jumps. Such work is also timed beside the control."""
 

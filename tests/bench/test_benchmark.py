@@ -154,6 +154,11 @@ def test_only_short_work_is_timed_on_several_placements(seconds, prepared, monke
     assert np.array_equal(case.track_placements(seconds), math.nan if seconds else 3, equal_nan=True)
 
 
+def test_placements_stop_at_a_quarter_of_the_free_memory():
+    tenth = runtime.memory_info()[0] // 10
+    assert len(bench.placement.spread(lambda: gpukit.empty(tenth, "u1"), 16)) == 3
+
+
 def test_control_is_dropped_once_samples_come_from_another_round(monkeypatch):
     monkeypatch.setattr(Placed, "instances", [], raising=False)
     case = Placed()
