@@ -1,5 +1,8 @@
 """The primitives on the short set of jobs that every commit gets. grid.py has the rest."""
 
+import numpy as np
+
+from .harness import needs
 from .jobs import Job, Timed, with_gpukit
 
 N = 2**28
@@ -53,3 +56,19 @@ class SortPairs(Timed):
 
     def choose(self, entropy: str) -> tuple:
         return with_gpukit, Job("pairs", "uint64", N, entropy)
+
+
+class Cpu:
+    """The NumPy path on 2^20 uint32, on the wall clock."""
+
+    params, param_names = [["scan", "sort"]], ["operation"]
+    version, number, rounds, repeat, warmup_time = "1", 1, 1, (5, 10, 1.0), 0
+
+    def setup(self, operation: str) -> None:
+        self.call = getattr(needs("gpukit.primitives"), operation)
+        self.x = np.random.default_rng(0).integers(0, 2**32, 2**20, np.uint32)
+        expected = np.sort(self.x) if operation == "sort" else np.cumsum(self.x, dtype=np.uint32)
+        np.testing.assert_array_equal(self.time_call(operation), expected)
+
+    def time_call(self, operation: str) -> np.ndarray:
+        return self.call(self.x, device="cpu")

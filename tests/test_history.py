@@ -54,3 +54,5 @@ def test_manual_builds_with_no_broken_link(tmp_path):
     pytest.importorskip("material")
     build_site(Project.find(ROOT), tmp_path)
     assert "expr.loss.medium" in (tmp_path / "index.html").read_text()
+    plotted = (ROOT / "docs/primitives.md").read_text().count("gpukit:throughput")
+    assert (tmp_path / "primitives.html").read_text().count("<figcaption>NVIDIA H100") == plotted > 0

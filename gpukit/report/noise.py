@@ -20,9 +20,9 @@ OTHER_THRESHOLD = 0.05
 DEVICE_SHARE, DEVICE_SECONDS, CONTROLLED_SECONDS = 0.001, 60e-9, 20e-9
 """A device time's deviation between processes: a share of it, and an offset, most of which the control reveals."""
 
-PLACEMENT_SECONDS = 60e-9
-"""The deviation that comes from where the arrays lie. About one placement in 15 costs some kernels 0.1 to 0.2 µs. As
-the rest cost nothing, the median over several placements deviates less by their number, and not only by its root."""
+PLACEMENT_SECONDS = 120e-9
+"""The deviation that comes from where one set of arrays lies in memory. Several sets are spread evenly and not at
+random, so together they deviate less by about their number."""
 
 MAX_OFFSET = 0.5e-6
 """Controls that differ by more than this show something else than the offset, such as another clock."""

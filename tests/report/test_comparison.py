@@ -63,13 +63,13 @@ def test_noise_alone_raises_no_alarm_among_300_cases(tmp_path):
     assert {verdict for _, verdict in verdicts(compared(tmp_path, base, head))} == {"no change"}
 
 
-@pytest.mark.parametrize(("control", "verdict"), [(7.35e-6, "no change"), (7e-6, "slower"), (9e-6, "slower")])
+@pytest.mark.parametrize(("control", "verdict"), [(7.45e-6, "no change"), (7e-6, "slower"), (9e-6, "slower")])
 def test_the_processs_offset_is_taken_out_of_a_short_kernel(tmp_path, control, verdict):
-    base, head = kernel(around(10e-6), control=7e-6), kernel(around(10.4e-6), control=control)
+    base, head = kernel(around(10e-6), control=7e-6), kernel(around(10.6e-6), control=control)
     assert only(compared(tmp_path, base, head)).verdict == verdict
 
 
-@pytest.mark.parametrize(("placements", "verdict"), [(1, "no change"), (5, "slower")])
+@pytest.mark.parametrize(("placements", "verdict"), [(1, "no change"), (16, "slower")])
 def test_a_fifth_of_a_microsecond_counts_only_across_placements(tmp_path, placements, verdict):
     base, head = (kernel(around(time), control=7e-6, placements=placements) for time in (10e-6, 10.2e-6))
     assert only(compared(tmp_path, base, head)).verdict == verdict
