@@ -24,6 +24,12 @@ def missing(marker):
     return "; ".join(f"{finding.name}: {finding.detail}" for finding in NEEDS[marker]() if not finding.ok)
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """Some tests need all of a GPU's memory, so where there is one, `-n auto` runs one test at a time."""
+    return None if missing("gpu") else 0
+
+
 def pytest_runtest_setup(item):
     for marker in NEEDS:
         if item.get_closest_marker(marker) and missing(marker):
