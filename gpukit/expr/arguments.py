@@ -9,9 +9,8 @@ from numpy.typing import NDArray
 
 from gpukit.errors import ArgumentError
 from gpukit.expr.postfix import Op, Postfix
-from gpukit.runtime import DeviceArray, as_device_array, is_device_array
-
-Array = NDArray[Any] | DeviceArray
+from gpukit.runtime import as_device_array, is_device_array
+from gpukit.runtime.arguments import Array, check_fillable, contiguous, given_array, host_array, overlap
 
 
 def data(X: object, postfix: Postfix, dtype: np.dtype[Any]) -> Array:
@@ -43,7 +42,7 @@ def parameters(params: object, postfix: Postfix, dtype: np.dtype[Any]) -> Array:
     is_list = isinstance(params, (list, tuple)) or (isinstance(params, np.ndarray) and params.dtype == object)
     if is_list and any(isinstance(row, (list, tuple, np.ndarray)) for row in params):  # type: ignore[attr-defined]
         return _ragged(params, postfix, dtype)  # type: ignore[arg-type]
-    array = _contiguous(_real(params, "params", dtype), "params")
+    array = contiguous(_real(params, "params", dtype), "params")
     padded, flat = (len(postfix), postfix.max_params), (int(postfix.param_starts[-1]),)
     if array.ndim == 2 and array.shape[0] == len(postfix):
         if array.shape[1] < postfix.max_params:
@@ -58,22 +57,11 @@ def parameters(params: object, postfix: Postfix, dtype: np.dtype[Any]) -> Array:
 
 def output(out: object, shape: tuple[int, ...], dtype: np.dtype[Any], inputs: dict[str, Array]) -> Array:
     """out: writable, contiguous if on the device, and apart from the inputs."""
-    array: Array
-    if is_device_array(out):
-        view = as_device_array(out, "out")
-        array, writable = _contiguous(view, "out"), not view.readonly
-        shared = [name for name, a in inputs.items() if isinstance(a, DeviceArray) and view.overlaps(a)]
-    elif isinstance(out, np.ndarray):
-        array, writable = out, out.flags.writeable
-        shared = [name for name, a in inputs.items() if isinstance(a, np.ndarray) and np.may_share_memory(a, out)]
-    else:
-        raise ArgumentError(f"out must be an array, not a {type(out).__name__}")
-    if array.shape != shape or array.dtype != dtype:
-        raise ArgumentError(f"out must be {dtype} of shape {shape}, not {array.dtype} of shape {array.shape}")
-    if not writable:
-        raise ArgumentError("out is read-only")
-    if shared:
-        raise ArgumentError(f"out overlaps {shared[0]}")
+    array = given_array(out, "out")
+    check_fillable(array, "out", shape, dtype)
+    for name, other in inputs.items():
+        if overlap(array, other):
+            raise ArgumentError(f"out overlaps {name}")
     return array
 
 
@@ -86,20 +74,11 @@ def _real(value: object, name: str, dtype: np.dtype[Any]) -> Array:
         return array
     if np.ma.is_masked(value):
         raise ArgumentError(f"{name} has masked values; fill them or drop their rows")
-    try:
-        host = np.asarray(value)
-    except (ValueError, TypeError, RuntimeError) as error:
-        raise ArgumentError(f"{name} is not an array of numbers: {error}") from None
+    host = host_array(value, name)
     if host.dtype.kind not in "biuf":
         raise ArgumentError(f"{name} must hold real numbers, not {host.dtype}")
     with np.errstate(over="ignore"):
         return host.astype(dtype, copy=False)
-
-
-def _contiguous(array: Array, name: str) -> Array:
-    if isinstance(array, DeviceArray) and not array.contiguous:
-        raise ArgumentError(f"{name} must be C-contiguous, but has strides {array.strides}")
-    return array
 
 
 def _ragged(rows: Sequence[Any], postfix: Postfix, dtype: np.dtype[Any]) -> Array:

@@ -9,10 +9,10 @@ from numpy.typing import DTypeLike, NDArray
 from gpukit import runtime
 from gpukit.errors import ArgumentError
 from gpukit.expr import arguments, reference
-from gpukit.expr.arguments import Array
 from gpukit.expr.cuda import Interpreter
 from gpukit.expr.parser import parse
 from gpukit.runtime import DeviceArray
+from gpukit.runtime.arguments import Array, choose
 
 
 class Batch:
@@ -38,9 +38,9 @@ class Batch:
         fastmath: bool = False,
         device: str = "cuda",
     ) -> None:
-        _choose("dialect", dialect, "gpukit")
-        _choose("engine", engine, "auto", "interpreter")
-        _choose("device", device, "cuda", "cpu")
+        choose("dialect", dialect, "gpukit")
+        choose("engine", engine, "auto", "interpreter")
+        choose("device", device, "cuda", "cpu")
         self.dtype, self.fastmath, self.device = _float_type(dtype), bool(fastmath), device
         if device == "cuda":
             runtime.device()  # a missing GPU is reported before a long parse, not after
@@ -81,7 +81,7 @@ class Batch:
 
         `y` has a value for each row of X. The other arguments are those of `evaluate`.
         """
-        _choose("kind", kind, "mse")
+        choose("kind", kind, "mse")
         self._check_placement(stream, X=X, y=y, params=params, out=out)
         X = arguments.data(X, self.postfix, self.dtype)
         inputs = {
@@ -114,11 +114,6 @@ class Batch:
         for name, array in arrays.items():
             if runtime.is_device_array(array):
                 raise ArgumentError(f'{name} is on the GPU, but the batch has device="cpu"')
-
-
-def _choose(name: str, value: object, *choices: str) -> None:
-    if not isinstance(value, str) or value not in choices:
-        raise ArgumentError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}")
 
 
 def _float_type(dtype: DTypeLike) -> np.dtype[Any]:

@@ -9,10 +9,10 @@ import numpy as np
 
 from gpukit import runtime
 from gpukit.expr import bytecode, plan, segments
-from gpukit.expr.arguments import Array
 from gpukit.expr.lowering import lower
 from gpukit.expr.postfix import Postfix
 from gpukit.runtime import Call, Constant, DeviceArray, Kernel, Launch
+from gpukit.runtime.arguments import Array
 
 REMEMBERED_SHAPES = 64
 

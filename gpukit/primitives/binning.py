@@ -8,7 +8,8 @@ import numpy as np
 from gpukit.errors import ArgumentError
 from gpukit.primitives import cuda, reference
 from gpukit.primitives.bins import EvenBins, even_bins
-from gpukit.primitives.job import Array, Job, returned
+from gpukit.primitives.job import Job, returned
+from gpukit.runtime.arguments import Array
 
 MAX_BINS = 2**24
 

@@ -9,9 +9,10 @@ from numpy.typing import DTypeLike, NDArray
 
 from gpukit.errors import ArgumentError
 from gpukit.primitives import cuda, operators, reference
-from gpukit.primitives.job import Array, Job, pair, returned
+from gpukit.primitives.job import Job, pair, returned
 from gpukit.primitives.operators import Function
 from gpukit.runtime import Call, DeviceArray
+from gpukit.runtime.arguments import Array
 
 INT64 = np.dtype(np.int64)
 

@@ -7,8 +7,9 @@ from numpy.typing import DTypeLike
 
 from gpukit.errors import ArgumentError
 from gpukit.primitives import cuda, reference
-from gpukit.primitives.job import Array, Job, returned
+from gpukit.primitives.job import Job, returned
 from gpukit.primitives.operators import Function, Operator, fold
+from gpukit.runtime.arguments import Array
 
 
 def scan(

@@ -8,8 +8,7 @@ from numpy.typing import DTypeLike, NDArray
 from gpukit import runtime
 from gpukit.errors import ArgumentError
 from gpukit.runtime import Call, DeviceArray
-
-Array = NDArray[Any] | DeviceArray
+from gpukit.runtime.arguments import Array, check_fillable, choose, given_array, host_array, overlap
 
 _NUMBERS = frozenset(map(np.dtype, ["i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8"]))
 _KINDS = "integers of 8 to 64 bits, float32 or float64"
@@ -38,8 +37,7 @@ class Job:
     """The arrays of one call. Name the inputs first, and then the outputs."""
 
     def __init__(self, device: str, stream: object) -> None:
-        if not isinstance(device, str) or device not in ("cuda", "cpu"):
-            raise ArgumentError(f"device must be 'cuda' or 'cpu', not {device!r}")
+        choose("device", device, "cuda", "cpu")
         self.on_cpu, self._stream = device == "cpu", stream
         if self.on_cpu and stream is not None:
             raise ArgumentError('stream has no meaning with device="cpu"')
@@ -52,7 +50,7 @@ class Job:
 
     def input(self, value: object, name: str, *, any_shape: bool = False, like: str | None = None) -> Array:
         """An array of numbers or bools, with one dimension unless `any_shape`, and as long as the one named `like`."""
-        array = self._view(value, name) if runtime.is_device_array(value) else _host(value, name)
+        array = self._given(value, name) if runtime.is_device_array(value) else _host(value, name)
         if array.dtype not in _NUMBERS and array.dtype != bool:
             raise ArgumentError(f"{name} must hold {_KINDS}, not {array.dtype}")
         if array.ndim != 1 and not any_shape:
@@ -64,22 +62,13 @@ class Job:
 
     def output(self, out: object, name: str, shape: tuple[int, ...], dtype: np.dtype[Any], *, over: str = "") -> Array:
         """`out` checked, or a new array. It may be the very memory of the input named `over`, and of no other."""
-        array: Array
         if out is None:
             return runtime.empty(shape, dtype) if self.on_device else np.empty(shape, dtype)
-        if runtime.is_device_array(out):
-            array = view = self._view(out, name)
-            writable = not view.readonly
-        elif isinstance(out, np.ndarray):
-            array, writable = out, out.flags.writeable
-        else:
-            raise ArgumentError(f"{name} must be an array, not a {type(out).__name__}")
-        if array.dtype != dtype or (array.shape != shape and (shape or array.size != 1)):
-            raise ArgumentError(f"{name} must be {dtype} of shape {shape}, not {array.dtype} of shape {array.shape}")
-        if not writable:
-            raise ArgumentError(f"{name} is read-only")
+        array = self._given(out, name)
+        is_scalar = not shape and array.size == 1 and array.dtype == dtype  # of any number of dimensions
+        check_fillable(array, name, array.shape if is_scalar else shape, dtype)
         for other_name, other in self._arrays.items():
-            if _overlap(array, other) and not (other_name == over and _layout(array) == _layout(other)):
+            if overlap(array, other) and not (other_name == over and _layout(array) == _layout(other)):
                 allowed = f"; it may be {over} itself, but no other part of it" if other_name == over else ""
                 raise ArgumentError(f"{name} overlaps {other_name}{allowed}")
         self._arrays[name] = array
@@ -88,13 +77,10 @@ class Job:
     def call(self) -> Call:
         return Call(self._stream, self._arrays.values())
 
-    def _view(self, value: object, name: str) -> DeviceArray:
-        if self.on_cpu:
+    def _given(self, value: object, name: str) -> Array:
+        if self.on_cpu and runtime.is_device_array(value):
             raise ArgumentError(f'{name} is on the GPU, but device is "cpu"')
-        array = runtime.as_device_array(value, name)
-        if not array.contiguous:
-            raise ArgumentError(f"{name} must be C-contiguous, but has strides {array.strides}")
-        return array
+        return given_array(value, name)
 
 
 def returned(out: object, array: Array) -> Any:
@@ -103,18 +89,9 @@ def returned(out: object, array: Array) -> Any:
 
 
 def _host(value: object, name: str) -> NDArray[Any]:
-    if not isinstance(value, (list, tuple, range)) and np.ma.is_masked(value):
+    if np.ma.is_masked(value):
         raise ArgumentError(f"{name} has masked values; fill them or drop them")
-    try:
-        return np.asarray(value)
-    except (ValueError, TypeError, RuntimeError) as error:
-        raise ArgumentError(f"{name} is not an array of numbers: {error}") from None
-
-
-def _overlap(a: Array, b: Array) -> bool:
-    if isinstance(a, DeviceArray):
-        return isinstance(b, DeviceArray) and a.overlaps(b)
-    return isinstance(b, np.ndarray) and np.may_share_memory(a, b)
+    return host_array(value, name)
 
 
 def _layout(array: Array) -> tuple[int, int, tuple[int, ...]]:
