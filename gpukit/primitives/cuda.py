@@ -8,7 +8,7 @@ import numpy as np
 from gpukit.primitives import operators, tiling
 from gpukit.primitives.bins import EvenBins
 from gpukit.primitives.operators import Fold, Function
-from gpukit.primitives.tiling import WARP, Tiling, launcher
+from gpukit.primitives.tiling import Tiling, launcher
 from gpukit.runtime import Call, DeviceArray, Kernel, device
 
 DType = np.dtype[Any]
@@ -120,7 +120,7 @@ def run_length_encode(
 def histogram(call: Call, x: DeviceArray, bins: EvenBins | DeviceArray, out: DeviceArray) -> None:
     shape = tiling.streaming("histogram", x.dtype.itemsize, x.size <= tiling.SMALL)
     slots = 256 if x.dtype.itemsize == 1 else out.size + 1
-    copies = min(1 << (COUNTER_BYTES // (4 * slots)).bit_length() >> 1, WARP)
+    copies = tiling.counter_copies(slots, COUNTER_BYTES)
     if isinstance(bins, EvenBins):
         kernel = histogram_kernel(shape, x.dtype, bins.step.dtype, bins.scale.dtype, True, copies)
         edges: tuple[Any, ...] = (0, bins.first, bins.last, bins.step, bins.scale, bins.margin)

@@ -11,7 +11,7 @@ import numpy as np
 
 from gpukit.primitives import tiling
 from gpukit.primitives.cuda import striding_grid
-from gpukit.primitives.tiling import WARP, Tiling, launcher
+from gpukit.primitives.tiling import Tiling, launcher
 from gpukit.runtime import Call, DeviceArray, Kernel, device
 
 DIGIT_BITS, RADIX = 8, 256
@@ -142,7 +142,7 @@ def _sweep(
     progress, totals, ring, table = itertools.accumulate(sizes[:-1], initial=state.pointer)
 
     shape = tiling.streaming("count_digits", order.dtype.itemsize, False)
-    copies = min(1 << (gpu.max_shared_bytes // shape.blocks // (4 * passes * RADIX)).bit_length() >> 1, WARP)
+    copies = tiling.counter_copies(passes * RADIX, gpu.max_shared_bytes // shape.blocks)
     kernel = count_kernel(shape, order.dtype, passes, copies)
     launch = launcher(kernel, striding_grid(shape, n), shape.threads, 4 * passes * RADIX * copies)
     launch(call, (places[0][0], n, *order.bits, order.flip, totals, progress, samples, table))

@@ -3,7 +3,6 @@
 import functools
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from gpukit.runtime import Constant, Kernel, Launch
 
@@ -71,6 +70,11 @@ def sorting_shared(shape: Tiling, item_bytes: int) -> int:
     return shape.threads // WARP * 1024 + 2816 + shape.size * item_bytes
 
 
+def counter_copies(counters: int, shared_bytes: int) -> int:
+    """How many copies of these 32-bit counters to keep: a power of two up to one for each lane, or 0 if none fits."""
+    return min(1 << (shared_bytes // (4 * counters)).bit_length() >> 1, WARP)
+
+
 def mending() -> Tiling:
     return Tiling(256, 4, 1, 4)
 
@@ -92,5 +96,5 @@ def kernel(name: str, tiling: Tiling, **constants: Constant) -> Kernel:
 
 
 @functools.lru_cache(1024)
-def launcher(compiled: Kernel, grid: int, threads: int, shared: int = 0, **options: Any) -> Launch:
-    return compiled.prepare(grid=grid, block=threads, shared=shared, **options)
+def launcher(compiled: Kernel, grid: int, threads: int, shared: int = 0, cooperative: bool = False) -> Launch:
+    return compiled.prepare(grid=grid, block=threads, shared=shared, cooperative=cooperative)

@@ -8,11 +8,6 @@
 #include "look_back.cuh"
 #include "rows.cuh"
 
-constexpr int STRETCH = ROWS * WARP * PACK, TILE = WARPS * STRETCH;
-
-// Where element j of this lane's row r is in the warp's stretch.
-__device__ inline int place(int r, int j) { return (r * WARP + lane_id()) * PACK + j; }
-
 // Bit j of `kept[r]` marks an element. Sets `ranks[r]` to the number marked before that pack, and returns the total.
 __device__ inline int rank_rows(unsigned (&kept)[ROWS], int valid, int (&ranks)[ROWS]) {
     static_assert(ROWS % 2 == 0, "two rows share a scan, in 16 bits each");

@@ -5,7 +5,7 @@
 #include "rows.cuh"
 #include "shortcut.cuh"
 
-constexpr int TILE = THREADS * ROWS, LONGEST = 32;
+constexpr int LONGEST = 32;
 
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
     mend(Key* keys, Payload* payloads, long long n, Key flip, Progress* progress) {

@@ -5,8 +5,6 @@
 #include "operator.cuh"
 #include "rows.cuh"
 
-constexpr int STRETCH = ROWS * WARP * PACK;
-
 // Takes each warp's total. Only the first warp gets the result.
 __device__ Value block_fold(Value total) {
     __shared__ Value of_warp[WARPS];
@@ -24,7 +22,7 @@ __device__ Value fold_stretch(Value total, const In* x, long long start, int val
         Value own = Op::identity();
 #pragma unroll
         for (int j = 0; j < PACK; ++j) {
-            const int i = (r * WARP + lane_id()) * PACK + j;
+            const int i = place(r, j);
             const Value item = Op::lift(rows[r].item[j], start + i);
             if (WHOLE || i < valid) own = j ? Op::combine(own, item) : item;
         }

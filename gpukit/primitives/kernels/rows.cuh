@@ -5,6 +5,10 @@
 #include "warp.cuh"
 
 constexpr int PACK_BYTES = 16;
+constexpr int STRETCH = ROWS * WARP * PACK, TILE = WARPS * STRETCH;
+
+// Where element j of this lane's row r is in the warp's stretch.
+__device__ inline int place(int r, int j) { return (r * WARP + lane_id()) * PACK + j; }
 
 template <class T, int N>
 struct alignas(sizeof(T) * N < PACK_BYTES ? sizeof(T) * N : PACK_BYTES) Pack {

@@ -7,8 +7,6 @@
 #include "operator.cuh"
 #include "rows.cuh"
 
-constexpr int STRETCH = ROWS * WARP * PACK, TILE = WARPS * STRETCH;
-
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
     scan(const In* x, Out* out, long long n, int early, Word* ledger) {
     prefetch(x, n, TILE);
@@ -26,7 +24,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
 #pragma unroll
         for (int j = 0; j < PACK; ++j) {
             rows[r].item[j] = transformed(loaded[r].item[j]);
-            if (r == ROWS - 1 && (r * WARP + lane_id()) * PACK + j >= valid) rows[r].item[j] = Op::identity();
+            if (r == ROWS - 1 && place(r, j) >= valid) rows[r].item[j] = Op::identity();
             own = j ? Op::combine(own, rows[r].item[j]) : rows[r].item[j];
         }
         const Value inclusive = warp_scan<Op>(own);

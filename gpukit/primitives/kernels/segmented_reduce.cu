@@ -6,7 +6,6 @@
 #include "operator.cuh"
 #include "rows.cuh"
 
-constexpr int STRETCH = ROWS * WARP * PACK, TILE = WARPS * STRETCH;
 constexpr int SHORT = 48;  // beyond this many elements, a warp is quicker than one lane
 
 // The open segment so far. `fresh` says that it began within the tiles that the value covers.

@@ -6,7 +6,6 @@
 #include "digits.cuh"
 #include "rows.cuh"
 
-constexpr int STRETCH = ROWS * WARP, TILE = WARPS * STRETCH;
 static_assert(THREADS >= RADIX, "a thread for each digit");
 static_assert(TILE < 65536, "places in a tile fit in 16 bits");
 
@@ -42,8 +41,8 @@ __device__ inline Position sum_below(Position count) {
 
 __constant__ int minus_one = -1;  // in memory, so that the compiler cannot fold it
 
-// The lanes whose digit is this lane's. Eight votes are several times quicker than match.any on varied digits. Logic
-// instructions are the bottleneck, so a multiply-add does the inverting, and each AND takes three masks.
+// The lanes whose digit is this lane's, from a vote on each bit. To spare logic instructions, a multiply-add does the
+// inverting, and each AND takes three masks.
 __device__ inline unsigned peers_of(unsigned digit) {
     unsigned alike[DIGIT_BITS];
 #pragma unroll
