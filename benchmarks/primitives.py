@@ -1,52 +1,52 @@
 """The primitives on the short set of jobs that every commit gets. grid.py has the rest."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from .harness import needs
-from .jobs import Job, Timed, with_gpukit
-
-N = 2**28
+from .jobs import TARGETS, Timed, with_gpukit
 
 
 class Scan(Timed):
     """An exclusive sum of int32."""
 
-    params, param_names = [[2**16, N]], ["n"]
+    params, param_names = [[TARGETS["scan.small"].n, TARGETS["scan"].n]], ["n"]
     placements = 16
 
     def choose(self, n: int) -> tuple:
-        return with_gpukit, Job("scan", "int32", n)
+        return with_gpukit, replace(TARGETS["scan"], n=n)
 
 
 class Reduce(Timed):
     """The sum of 2^28 float32."""
 
     def choose(self) -> tuple:
-        return with_gpukit, Job("reduce", "float32", N)
+        return with_gpukit, TARGETS["reduce"]
 
 
 class Select(Timed):
     """2^28 int32, with half of their byte flags set."""
 
     def choose(self) -> tuple:
-        return with_gpukit, Job("select", "int32", N)
+        return with_gpukit, TARGETS["select"]
 
 
 class Histogram(Timed):
     """2^28 float32 in 256 even bins."""
 
     def choose(self) -> tuple:
-        return with_gpukit, Job("histogram", "float32", N)
+        return with_gpukit, TARGETS["histogram"]
 
 
 class Sort(Timed):
     """Uniformly random uint32 keys."""
 
-    params, param_names = [[2**16, N]], ["n"]
+    params, param_names = [[TARGETS["sort.small"].n, TARGETS["sort"].n]], ["n"]
     placements = 16
 
     def choose(self, n: int) -> tuple:
-        return with_gpukit, Job("sort", "uint32", n)
+        return with_gpukit, replace(TARGETS["sort"], n=n)
 
 
 class SortPairs(Timed):
@@ -55,7 +55,7 @@ class SortPairs(Timed):
     params, param_names = [["uniform", "skewed"]], ["entropy"]
 
     def choose(self, entropy: str) -> tuple:
-        return with_gpukit, Job("pairs", "uint64", N, entropy)
+        return with_gpukit, replace(TARGETS["sort.pairs"], entropy=entropy)
 
 
 class Cpu:
@@ -63,8 +63,11 @@ class Cpu:
 
     params, param_names = [["scan", "sort"]], ["operation"]
     version, number, rounds, repeat, warmup_time = "1", 1, 1, (5, 10, 1.0), 0
+    x = None
 
     def setup(self, operation: str) -> None:
+        if self.x is not None:  # asv calls this before every sample
+            return
         self.call = getattr(needs("gpukit.primitives"), operation)
         self.x = np.random.default_rng(0).integers(0, 2**32, 2**20, np.uint32)
         expected = np.sort(self.x) if operation == "sort" else np.cumsum(self.x, dtype=np.uint32)
