@@ -5,6 +5,9 @@ works. Instead it evaluates again with every step's result jiggled, and allows a
 """
 
 import ast
+import contextlib
+import re
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +19,14 @@ from .population import Workload
 Array = NDArray[Any]
 
 _BINARY = {ast.Add: np.add, ast.Sub: np.subtract, ast.Mult: np.multiply, ast.Div: np.divide}
-_FUNCTIONS = {"abs": np.abs, "log": np.log, "exp": np.exp, "sqrt": np.sqrt}
+_NUMPY_NAMES = ("abs", "log", "exp", "sqrt", "sin", "cos", "tan", "tanh", "sinh", "cosh", "log10", "log1p", "square")
+FUNCTIONS = {name: getattr(np, name) for name in _NUMPY_NAMES} | {
+    "atan": np.arctan,
+    "cube": lambda a: a**3,
+    "inv": lambda a: 1 / a,
+    "min": np.minimum,
+    "max": np.maximum,
+}
 _TRIALS = 8
 _MARGIN = 4
 _ULPS = 16
@@ -63,14 +73,16 @@ def expect(text: str, X: Array, params: Array, y: Array | None = None) -> Expect
 
     def walk(node: ast.expr) -> Array:
         match node:
-            case ast.BinOp(left, ast.Pow(), right):
+            case ast.BinOp(left, ast.Pow(), right) | ast.Call(ast.Name("pow"), [left, right]):
                 return settle(power(jiggle(walk(left)), walk(right)))
             case ast.BinOp(left, op, right):
                 return settle(_BINARY[type(op)](walk(left), walk(right)))
-            case ast.Call(ast.Name(name), [argument]):
-                return settle(_FUNCTIONS[name](jiggle(walk(argument))))
+            case ast.Call(ast.Name(name), arguments):
+                return settle(FUNCTIONS[name](*(jiggle(walk(argument)) for argument in arguments)))
             case ast.UnaryOp(op, operand):
                 return -walk(operand) if isinstance(op, ast.USub) else walk(operand)
+            case ast.Name("pi"):
+                leaf = np.pi
             case ast.Name(name):
                 leaf = X[:, int(name[1:]) - 1] if name[0] == "x" else params[int(name[1:]) - 1]
             case _:
@@ -108,3 +120,42 @@ def verify(workload: Workload, got: Array, samples: int = 100) -> None:
         undecided.append(expected.undecided.mean())
     if np.mean(undecided) > 0.25:
         raise AssertionError(f"{np.mean(undecided):.0%} of the answers are too ill-conditioned to check")
+
+
+def residuals(text: str, X: Array, y: Array) -> Callable[[Array], Array]:
+    """An expression's errors in float64, as a function of its parameters."""
+    tree, X = ast.parse(text.replace("^", "**"), mode="eval").body, X.astype(np.float64)
+
+    def walk(node: ast.expr, params: Array) -> Any:
+        match node:
+            case ast.BinOp(left, op, right):
+                return _BINARY.get(type(op), np.power)(walk(left, params), walk(right, params))
+            case ast.Call(ast.Name(name), [argument]):
+                return FUNCTIONS[name](walk(argument, params))
+            case ast.Name(name):
+                return X[:, int(name[1:]) - 1] if name[0] == "x" else params[int(name[1:]) - 1]
+        raise ValueError(f"{text} is not of the population's kind")
+
+    return lambda params: walk(tree, params) - y
+
+
+def scipy_loss(workload: Workload, i: int) -> float:
+    """The mean squared error that `least_squares` reaches from the same start. NaN if it refuses the start."""
+    from scipy.optimize import least_squares
+
+    text = workload.expressions[i]
+    errors = residuals(text, workload.X, workload.y)
+    start = workload.params[i, : len(re.findall(r"\bp\d", text))].astype(np.float64)
+    with np.errstate(all="ignore"):
+        if not np.isfinite(loss := np.mean(errors(start) ** 2)):
+            return np.nan
+        with contextlib.suppress(ValueError):  # a Jacobian that is not finite
+            loss = np.mean(least_squares(errors, start).fun ** 2) if len(start) else loss
+    return float(loss)
+
+
+def share_as_good_as_scipy(workload: Workload, losses: Array, sample: Iterable[int]) -> float:
+    """Of the sampled expressions that SciPy can start on, those whose loss is at most 1% above its own."""
+    pairs = np.array([(losses[i], scipy_loss(workload, i)) for i in sample])
+    ours, theirs = pairs[np.isfinite(pairs[:, 1])].T
+    return float(np.mean(ours <= 1.01 * theirs))

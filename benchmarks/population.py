@@ -19,7 +19,7 @@ MAX_PARAMS = 6
 PARAM_STEP = 0.3
 """Parameter p_i is PARAM_STEP * i."""
 
-SHAPES = {"small": (SIZE, 362), "medium": (10_000, 10_860)}
+SHAPES = {"small": (SIZE, 362), "medium": (10_000, 10_860), "large": (1000, 1_000_000)}
 """Expressions and rows. The names go by the size of the data."""
 
 _LEAVES = ("x1", "x2", "p?", "p?")

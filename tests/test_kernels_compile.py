@@ -1,7 +1,6 @@
 """Every kernel, through nvcc for each supported generation. No GPU is needed."""
 
 import functools
-import itertools
 import re
 import subprocess
 from pathlib import Path
@@ -13,8 +12,8 @@ from benchmarks import jobs
 from benchmarks.peers import cub, launch_each
 from gpukit import Kernel
 from gpukit.bench import ceiling
-from gpukit.expr import cuda, plan
 from gpukit.runtime.diagnose import find_nvcc
+from tests.expr import kernels as expr
 from tests.primitives import kernels as primitives
 from tests.support import ARCHITECTURES, ROOT, nvcc_directly
 
@@ -28,16 +27,7 @@ def kernels():
     yield "sensitivity", Kernel.from_file(ROOT / "tools/sensitivity.cu", "memory"), ARCHITECTURES
     yield "survey", jobs.kernel(np.dtype("float32")), ["sm_90"]
     yield from primitives.variants()
-    modes = [("float32", True), ("float32", False), ("float64", False)]
-    for (dtype, fast), loss in itertools.product(modes, [False, True]):
-        sizes = plan.lane_rows(np.dtype(dtype))
-        for rows in sizes:
-            name = f"interpret-{dtype}-{'fast' if fast else 'precise'}-{'loss' if loss else 'matrix'}-{rows}"
-            yield (
-                name,
-                cuda.kernel(np.dtype(dtype), fast, loss, rows),
-                ARCHITECTURES if rows == max(sizes) else ["sm_90"],
-            )
+    yield from expr.variants()
 
 
 @functools.cache

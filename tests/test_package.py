@@ -46,6 +46,6 @@ def test_imports_point_one_way():
         "report": {"report", "bench"},
     }
     for package, others in allowed.items():
-        text = "".join(path.read_text() for path in (ROOT / "gpukit" / package).glob("*.py"))
+        text = "".join(path.read_text() for path in (ROOT / "gpukit" / package).rglob("*.py"))
         used = set(re.findall(r"^\s*from gpukit(?:\.| import )(\w+)", text, re.MULTILINE))
         assert used <= (others and others | {"errors", "extras", "files"}), package

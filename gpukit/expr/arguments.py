@@ -1,15 +1,17 @@
 """Checks of a batch's array arguments. Each returns a NumPy array or a view of a device array."""
 
+import dataclasses
 import itertools
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from gpukit.errors import ArgumentError
+from gpukit.expr.fitting.method import MAX_PARAMS
 from gpukit.expr.postfix import Op, Postfix
-from gpukit.runtime import as_device_array, is_device_array
+from gpukit.runtime import DeviceArray, as_device_array, empty, is_device_array
 from gpukit.runtime.arguments import Array, check_fillable, contiguous, given_array, host_array, overlap
 
 
@@ -25,12 +27,25 @@ def data(X: object, postfix: Postfix, dtype: np.dtype[Any]) -> Array:
     return array
 
 
-def target(y: object, rows: int, dtype: np.dtype[Any]) -> Array:
-    """y, with any stride."""
-    array = _real(y, "y", dtype)
+def column(value: object, name: str, rows: int, dtype: np.dtype[Any]) -> Array:
+    """y or the weights, with any stride."""
+    array = _real(value, name, dtype)
     if array.shape != (rows,):
-        raise ArgumentError(f"y must have the shape ({rows},), a value for each row of X, not {array.shape}")
+        raise ArgumentError(f"{name} must have the shape ({rows},), a value for each row of X, not {array.shape}")
     return array
+
+
+def weights(value: object, rows: int, dtype: np.dtype[Any]) -> Array:
+    """Those on the device cannot be read without waiting. A bad one there makes every loss NaN."""
+    array = column(value, "weights", rows, dtype)
+    if isinstance(array, np.ndarray) and (bad := np.flatnonzero(~((array >= 0) & (array < np.inf)))).size:
+        raise ArgumentError(f"weights must be finite and not negative, but weights[{bad[0]}] is {array[bad[0]]}")
+    return array
+
+
+def is_ragged(params: Any) -> bool:
+    is_list = isinstance(params, (list, tuple)) or (isinstance(params, np.ndarray) and params.dtype == object)
+    return is_list and any(isinstance(row, (list, tuple, np.ndarray)) for row in params)
 
 
 def parameters(params: object, postfix: Postfix, dtype: np.dtype[Any]) -> Array:
@@ -39,8 +54,7 @@ def parameters(params: object, postfix: Postfix, dtype: np.dtype[Any]) -> Array:
         if postfix.max_params:
             raise ArgumentError(f"params is missing, but {_needs(postfix, 0)}")
         return np.empty((len(postfix), 0), dtype)
-    is_list = isinstance(params, (list, tuple)) or (isinstance(params, np.ndarray) and params.dtype == object)
-    if is_list and any(isinstance(row, (list, tuple, np.ndarray)) for row in params):  # type: ignore[attr-defined]
+    if is_ragged(params):
         return _ragged(params, postfix, dtype)  # type: ignore[arg-type]
     array = contiguous(_real(params, "params", dtype), "params")
     padded, flat = (len(postfix), postfix.max_params), (int(postfix.param_starts[-1]),)
@@ -55,14 +69,50 @@ def parameters(params: object, postfix: Postfix, dtype: np.dtype[Any]) -> Array:
     return array
 
 
-def output(out: object, shape: tuple[int, ...], dtype: np.dtype[Any], inputs: dict[str, Array]) -> Array:
-    """out: writable, contiguous if on the device, and apart from the inputs."""
-    array = given_array(out, "out")
-    check_fillable(array, "out", shape, dtype)
-    for name, other in inputs.items():
+def result(
+    out: object, shape: tuple[int, ...], dtype: np.dtype[Any], inputs: dict[str, Any], name: str = "out"
+) -> Array:
+    """`out`: writable, contiguous if on the device, and apart from the inputs. Or a new array, where they are."""
+    if out is None:
+        on_device = any(isinstance(array, DeviceArray) for array in inputs.values())
+        return empty(shape, dtype) if on_device else np.empty(shape, dtype)
+    array = given_array(out, name)
+    check_fillable(array, name, shape, dtype)
+    for other_name, other in inputs.items():
         if overlap(array, other):
-            raise ArgumentError(f"out overlaps {name}")
+            raise ArgumentError(f"{name} overlaps {other_name}")
     return array
+
+
+def fields(out: object, kind: type) -> dict[str, Any]:
+    """The arrays of an `out` that is a dataclass, by the names that errors give them."""
+    if out is not None and not isinstance(out, kind):
+        raise ArgumentError(f"out must be a {kind.__name__}, not a {type(out).__name__}")
+    return {f"out.{field.name}": getattr(out, field.name, None) for field in dataclasses.fields(kind)}
+
+
+def float_type(dtype: DTypeLike) -> np.dtype[Any]:
+    try:
+        if dtype is not None and np.dtype(dtype) in (np.float32, np.float64):
+            return np.dtype(dtype)
+    except TypeError:
+        pass
+    raise ArgumentError(f"dtype must be 'float32' or 'float64', not {dtype!r}")
+
+
+def whole(value: object, name: str, least: int, most: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, (int, np.integer)) or not least <= int(value) <= most:
+        raise ArgumentError(f"{name} must be a whole number from {least:,} to {most:,}, not {value!r}")
+    return int(value)
+
+
+def check_fittable(postfix: Postfix) -> None:
+    if postfix.max_params > MAX_PARAMS:
+        first = np.argmax(postfix.param_counts > MAX_PARAMS)
+        raise ArgumentError(
+            f"expression {first + 1} has {postfix.param_counts[first]:,} parameters, "
+            f"and the limit for gradients and fits is {MAX_PARAMS}"
+        )
 
 
 def _real(value: object, name: str, dtype: np.dtype[Any]) -> Array:

@@ -68,6 +68,14 @@ class Code(enum.IntEnum):
     UNIFORM_LOG = enum.auto()
     UNIFORM_EXP = enum.auto()
     UNIFORM_SQRT = enum.auto()
+    MIN_COLUMN = enum.auto()
+    MAX_COLUMN = enum.auto()
+    MIN_SCALAR = enum.auto()
+    MAX_SCALAR = enum.auto()
+    UNIFORM_MIN = enum.auto()
+    UNIFORM_MAX = enum.auto()
+    CALL = enum.auto()  # one of the extra functions, whose Op is the index
+    UNIFORM_CALL = enum.auto()
     STOP = enum.auto()  # written by the kernel, after the instructions that it has staged
 
 
@@ -83,7 +91,7 @@ class Prelude(enum.IntEnum):
 class Operand(enum.IntEnum):
     """What an instruction's index means."""
 
-    NUMBER = 0  # itself: a column of X, or a place in local memory
+    NUMBER = 0  # itself: a column of X, a place in local memory, or a function
     COLUMN = 1
     PARAMETER = 2
     CONSTANT = 3  # no index: constants are stored in the order of their instructions

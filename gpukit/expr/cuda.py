@@ -1,121 +1,96 @@
-"""The GPU path: keeps a batch's bytecode on the device, and launches the interpreter."""
+"""The GPU path: chooses an engine for each call, and finishes the losses."""
 
 import functools
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from gpukit import runtime
-from gpukit.expr import bytecode, plan, segments
-from gpukit.expr.lowering import lower
+from gpukit.expr import costs, losses
+from gpukit.expr.interpreter import REMEMBERED_SHAPES, Interpreter
+from gpukit.expr.mode import KERNELS, Data, Mode
 from gpukit.expr.postfix import Postfix
-from gpukit.runtime import Call, Constant, DeviceArray, Kernel, Launch
-from gpukit.runtime.arguments import Array
+from gpukit.expr.ptx import build
+from gpukit.expr.ptx.engine import MAX_NODES, Transpiled
+from gpukit.runtime import Call, DeviceArray, Kernel
 
-REMEMBERED_SHAPES = 64
+BLOCK = 256
+_MOMENTS_BYTES = 32
+_LINE_ROWS = 8 * BLOCK
 
 
 @functools.cache
-def kernel(dtype: np.dtype[Any], fastmath: bool, loss: bool, rows_per_lane: int) -> Kernel:
-    constants: dict[str, Constant] = {
-        "Real": dtype,
-        "FAST_MATH": fastmath,
-        "LOSS": loss,
-        "ROWS": rows_per_lane,
-        "WARPS": plan.WARPS,
-        "MIN_BLOCKS": plan.RESIDENT_BLOCKS[dtype.itemsize],
-        "MAX_EXPRESSIONS": plan.MAX_EXPRESSIONS,
-        "STAGED_WORDS": plan.STAGED_WORDS,
+def small_kernel(name: str, dtype: np.dtype[Any]) -> Kernel:
+    """One that is specialised for the type alone, and has blocks of BLOCK threads."""
+    constants = {
+        **Mode(dtype, fastmath=False).kernel_constants(),
+        **{f"KIND_{kind.upper()}": number for number, kind in enumerate(losses.KINDS)},
+        "BLOCK": BLOCK,
+        "MOMENTS_BYTES": _MOMENTS_BYTES,
     }
-    path = Path(__file__).with_name("kernels") / "interpret.cu"
-    # Left to itself, nvcc turns the switch over opcodes into a tree of comparisons.
-    options = ["--jump-table-density=0"]
-    return Kernel.from_file(path, "interpret", constants=constants | bytecode.kernel_constants(), options=options)
+    return Kernel.from_file(KERNELS / f"{name}.cu", name, constants=constants)
 
 
-@dataclass(frozen=True)
-class _Prepared:
-    """How one shape of work is launched. The rows' tiles are dealt out among `slices` blocks."""
-
-    launch: Launch
-    segments: DeviceArray
-    slices: int
+def launch_small(name: str, dtype: np.dtype[Any], threads: int, call: Call, *arguments: Any) -> None:
+    small_kernel(name, dtype).prepare(grid=-(-threads // BLOCK), block=BLOCK)(call, arguments)
 
 
-class Interpreter:
-    """A batch's bytecode on the GPU."""
-
-    def __init__(self, postfix: Postfix, dtype: np.dtype[Any], fastmath: bool) -> None:
-        self._postfix, self._dtype = postfix, dtype
-        self._fastmath = fastmath and dtype == np.float32
-        self._code = lower(postfix)
-        self._words = runtime.to_device(self._code.words)
-        self._columns = runtime.to_device(self._code.columns)
-        with np.errstate(over="ignore"):
-            self._constants = runtime.to_device(self._code.constants, dtype)
-        self._tables: dict[tuple[int, int], DeviceArray] = {}
-        self._prepared: dict[tuple[int, bool], _Prepared] = {}
-
-    @functools.cached_property
-    def _param_starts(self) -> DeviceArray:
-        return runtime.to_device(self._postfix.param_starts)
-
-    def run(self, X: Array, y: Array | None, params: Array, out: Array, stream: object) -> None:
-        """Fill `out` with losses against `y`, or with values when there is no `y`."""
-        with Call(stream, [X, y, params, out]) as call:
-            if not out.size:
-                return
-            rows, loss = X.shape[0], y is not None
-            prepared = self._prepared.get((rows, loss)) or self._prepare(rows, loss)
-            partials = arrivals = 0
-            if loss and prepared.slices > 1:
-                partials = call.scratch((prepared.slices, out.size), self._dtype).pointer
-                arrivals = call.scratch(prepared.segments.shape, np.uint32, zeroed=True).pointer
-            arguments = (
-                self._words.pointer,
-                self._constants.pointer,
-                prepared.segments.pointer,
-                prepared.segments.size,
-                out.shape[0],
-                self._columns.pointer,
-                self._columns.size,
-                *_strided(call.input(X)),
-                rows,
-                *((0, 0) if y is None else _strided(call.input(y))),
-                call.input(params).pointer,
-                params.shape[-1],
-                0 if params.ndim == 2 else self._param_starts.pointer,
-                call.output(out).pointer,
-                partials,
-                arrivals,
-                prepared.slices,
-            )
-            prepared.launch(call, arguments)
-
-    def _prepare(self, rows: int, loss: bool) -> _Prepared:
-        gpu = runtime.device()
-        for lane in plan.rank_lane_rows(self._dtype, rows):  # the smallest fits on every GPU
-            variant = plan.Variant(self._dtype, self._fastmath, loss, lane)
-            chosen = kernel(*variant)
-            shared = (self._columns.size + loss + plan.WARPS) * lane * plan.WARP * self._dtype.itemsize
-            if shared + chosen.resources.shared_bytes <= gpu.max_shared_bytes:
-                break
-        split = plan.split(self._code, len(self._postfix.ops), variant, rows, gpu.multiprocessors)
-        cut = split.words, split.tail
-        if cut not in self._tables:
-            self._tables[cut] = runtime.to_device(
-                segments.cut(self._code, split.words, plan.MAX_EXPRESSIONS, split.tail)
-            )
-        groups = -(-self._tables[cut].size // plan.WARPS)
-        slices = split.slices(groups)
-        launch = chosen.prepare(grid=groups * slices, block=plan.WARPS * plan.WARP, shared=shared)
-        if len(self._prepared) >= REMEMBERED_SHAPES:
-            self._prepared.clear()
-        self._prepared[rows, loss] = prepared = _Prepared(launch, self._tables[cut], slices)
-        return prepared
+def loss_line(call: Call, kind: str, data: Data) -> DeviceArray:
+    """`losses.line`, on the device."""
+    dtype, blocks = data.X.dtype, min(data.rows // _LINE_ROWS + 1, BLOCK)
+    line, partials = call.scratch((2,), np.float64), call.scratch((blocks, _MOMENTS_BYTES), np.uint8)
+    arrivals = call.scratch((1,), np.uint32, zeroed=True)
+    targets = *data.arguments(dtype.itemsize)[-4:], data.rows, losses.KINDS.index(kind)
+    launch_small("loss_line", dtype, blocks * BLOCK, call, *targets, partials.pointer, arrivals.pointer, line.pointer)
+    return line
 
 
-def _strided(array: DeviceArray) -> list[int]:
-    return [array.pointer, *[stride // array.dtype.itemsize for stride in array.strides]]
+class Engines:
+    """A batch on the GPU. `last` names the engine of the latest call."""
+
+    def __init__(self, postfix: Postfix, dtype: np.dtype[Any], fastmath: bool, engine: str) -> None:
+        self.postfix, self.mode, self._engine = postfix, Mode(dtype, fastmath), engine
+        self._interpreter = None if engine == "ptx" else Interpreter(postfix, dtype)
+        self._transpiled = Transpiled(postfix, dtype)
+        self._accounts: dict[Mode, costs.Account] = {}
+        self._estimate = functools.lru_cache(REMEMBERED_SHAPES)(functools.partial(_estimate, postfix))
+        self.last: str | None = None
+
+    def compile(self, mode: Mode) -> None:
+        if self._engine != "interpreter" and len(self.postfix):
+            self._transpiled.load(mode)
+            self._accounts[mode] = costs.Account(began=0)
+
+    def evaluate(self, call: Call, data: Data, params: DeviceArray, out: DeviceArray) -> None:
+        self._run(call, self.mode, data, params, out)
+
+    def loss(
+        self, kind: str, call: Call, data: Data, params: DeviceArray, out: DeviceArray, line: DeviceArray | None = None
+    ) -> None:
+        self._run(call, self.mode.giving(kind, data.weights is not None), data, params, out)
+        if data.weights is not None or kind not in ("mse", "mae"):
+            line = line or loss_line(call, kind, data)
+            launch_small("apply_line", out.dtype, out.size, call, out.pointer, out.size, data.rows, line.pointer)
+
+    def _run(self, call: Call, mode: Mode, data: Data, params: DeviceArray, out: DeviceArray) -> None:
+        if self._interpreter is None or (self._engine == "auto" and self._prefers_ptx(mode, data.rows)):
+            self.last = "ptx"
+            self._transpiled.run(call, mode, data, params, out)
+        else:
+            self.last = "interpreter"
+            self._interpreter.run(call, mode, data, params, out)
+
+    def _prefers_ptx(self, mode: Mode, rows: int) -> bool:
+        cost = self._estimate(mode, rows)
+        if cost is None:
+            return False
+        compiling, wait = self._accounts.setdefault(mode, costs.Account()).charge(cost)
+        return compiling and (self._transpiled.begin(mode) or wait)
+
+
+def _estimate(postfix: Postfix, mode: Mode, rows: int) -> costs.Estimate | None:
+    """None if PTX would not pay even once it is compiled."""
+    gpu = runtime.device()
+    cost = costs.estimate(mode, len(postfix), len(postfix.ops), rows, gpu.multiprocessors, build.cores())
+    pays = cost.ptx <= costs.WORTHWHILE * cost.interpreter and np.diff(postfix.starts).max() <= MAX_NODES
+    return cost if pays else None

@@ -3,6 +3,8 @@
 Of a binary node's children, the costlier is computed first, into the accumulator. The other becomes the
 instruction's operand if it is a leaf or can be computed in the uniform.
 If not, the first waits in SLOT while the second is computed.
+
+Small batches are lowered here. kernels/lower.cu does the same for large ones.
 """
 
 import numpy as np
@@ -21,7 +23,7 @@ from gpukit.expr.bytecode import (
     Operand,
     Prelude,
 )
-from gpukit.expr.postfix import Op, Postfix
+from gpukit.expr.postfix import FIRST_EXTRA, Op, Postfix
 from gpukit.expr.tree import Forest, Indices
 
 Words = NDArray[np.uint32]
@@ -35,33 +37,45 @@ _NONE = np.uint32(CODE_MASK)
 _FROM_UNIFORM = np.uint32(Prelude.UNIFORM << PRELUDE_SHIFT)
 
 
-def _codes(pattern: str, arity: int) -> Words:
+def _operand(kind: Operand, index: NDArray[np.integer] | int) -> Words:
+    return np.asarray(index << INDEX_SHIFT | kind << OPERAND_SHIFT).astype(np.uint32)
+
+
+def _codes(pattern: str, arity: int, prelude: np.uint32 | int = 0) -> Words:
     """For each Op, the code named by `pattern`. Operators that commute have no swapped form."""
     table = np.full(len(Op), _NONE)
     for op in Op:
-        if op.arity == arity:
-            swapped = "" if op in (Op.ADD, Op.MUL) else "R"
-            table[op] = Code[pattern.format(op=op.name, R=swapped)]
+        if op.arity == arity == 1 and op >= FIRST_EXTRA:
+            table[op] = _operand(Operand.NUMBER, op) | np.uint32(Code[pattern.format(op="CALL")])
+        elif op.arity == arity:
+            swapped = "" if op in (Op.ADD, Op.MUL, Op.MIN, Op.MAX) else "R"
+            table[op] = Code[pattern.format(op=op.name, R=swapped)] | prelude
     return table
 
 
-_UNARY, _UNIFORM_UNARY = _codes("{op}", 1), _codes("UNIFORM_{op}", 1)
+_UNARY, _UNIFORM_UNARY = _codes("{op}", 1), _codes("UNIFORM_{op}", 1, _FROM_UNIFORM)
 _UNIFORM_BINARY = np.array([_codes("UNIFORM_{op}", 2), _codes("UNIFORM_{R}{op}", 2)])
 # Indexed by where the second child is found, whether that is the left one, and the Op.
 _BINARY = np.array(
     [
         [_codes("{op}_SCALAR", 2), _codes("{R}{op}_SCALAR", 2)],
-        [_codes("{op}_SCALAR", 2) | _FROM_UNIFORM, _codes("{R}{op}_SCALAR", 2) | _FROM_UNIFORM],
+        [_codes("{op}_SCALAR", 2, _FROM_UNIFORM), _codes("{R}{op}_SCALAR", 2, _FROM_UNIFORM)],
         [_codes("{op}_COLUMN", 2), _codes("{R}{op}_COLUMN", 2)],
         [_codes("{R}{op}_COLUMN", 2), _codes("{op}_COLUMN", 2)],  # the accumulator has moved on to the second
     ]
 )
+CODES = np.vstack([_UNARY, _UNIFORM_UNARY, _UNIFORM_BINARY, *_BINARY])
+
+
+def kernel_constants() -> dict[str, int]:
+    """The shape of CODES."""
+    return {"OPS": len(Op), "FORM_UNARY": 0, "FORM_UNIFORM_BINARY": 2, "FORM_BINARY": 4}
 
 
 def lower(postfix: Postfix) -> Bytecode:
     ops, forest = postfix.ops, Forest.of(postfix)
-    columns = _most_used_columns(postfix)
-    place, operand = _leaves(postfix, columns)
+    columns, shared = shared_columns(postfix)
+    place, operand = _leaves(postfix, shared)
 
     binary = np.flatnonzero(forest.arity == 2)
     left, right = forest.operands(binary)
@@ -77,7 +91,7 @@ def lower(postfix: Postfix) -> Bytecode:
 
     words = np.full((len(ops), 3), _NONE)
     loads = np.array([Code.UNIFORM_LOAD, _NONE, Code.LOAD_COLUMN, Code.LOAD_FAR], np.uint32)
-    unary = np.where(place == _UNIFORM, _UNIFORM_UNARY[ops] | _FROM_UNIFORM, _UNARY[ops])
+    unary = np.where(place == _UNIFORM, _UNIFORM_UNARY[ops], _UNARY[ops])
     words[:, _OWN] = np.where(forest.arity == 0, loads[place] | operand, unary)
     form = swap.astype(np.intp), ops[binary]
     codes = np.where(place[binary] == _UNIFORM, _UNIFORM_BINARY[form], _BINARY[place[second], *form])
@@ -103,13 +117,15 @@ def lower(postfix: Postfix) -> Bytecode:
     return _assemble(_fuse(words[words != _NONE]), constants, columns)
 
 
-def _most_used_columns(postfix: Postfix) -> NDArray[np.int32]:
-    uses = np.bincount(postfix.args[postfix.ops == Op.VARIABLE])
-    ranked = np.argsort(-uses, kind="stable")[:MAX_COLUMNS]
-    return np.sort(ranked[uses[ranked] > 0]).astype(np.int32)
+def shared_columns(postfix: Postfix) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+    """The most used columns of X, and for each column its place among them, or -1."""
+    ranked = np.argsort(-postfix.column_uses, kind="stable")[:MAX_COLUMNS]
+    columns, places = np.sort(ranked[postfix.column_uses[ranked] > 0]), np.full(postfix.columns, -1, np.int32)
+    places[columns] = np.arange(len(columns))
+    return columns.astype(np.int32), places
 
 
-def _leaves(postfix: Postfix, columns: NDArray[np.int32]) -> tuple[NDArray[np.int8], Words]:
+def _leaves(postfix: Postfix, shared: NDArray[np.int32]) -> tuple[NDArray[np.int8], Words]:
     """Where each node's value is found, and for a leaf the bits that name it in an instruction."""
     place = np.full(len(postfix.ops), _ACCUMULATOR, np.int8)
     operand = np.zeros(len(postfix.ops), np.uint32)
@@ -120,8 +136,6 @@ def _leaves(postfix: Postfix, columns: NDArray[np.int32]) -> tuple[NDArray[np.in
     operand[constants] = _operand(Operand.CONSTANT, 0)
 
     variables = np.flatnonzero(postfix.ops == Op.VARIABLE)
-    shared = np.full(postfix.columns, -1)
-    shared[columns] = np.arange(len(columns))
     column = postfix.args[variables]
     near = shared[column] >= 0
     place[variables[near]] = _COLUMN
@@ -147,7 +161,7 @@ def _fuse(words: Words) -> Words:
 
     # A function of a parameter or a constant takes it as its operand.
     loads = np.flatnonzero(codes == Code.UNIFORM_LOAD)
-    loads = loads[np.isin(codes[loads + 1], _UNIFORM_UNARY)]
+    loads = loads[(codes[loads + 1] >= Code.UNIFORM_NEG) & (codes[loads + 1] <= Code.UNIFORM_SQRT)]
     words[loads] = codes[loads + 1] | words[loads] & ~np.uint32(CODE_MASK)
     keep[loads + 1] = False
 
@@ -164,10 +178,6 @@ def _assemble(words: Words, constants: NDArray[np.float64], columns: NDArray[np.
     starts = np.concatenate([[0], np.flatnonzero(words & CODE_MASK == Code.END) + 1])
     constant_starts = np.searchsorted(np.flatnonzero(_reads_constant(words)), starts)
     return Bytecode(words, starts, constants, constant_starts, columns)
-
-
-def _operand(kind: Operand, index: Indices | int) -> Words:
-    return np.asarray(index << INDEX_SHIFT | kind << OPERAND_SHIFT).astype(np.uint32)
 
 
 def _reads_constant(words: Words) -> NDArray[np.bool_]:

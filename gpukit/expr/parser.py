@@ -1,4 +1,7 @@
-"""Text to postfix, by the shunting-yard method. It does not recurse, so nesting costs no stack."""
+"""Text to postfix, by the shunting-yard method. It does not recurse, so nesting costs no stack.
+
+This parser is the specification, and the source of every error message. kernels/parse.cu is the fast one.
+"""
 
 import array
 import difflib
@@ -9,22 +12,24 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from gpukit.errors import ArgumentError, ParseError
-from gpukit.expr.postfix import MAX_INDEX, MAX_NODES, Op, Postfix
+from gpukit.expr.dialects import NAME, Numbered, Syntax, dialect_with
+from gpukit.expr.postfix import MAX_NODES, Op, Postfix
 
 MAX_CHARACTERS = 4_000_000
 """The longest text of one expression."""
 
-_NAME = r"[^\W\d]\w*"
-_NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
-_TOKEN = re.compile(rf"[-+/^()]|{_NAME}|\*\*?|{_NUMBER}|\S")
-_NUMBERED = re.compile(r"([xp])(0|[1-9][0-9]*)")
-_FUNCTIONS = {"abs": Op.ABS, "log": Op.LOG, "exp": Op.EXP, "sqrt": Op.SQRT}
+NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
+TOKEN = re.compile(rf"[-+/^()]|{NAME}|\*\*?|{NUMBER}|\S")
+_IS_NUMBER = re.compile(NUMBER).fullmatch
+
+Errors = dict[int, ParseError]
+"""By the expression's place in its batch, counting from 0."""
 
 # A node is `arg << _ARG_SHIFT | op`. A waiting operator is (binding, op). An arriving one first outputs those
 # that bind at least as tightly as its threshold, which for power is above its own binding: it groups to the right.
 _ARG_SHIFT = 8
-_FLOOR, _OPEN, _NEGATE = (-1, 0), (0, 0), (3, int(Op.NEG))
-_PREFIXES = {"(": _OPEN, "-": _NEGATE} | {name: (6, int(op)) for name, op in _FUNCTIONS.items()}
+_FLOOR, _OPEN, _OPEN_BEFORE_COMMA, _NEGATE = (-1, 0), (0, 0), (0, 1), (3, int(Op.NEG))
+_CALL = 6
 _INFIXES = {
     "+": (1, (1, int(Op.ADD))),
     "-": (1, (1, int(Op.SUB))),
@@ -33,22 +38,41 @@ _INFIXES = {
     "^": (5, (4, int(Op.POW))),
     "**": (5, (4, int(Op.POW))),
 }
+_TAKE_TWO = {(_CALL, int(op)) for op in Op if op.arity == 2}
 
 
-def parse(expressions: Iterable[str], variables: Sequence[str] | None = None) -> Postfix:
-    """Parse a batch. `variables` names the columns of X, which are otherwise x1, x2 and so on."""
+def parse(expressions: Iterable[str], variables: Sequence[str] | None = None, dialect: str = "gpukit") -> Postfix:
+    """Parse a batch on the host. `variables` names the columns of X, in place of the dialect's names."""
+    syntax = Syntax.of(dialect, variables)
+    return parse_each(as_list(expressions), syntax)
+
+
+def as_list(expressions: Iterable[str]) -> list[str]:
     if isinstance(expressions, (str, bytes)) or not isinstance(expressions, Iterable):
         raise ArgumentError("expressions must be a list of strings, even of one")
-    leaves, nodes, starts = _Leaves(variables), array.array("q"), array.array("q", [0])
-    for line, text in enumerate(expressions, 1):
+    return expressions if isinstance(expressions, list) else list(expressions)
+
+
+def parse_each(
+    texts: Sequence[str], syntax: Syntax, errors: Errors | None = None, places: Iterable[int] | None = None
+) -> Postfix:
+    """Parse `texts`, or those at `places`. With `errors`, a malformed one is noted there and stands as NaN."""
+    leaves, nodes, starts = _Leaves(syntax), array.array("q"), array.array("q", [0])
+    for place in range(len(texts)) if places is None else places:
+        text = texts[place]
         if not isinstance(text, str):
-            raise ArgumentError(f"expression {line} must be a string, not a {type(text).__name__}")
-        nodes.extend(_parse_one(text, line, leaves))
+            raise ArgumentError(f"expression {place + 1} must be a string, not a {type(text).__name__}")
+        try:
+            nodes.extend(_parse_one(text, place + 1, leaves))
+        except ParseError as error:
+            if errors is None:
+                raise
+            errors[place] = ParseError(*error.args)  # without the traceback, which holds every token
+            nodes.append(leaves.nan)
         starts.append(len(nodes))
     packed = np.array(nodes, np.int64)
-    return Postfix(
-        packed.astype(np.uint8), packed >> _ARG_SHIFT, np.array(starts, np.int64), np.array(leaves.constants)
-    )
+    ops, args = packed.astype(np.uint8), packed >> _ARG_SHIFT
+    return Postfix.numbering_constants(ops, args, np.array(starts, np.int64), np.array(leaves.constants))
 
 
 class _Refusal(Exception):
@@ -58,45 +82,51 @@ class _Refusal(Exception):
 def _parse_one(text: str, line: int, leaves: "_Leaves") -> list[int]:
     if len(text) > MAX_CHARACTERS:
         raise ParseError(f"the text is longer than the limit of {MAX_CHARACTERS:,} characters", line, 1)
-    tokens = _TOKEN.findall(text)
+    tokens, functions = TOKEN.findall(text), leaves.syntax.functions
     nodes: list[int] = []
     waiting, wants_operand, at = [_FLOOR], True, 0
     try:
         for at, token in enumerate(tokens):
             if wants_operand:
-                if token in _PREFIXES:
-                    if token in _FUNCTIONS and tokens[at + 1 : at + 2] != ["("]:
-                        raise _Refusal(f"'{token}' needs its argument in parentheses")
-                    waiting.append(_PREFIXES[token])
+                if token == "(":
+                    waiting.append(_OPEN_BEFORE_COMMA if waiting[-1] in _TAKE_TWO else _OPEN)
+                elif token == "-":
+                    waiting.append(_NEGATE)
+                elif token in functions and tokens[at + 1 : at + 2] == ["("]:
+                    waiting.append((_CALL, int(functions[token])))
                 elif token != "+":
                     nodes.append(leaves[token])
                     wants_operand = False
-            elif token == ")":
-                while waiting[-1][0] > 0:
-                    nodes.append(waiting.pop()[1])
-                if waiting.pop() is not _OPEN:
-                    raise _Refusal("this ')' closes nothing")
-            elif token in _INFIXES:
-                threshold, operator = _INFIXES[token]
-                while waiting[-1][0] >= threshold:
-                    nodes.append(waiting.pop()[1])
+                continue
+            threshold, operator = _INFIXES.get(token, (1, None))
+            while waiting[-1][0] >= threshold:
+                nodes.append(waiting.pop()[1])
+            if operator:
                 waiting.append(operator)
                 wants_operand = True
-            else:
+            elif token == ")" and waiting[-1] is _OPEN:
+                waiting.pop()
+            elif token == "," and waiting[-1] is _OPEN_BEFORE_COMMA:
+                waiting[-1], wants_operand = _OPEN, True
+            elif token != ")":
                 raise _Refusal(f"expected an operator or ')', found {_quoted(token)}")
+            elif waiting[-1] is _FLOOR:
+                raise _Refusal("this ')' closes nothing")
+            else:
+                raise _Refusal(f"'{Op(waiting[-2][1]).name.lower()}' takes two arguments")
         at = len(tokens)
         if wants_operand:
             raise _Refusal("the expression ends where an operand should be" if tokens else "it is empty")
         while waiting[-1][0] > 0:
             nodes.append(waiting.pop()[1])
-        if waiting[-1] is _OPEN:
+        if waiting[-1] is not _FLOOR:
             at = _unclosed(tokens)
             raise _Refusal("this '(' is never closed")
     except _Refusal as refusal:
         reason = str(refusal)
-        if wants_operand and tokens[at + 1 : at + 2] == ["("] and re.fullmatch(_NAME, tokens[at]):
-            reason = _unknown("function", tokens[at], list(_FUNCTIONS))
-        match = next(itertools.islice(_TOKEN.finditer(text), at, None), None)
+        if wants_operand and tokens[at + 1 : at + 2] == ["("] and re.fullmatch(NAME, tokens[at]):
+            reason = _unknown("function", tokens[at], list(functions), leaves.syntax)
+        match = next(itertools.islice(TOKEN.finditer(text), at, None), None)
         raise ParseError(reason, line, (match.start() if match else len(text.rstrip())) + 1) from None
     if len(nodes) > MAX_NODES:
         raise ParseError(f"it has {len(nodes):,} nodes, and the limit is {MAX_NODES:,}", line, 1)
@@ -106,49 +136,42 @@ def _parse_one(text: str, line: int, leaves: "_Leaves") -> list[int]:
 class _Leaves(dict[str, int]):
     """The node of each operand's token, worked out the first time that the token is met."""
 
-    def __init__(self, variables: Sequence[str] | None) -> None:
+    def __init__(self, syntax: Syntax) -> None:
+        self.syntax = syntax
         self.constants: list[float] = []
-        self._names = None if variables is None else _checked_names(variables)
-        for column, name in enumerate(self._names or ()):
-            self[name] = column << _ARG_SHIFT | Op.VARIABLE
+        self.nan = self._constant(np.nan)
+        self.update({name: self._constant(value) for name, value in syntax.constants.items()})
+        self.update({name: column << _ARG_SHIFT | Op.VARIABLE for name, column in syntax.columns.items()})
 
     def __missing__(self, token: str) -> int:
-        op, arg = self._read(token)
-        self[token] = arg << _ARG_SHIFT | op
-        return self[token]
+        self[token] = node = self._constant(float(token)) if _IS_NUMBER(token) else self._numbered(token)
+        return node
 
-    def _read(self, token: str) -> tuple[Op, int]:
-        if re.fullmatch(_NUMBER, token):
-            self.constants.append(float(token))
-            return Op.CONSTANT, len(self.constants) - 1
-        if not re.fullmatch(_NAME, token):
+    def _constant(self, value: float) -> int:
+        self.constants.append(value)
+        return len(self.constants) - 1 << _ARG_SHIFT | Op.CONSTANT
+
+    def _numbered(self, token: str) -> int:
+        syntax = self.syntax
+        if not re.fullmatch(NAME, token):
             raise _Refusal(f"expected a number, a name or '(', found {_quoted(token)}")
-        numbered = _NUMBERED.fullmatch(token)
-        if not numbered or (numbered[1] == "x" and self._names is not None):
-            raise _Refusal(_unknown("name", token, [*(self._names or ["x1", "x2"]), "p1", "p2"]))
-        letter, digits = numbered.groups()
-        if digits == "0":
-            raise _Refusal(f"there is no '{token}': counting starts at '{letter}1'")
-        if len(digits) > len(str(MAX_INDEX)) or int(digits) > MAX_INDEX:
-            raise _Refusal(f"{_quoted(token)} is past the limit, '{letter}{MAX_INDEX}'")
-        return Op.VARIABLE if letter == "x" else Op.PARAMETER, int(digits) - 1
+        if token in syntax.functions:
+            raise _Refusal(f"'{token}' needs its argument in parentheses")
+        known = list(syntax.columns)
+        for op, run in ((Op.VARIABLE, syntax.variables), (Op.PARAMETER, syntax.parameters)):
+            if run and (place := run.place(token)) is not None:
+                _check_place(token, place, run, op)
+                return place << _ARG_SHIFT | op
+            known += map(run.name, range(min(run.count, 2))) if run else ()
+        raise _Refusal(_unknown("name", token, [*known, *syntax.constants], syntax))
 
 
-def _checked_names(variables: Sequence[str]) -> list[str]:
-    if isinstance(variables, (str, set, frozenset)) or not isinstance(variables, Iterable):
-        raise ArgumentError("variables must be a list of names, in the order of X's columns")
-    names, seen = list(variables), set()
-    if len(names) > MAX_INDEX:
-        raise ArgumentError(f"variables has {len(names):,} names, and the limit is {MAX_INDEX:,}")
-    for name in names:
-        if not isinstance(name, str) or not re.fullmatch(_NAME, name):
-            raise ArgumentError(f"variables: {name!r} is not a name of letters, digits and underscores")
-        if name in _FUNCTIONS or (name[0] == "p" and _NUMBERED.fullmatch(name)):
-            raise ArgumentError(f"variables: {name!r} already names a function or a parameter")
-        if name in seen:
-            raise ArgumentError(f"variables: {name!r} is there twice")
-        seen.add(name)
-    return names
+def _check_place(token: str, place: int, run: Numbered, op: Op) -> None:
+    if place < 0:
+        raise _Refusal(f"there is no '{token}': counting starts at '{run.name(0)}'{_other_dialect(token)}")
+    if place >= run.count:
+        last = f"the limit, '{run.name(run.count - 1)}'" if run.count else "the limit: there are none"
+        raise _Refusal(f"{op.name.lower()} {_quoted(token)} is past {last}")
 
 
 def _unclosed(tokens: list[str]) -> int:
@@ -161,11 +184,17 @@ def _unclosed(tokens: list[str]) -> int:
     return opened[-1]
 
 
-def _unknown(kind: str, token: str, known: list[str]) -> str:
-    close = difflib.get_close_matches(token[:100].lower(), known, n=1)
+def _unknown(kind: str, token: str, known: list[str], syntax: Syntax) -> str:
+    by_lower_case = {name.lower(): name for name in reversed(known)}
+    close = difflib.get_close_matches(token[:100].lower(), by_lower_case, n=1)
     listed = ", ".join(known if len(known) <= 8 else [*known[:8], "..."])
-    hint = f"did you mean '{close[0]}'?" if close else f"expected one like {listed}"
-    return f"unknown {kind} {_quoted(token)}; {hint}"
+    hint = f"did you mean '{by_lower_case[close[0]]}'?" if close else f"expected one like {listed}"
+    return f"unknown {kind} {_quoted(token)}; {hint}{'' if token in syntax.columns else _other_dialect(token)}"
+
+
+def _other_dialect(token: str) -> str:
+    dialect = dialect_with(token)
+    return f' (--dialect {dialect}, or dialect="{dialect}", has it)' if dialect not in (None, "gpukit") else ""
 
 
 def _quoted(token: str) -> str:

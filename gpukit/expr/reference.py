@@ -1,16 +1,17 @@
 """The NumPy path, which is also the specification."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpukit.expr.postfix import Op, Postfix
+from gpukit.expr import losses
+from gpukit.expr.postfix import ARITY, Op, Postfix
 
 Array = NDArray[Any]
 
-_UFUNCS: dict[int, np.ufunc] = {
+FUNCTIONS: dict[int, Callable[..., Array]] = {
     Op.ADD: np.add,
     Op.SUB: np.subtract,
     Op.MUL: np.multiply,
@@ -21,34 +22,71 @@ _UFUNCS: dict[int, np.ufunc] = {
     Op.LOG: np.log,
     Op.EXP: np.exp,
     Op.SQRT: np.sqrt,
+    Op.SIN: np.sin,
+    Op.COS: np.cos,
+    Op.TAN: np.tan,
+    Op.ATAN: np.arctan,
+    Op.TANH: np.tanh,
+    Op.SINH: np.sinh,
+    Op.COSH: np.cosh,
+    Op.LOG10: np.log10,
+    Op.LOG1P: np.log1p,
+    Op.SQUARE: np.square,
+    Op.CUBE: lambda a: a * a * a,
+    Op.INV: np.reciprocal,
+    Op.MIN: np.minimum,
+    Op.MAX: np.maximum,
 }
+ARITIES: list[int] = ARITY.tolist()
+_VARIABLE, _PARAMETER = int(Op.VARIABLE), int(Op.PARAMETER)
 
 
 def evaluate(postfix: Postfix, X: Array, params: Array, out: Array) -> None:
-    with np.errstate(all="ignore"):
-        for i, values in enumerate(_values(postfix, X, params)):
-            out[i] = values
+    for i, values in enumerate(_values(postfix, X, params)):
+        out[i] = values
 
 
-def loss(postfix: Postfix, X: Array, y: Array, params: Array, out: Array) -> None:
-    with np.errstate(all="ignore"):
-        for i, values in enumerate(_values(postfix, X, params)):
-            out[i] = np.square(values - y).sum(dtype=np.float64) / len(y)
+def loss(postfix: Postfix, X: Array, y: Array, weights: Array | None, params: Array, kind: str, out: Array) -> None:
+    slope, intercept = losses.line(kind, y, weights)
+    measure = np.abs if losses.is_absolute(kind) else np.square
+    X, y, weights = weighty_rows(X, y, weights)
+    for i, values in enumerate(_values(postfix, X, params)):
+        errors = measure(values - y)
+        out[i] = slope * (errors if weights is None else errors * weights).sum(dtype=np.float64) + intercept
+
+
+def weighty_rows(X: Array, y: Array, weights: Array | None) -> tuple[Array, Array, Array | None]:
+    """A row of weight 0 is left out, whatever it holds."""
+    return (X, y, None) if weights is None else (X[weights != 0], y[weights != 0], weights[weights != 0])
+
+
+def nodes_of(postfix: Postfix, i: int) -> list[tuple[int, int]]:
+    nodes = slice(postfix.starts[i], postfix.starts[i + 1])
+    return list(zip(postfix.ops[nodes].tolist(), postfix.args[nodes].tolist(), strict=True))
+
+
+def params_of(postfix: Postfix, params: Array, i: int) -> Array:
+    """A view of expression i's. `params` is padded (2-D) or laid end to end (1-D)."""
+    own: Array = params[i] if params.ndim == 2 else params[postfix.param_starts[i] :]
+    return own[: postfix.param_counts[i]]
+
+
+def leaf(op: int, arg: int, columns: Array, params: Array, constants: Array) -> Array:
+    if op == _VARIABLE:
+        return columns[arg]  # type: ignore[no-any-return]
+    # Filled out, because NumPy turns a scalar power of 0.5 into sqrt, which differs at -0 and -inf.
+    return np.full(columns.shape[1], params[arg] if op == _PARAMETER else constants[arg], columns.dtype)
 
 
 def _values(postfix: Postfix, X: Array, params: Array) -> Iterator[Array]:
-    """Each expression's value on every row. `params` is padded (2-D) or laid end to end (1-D)."""
-    columns, constants = np.ascontiguousarray(X.T), postfix.constants.astype(X.dtype)
+    """Each expression's value on every row."""
+    columns = np.ascontiguousarray(X.T)
     for i in range(len(postfix)):
-        own = params[i] if params.ndim == 2 else params[postfix.param_starts[i] :]
-        nodes = slice(postfix.starts[i], postfix.starts[i + 1])
+        own = params_of(postfix, params, i)
         stack: list[Array] = []
-        for op, arg in zip(postfix.ops[nodes].tolist(), postfix.args[nodes].tolist(), strict=True):
-            if ufunc := _UFUNCS.get(op):
-                stack[-ufunc.nin :] = [ufunc(*stack[-ufunc.nin :])]
-            elif op == Op.VARIABLE:
-                stack.append(columns[arg])
+        for op, arg in nodes_of(postfix, i):
+            if arity := ARITIES[op]:
+                stack[-arity:] = [FUNCTIONS[op](*stack[-arity:])]
             else:
-                # Filled out, because NumPy turns a scalar power of 0.5 into sqrt, which differs at -0 and -inf.
-                stack.append(np.full(len(X), own[arg] if op == Op.PARAMETER else constants[arg]))
+                stack.append(leaf(op, arg, columns, own, postfix.constants))
         yield stack[0]

@@ -6,11 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpukit.expr.postfix import Op, Postfix
+from gpukit.expr.postfix import ARITY, Postfix
 
 Indices = NDArray[np.int64]
-
-_ARITY = np.array([op.arity for op in Op], np.int8)
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +20,7 @@ class Forest:
 
     @classmethod
     def of(cls, postfix: Postfix) -> "Forest":
-        arity = _ARITY[postfix.ops]
+        arity = ARITY[postfix.ops]
         # A subtree starts at the last leaf that brought the stack to the height that the subtree leaves it at.
         height = np.cumsum(1 - arity, dtype=np.int64) - np.repeat(np.arange(len(postfix)), np.diff(postfix.starts))
         by_height = np.argsort(height.astype(np.uint16), kind="stable")  # MAX_NODES keeps it below 2^16

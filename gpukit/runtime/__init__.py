@@ -5,7 +5,8 @@ from gpukit.runtime.call import Call
 from gpukit.runtime.compiler import Constant
 from gpukit.runtime.diagnose import Finding, diagnose
 from gpukit.runtime.driver import Device, device, memory_info, synchronize
-from gpukit.runtime.kernel import Kernel, Launch
+from gpukit.runtime.function import Function, Launch
+from gpukit.runtime.kernel import Kernel
 from gpukit.runtime.memory import release_scratch
 from gpukit.runtime.stream import Stream
 
@@ -15,6 +16,7 @@ __all__ = [
     "Device",
     "DeviceArray",
     "Finding",
+    "Function",
     "Kernel",
     "Launch",
     "Stream",

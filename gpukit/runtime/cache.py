@@ -5,6 +5,7 @@ each header that the compiler read, and the cubin. It is written whole and renam
 no lock, and whatever does not verify is a miss.
 """
 
+import contextlib
 import hashlib
 import json
 import os
@@ -46,10 +47,20 @@ def store(key: str, cubin: bytes, headers: Iterable[Path]) -> None:
     folder = directory()
     try:
         body = json.dumps(_hashes(headers)).encode() + b"\n" + cubin
-        folder.mkdir(parents=True, exist_ok=True)
+        (folder / key).parent.mkdir(parents=True, exist_ok=True)
         files.write_bytes(folder / key, b"\n".join([_FORMAT, _digest(body).encode(), body]))
     except OSError as error:
         warnings.warn(f"kernels are not cached in {folder} ({error}); set GPUKIT_CACHE_DIR", stacklevel=2)
+
+
+def trim(shelf: str, limit: int) -> None:
+    """Delete the oldest of the entries whose keys begin `shelf/`, until they fit in `limit` bytes."""
+    with contextlib.suppress(OSError):  # another process may be doing the same
+        entries = [(path.stat(), path) for path in (directory() / shelf).glob("[0-9a-f]" * 64)]
+        for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime):
+            limit -= status.st_size
+            if limit < 0:
+                path.unlink()
 
 
 def _hashes(paths: Iterable[Path]) -> dict[str, str]:

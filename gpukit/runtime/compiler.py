@@ -71,17 +71,20 @@ def located(text: str, filename: str) -> str:
     return f'#line 1 "{quoted}"\n{text}\n'
 
 
+def identity(program: str) -> tuple[str, int, int]:
+    """A compiler is known by its file, as asking for its version would run it."""
+    binary = Path(program).resolve()
+    return str(binary), binary.stat().st_size, binary.stat().st_mtime_ns
+
+
 def build(unit: Unit, arch: str) -> bytes:
     """The cubin for `arch`. When it is cached, no program is run."""
     nvcc = find_nvcc()
     if nvcc is None:
         require(toolkit())
     assert nvcc is not None
-    # The compiler is known by its file, as asking for its version would run it. A toolkit that changes behind
-    # a wrapper script is still noticed, because its headers are among the entry's.
-    binary = Path(nvcc).resolve()
-    identity = str(binary), binary.stat().st_size, binary.stat().st_mtime_ns
-    key = cache.key(unit.text, unit.options, arch, identity, [os.environ.get(v) for v in _NVCC_VARIABLES])
+    # A toolkit that changes behind a wrapper script is still noticed, because its headers are among the entry's.
+    key = cache.key(unit.text, unit.options, arch, identity(nvcc), [os.environ.get(v) for v in _NVCC_VARIABLES])
     cubin = cache.load(key)
     if cubin is not None:
         return cubin

@@ -1,41 +1,18 @@
 """Kernels: compiled on first use, then launched with checked arguments."""
 
-import ctypes
-import functools
-import itertools
-import math
-import operator
 import os
-import struct
 import threading
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
-from gpukit.errors import ArgumentError, CompileError
+from gpukit.errors import ArgumentError
 from gpukit.runtime import compiler, signature
 from gpukit.runtime.call import Call
 from gpukit.runtime.compiler import Constant, Unit
-from gpukit.runtime.driver import Active, check, cu, device
-from gpukit.runtime.signature import Parameter, Passing
-from gpukit.runtime.stream import release_with
-
-Extent = int | Sequence[int]
-Launch = Callable[[Call, Sequence[Any]], None]
-
-_MAX_GRID = (2**31 - 1, 65535, 65535)
-_MAX_BLOCK = (1024, 1024, 64)
-
-
-@dataclass(frozen=True)
-class Resources:
-    """What a compiled kernel uses. Shared bytes are the static ones; local bytes are per thread."""
-
-    registers: int
-    shared_bytes: int
-    local_bytes: int
-    max_threads: int
+from gpukit.runtime.driver import device
+from gpukit.runtime.function import Extent, Function, Launch, Resources
+from gpukit.runtime.signature import Passing
 
 
 class Kernel:
@@ -73,7 +50,7 @@ class Kernel:
             compiler.declare(constants or {}) + compiler.located(source, filename) + signature.table_source(name),
             (*options, *(f"-I{Path(folder).absolute()}" for folder in include_dirs)),
         )
-        self._loaded: _Function | None = None
+        self._loaded: Function | None = None
         self._loading = threading.Lock()
 
     @classmethod
@@ -133,84 +110,10 @@ class Kernel:
         The result takes the open Call, and the arguments with each array given as its address. The blocks of a
         `cooperative` launch all run at once, so they may synchronise with each other.
         """
-        function = self._function()
-        blocks, threads = _extent(grid, "grid", 0, _MAX_GRID), _extent(block, "block", 1, _MAX_BLOCK)
-        if math.prod(threads) > function.resources.max_threads:
-            raise ArgumentError(f"block {block} exceeds the {function.resources.max_threads} threads of {self.name}")
-        if not 0 <= shared <= function.max_shared:
-            raise ArgumentError(f"shared is {shared} bytes, but {self.name} can have 0 to {function.max_shared}")
-        return functools.partial(function.launch, (*blocks, *threads, shared), cooperative)
+        return self._function().prepare(grid=grid, block=block, shared=shared, cooperative=cooperative)
 
-    def _function(self) -> "_Function":
+    def _function(self) -> Function:
         with self._loading:
             if self._loaded is None:
-                cubin = compiler.build(self.unit, device().arch)
-                with Active():
-                    self._loaded = _Function(cubin, self.name)
+                self._loaded = Function(compiler.build(self.unit, device().arch), self.name)
             return self._loaded
-
-
-class _Function:
-    """A loaded kernel, with its argument buffer prepared."""
-
-    def __init__(self, cubin: bytes, name: str) -> None:
-        module = check(cu.cuModuleLoadData(cubin))
-        release_with(self, _unload, module)
-        reply = cu.cuModuleGetFunction(module, name.encode())
-        if reply[0] == cu.CUresult.CUDA_ERROR_NOT_FOUND:
-            raise CompileError(f'{name} must be declared `extern "C" __global__`')
-        self._handle = check(reply)
-        self.parameters = _read_parameters(module, name)
-
-        keys = cu.CUfunction_attribute
-        self.resources = Resources(
-            *(
-                check(cu.cuFuncGetAttribute(getattr(keys, f"CU_FUNC_ATTRIBUTE_{key}"), self._handle))
-                for key in ("NUM_REGS", "SHARED_SIZE_BYTES", "LOCAL_SIZE_BYTES", "MAX_THREADS_PER_BLOCK")
-            )
-        )
-        self.max_shared = device().max_shared_bytes - self.resources.shared_bytes
-        opt_in = keys.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-        check(cu.cuFuncSetAttribute(self._handle, opt_in, self.max_shared))
-
-        # The driver copies each argument from its own address, so the buffer needs no padding.
-        formats = [parameter.format for parameter in self.parameters]
-        self._layout = struct.Struct("=" + "".join(formats))
-        self._buffer = ctypes.create_string_buffer(self._layout.size)
-        sizes = (struct.calcsize(f"={code}") for code in formats)
-        addresses = list(itertools.accumulate(sizes, initial=ctypes.addressof(self._buffer)))
-        self._addresses = (ctypes.c_void_p * len(addresses))(*addresses)
-        self._filling = threading.Lock()
-
-    def launch(self, shape: tuple[int, ...], cooperative: bool, call: Call, values: Sequence[Any]) -> None:
-        if not all(shape[:3]):
-            return
-        with self._filling:
-            self._layout.pack_into(self._buffer, 0, *values)
-            arguments = ctypes.addressof(self._addresses)
-            if cooperative:
-                check(cu.cuLaunchCooperativeKernel(self._handle, *shape, call.stream.handle, arguments))
-            else:
-                check(cu.cuLaunchKernel(self._handle, *shape, call.stream.handle, arguments, 0))
-
-
-def _unload(module: Any) -> None:
-    cu.cuCtxSynchronize()  # its last launch may still be queued
-    cu.cuModuleUnload(module)
-
-
-def _read_parameters(module: Any, name: str) -> tuple[Parameter, ...]:
-    pointer, size = check(cu.cuModuleGetGlobal(module, signature.SYMBOL.encode()))
-    table = ctypes.create_string_buffer(size)
-    check(cu.cuMemcpyDtoH(ctypes.addressof(table), pointer, size))
-    return signature.read_table(table.raw, name)
-
-
-def _extent(value: Extent, name: str, least: int, limits: tuple[int, int, int]) -> tuple[int, ...]:
-    try:
-        lengths = tuple(map(operator.index, value if isinstance(value, Sequence) else [value]))
-    except TypeError:
-        lengths = ()
-    if not 1 <= len(lengths) <= 3 or any(not least <= n <= most for n, most in zip(lengths, limits, strict=False)):
-        raise ArgumentError(f"{name} must be 1 to 3 integers, from {least} up to {limits}, not {value!r}")
-    return (*lengths, 1, 1)[:3]

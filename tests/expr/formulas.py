@@ -1,27 +1,53 @@
 """Formulas for the tests: random ones, and extreme shapes."""
 
+import random
+
 import numpy as np
 from hypothesis import strategies as st
 
+BASIC = ["abs", "log", "exp", "sqrt"]
+EXTRA = ["sin", "cos", "tan", "atan", "tanh", "sinh", "cosh", "log10", "log1p", "square", "cube", "inv"]
 
-def formulas(variables=3):
+
+def formulas(variables=3, extras=False):
     """Any text of the grammar, with parentheses only here and there, so that precedence matters."""
+    wrappers = ["({})", "-{}", *(f"{name}({{}})" for name in BASIC + EXTRA * extras)]
+    joiners = ["({0}){1}({2})", *["min({0}, {2})", "max({0},{2})", "pow({0}, {2})"] * extras]
     leaves = st.sampled_from(["p1", "p2", "p4", "2", "3", "0.5", "1.25e1", ".1"]) | st.integers(1, variables).map(
         "x{}".format
     )
     operators = st.sampled_from([" + ", "-", " * ", "/", "^", " ** "])
 
     def grow(parts):
-        wrapped = st.builds(
-            str.format, st.sampled_from(["({})", "-{}", "abs({})", "log({})", "exp({})", "sqrt({})"]), parts
-        )
         return (
-            wrapped
+            st.builds(str.format, st.sampled_from(wrappers), parts)
             | st.tuples(parts, operators, parts).map("".join)
-            | st.builds("({}){}({})".format, parts, operators, parts)
+            | st.builds(str.format, st.sampled_from(joiners), parts, operators, parts)
         )
 
     return st.recursive(leaves, grow, max_leaves=12)
+
+
+def many(count, seed=0, variables=3):
+    """Seeded formulas with every operator and many spellings of numbers, for batches too large for hypothesis."""
+    rng = random.Random(seed)
+    joiners = ["{} + {}", "{}-{}", "{} * {}", "{}/{}", "({})*({})", "({}) - ({})", "({})^({})", "{} ** {}"]
+    joiners += ["min({}, {})", "max( {},{} )", "pow ({}, {})"]
+
+    def leaf():
+        size = rng.random() * 10.0 ** rng.randint(-30, 30)
+        numbers = [repr(size), f"{size:.4E}", repr(rng.random()), f"{3 * rng.random():.3f}", "2", ".5", "3.", "pi"]
+        return rng.choice([f"x{rng.randint(1, variables)}", f"p{rng.randint(1, 4)}"] * 2 + [rng.choice(numbers)])
+
+    def grow(size):
+        if size == 1:
+            return leaf()
+        if size == 2 or rng.random() < 0.2:
+            return f"{rng.choice(['-', '+', '', *BASIC, *BASIC, *EXTRA])}({grow(size - 1)})"
+        left = rng.randint(1, size - 2)
+        return rng.choice(joiners).format(grow(left), grow(size - 1 - left))
+
+    return [grow(rng.choice([1, 2, 3, 5, 8, 12, 20, 40])) for _ in range(count)]
 
 
 def inputs(count, rows, variables=3, dtype="f4", seed=0):

@@ -1,5 +1,5 @@
-import collections
 import dataclasses
+import weakref
 
 import numpy as np
 import pytest
@@ -10,24 +10,11 @@ from benchmarks.population import Workload
 from gpukit import runtime, to_device
 from gpukit.expr import Batch
 from gpukit.runtime.driver import cu
+from gpukit.runtime.memory import Allocation
 from tests.expr.formulas import inputs
 from tests.support import fill_late
 
 pytestmark = pytest.mark.gpu
-
-
-@pytest.fixture
-def driver_calls(monkeypatch):
-    """The arguments of each driver function that gpukit calls from now on, by name."""
-    calls = collections.defaultdict(list)
-
-    def spy(name, function):
-        return lambda *arguments: calls[name].append(arguments) or function(*arguments)
-
-    watched = ["cuMemAlloc", "cuLaunchKernel", "cuCtxSynchronize", "cuStreamSynchronize", "cuMemcpyHtoDAsync"]
-    for name in [*watched, "cuMemcpyDtoHAsync", "cuMemcpyDtoH"]:
-        monkeypatch.setattr(cu, name, spy(name, getattr(cu, name)))
-    return calls
 
 
 @pytest.mark.parametrize("rows", [362, 20_001])
@@ -59,16 +46,17 @@ def test_tuning_loop_sends_only_its_parameters(driver_calls):
 
 @pytest.mark.parametrize(("count", "rows"), [(20_000, 362), (10_000, 10_860), (1000, 300_001)])
 @pytest.mark.parametrize("lone_leaves", [False, True])
-def test_loss_takes_at_most_16_bytes_a_node(driver_calls, count, rows, lone_leaves):
+def test_loss_takes_at_most_16_bytes_a_node(monkeypatch, count, rows, lone_leaves):
     work = Workload.make(count, rows)
     texts = ["x1", "p1", "2.5", "x2"] * 5000 if lone_leaves else work.expressions
     X, y, params = map(to_device, (work.X, work.y, np.resize(work.params, (len(texts), 6))))
     out = gpukit.empty(len(texts))
     runtime.release_scratch()
-    driver_calls.clear()
+    made, allocate = weakref.WeakSet(), Allocation.__init__
+    monkeypatch.setattr(Allocation, "__init__", lambda self, nbytes: allocate(self, nbytes) or made.add(self))
     batch = Batch(texts, fastmath=True)
     batch.loss(X, y, params, out=out)
-    assert sum(size for (size,) in driver_calls["cuMemAlloc"]) <= 16 * len(batch.postfix.ops)
+    assert 0 < sum(memory.nbytes for memory in made) <= 16 * len(batch.postfix.ops)
     oracle.verify(Workload(texts, work.X, work.y, params.numpy()), out.numpy(), samples=8)
 
 
@@ -83,9 +71,10 @@ def test_widest_batch_fits_the_shared_memory_of_compute_capability_7_5(driver_ca
     assert static + dynamic <= small.max_shared_bytes
 
 
-def test_loss_has_the_same_bits_on_every_run_and_stream():
+@pytest.mark.parametrize("engine", ["interpreter", "ptx"])
+def test_loss_has_the_same_bits_on_every_run_and_stream(engine):
     work = Workload.make(300, 50_000)
-    batch, arrays = Batch(work.expressions), [to_device(a) for a in (work.X, work.y, work.params)]
+    batch, arrays = Batch(work.expressions, engine=engine), [to_device(a) for a in (work.X, work.y, work.params)]
     streams = [gpukit.Stream(), gpukit.Stream()]
     outs = [gpukit.empty(300) for _ in range(10)]
     for i, out in enumerate(outs):
@@ -100,10 +89,11 @@ def test_evaluation_waits_for_the_stream_of_its_input():
     assert batch.evaluate(X, out=out, stream=gpukit.Stream()).numpy().tolist() == [[8] * 5]
 
 
-def test_cupy_views_are_read_in_place_whatever_their_strides():
+@pytest.mark.parametrize("engine", ["interpreter", "ptx"])
+def test_cupy_views_are_read_in_place_whatever_their_strides(engine):
     cupy = pytest.importorskip("cupy")
     table, _, params = inputs(2, 777, variables=5)
-    batch = Batch(["x1 * p1 - x2", "x2"])
+    batch = Batch(["x1 * p1 - x2", "x2"], engine=engine)
     for arrange in [lambda t: t, lambda t: t.T.copy().T, lambda t: t[::-3, 1::2]]:
         host, view = arrange(table), arrange(cupy.asarray(table))
         matrix, losses = batch.evaluate(view, params), batch.loss(view, view[:, -1], params)
@@ -132,13 +122,14 @@ def test_wrong_device_array_is_refused():
 
 
 @pytest.mark.parametrize(("count", "rows"), [(5000, 2**20 + 1), (1, 2**32 + 5)])
-def test_offsets_beyond_32_bits(count, rows):
+@pytest.mark.parametrize("engine", ["interpreter", "ptx"])
+def test_offsets_beyond_32_bits(count, rows, engine):
     torch = pytest.importorskip("torch")
     if runtime.memory_info()[0] < 12 * count * rows:
         pytest.skip("needs 60 GB of GPU memory")
     X = torch.ones(rows, 1, device="cuda")
     X[-1] = 2**20
-    batch, params = Batch(["x1 + p1"] * count), np.arange(count, dtype="f4")
+    batch, params = Batch(["x1 + p1"] * count, engine=engine), np.arange(count, dtype="f4")
     matrix = torch.as_tensor(batch.evaluate(X, params), device="cuda")
     assert matrix[-1, -2:].tolist() == [count, count - 1 + 2**20]
     assert matrix[:, :-1].amax(dim=1).tolist() == matrix[:, :-1].amin(dim=1).tolist() == (params + 1).tolist()

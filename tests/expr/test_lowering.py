@@ -5,14 +5,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpukit.expr import Batch, bytecode, segments
+from gpukit.expr import Batch, bytecode, parse, segments
 from gpukit.expr.bytecode import Code, Operand, Prelude
 from gpukit.expr.lowering import lower
-from gpukit.expr.postfix import MAX_NODES
+from gpukit.expr.postfix import MAX_NODES, Op
+from gpukit.expr.reference import FUNCTIONS
 from tests.expr.formulas import balanced, formulas, inputs
 
-UNARY = {"NEG": np.negative, "ABS": np.abs, "LOG": np.log, "EXP": np.exp, "SQRT": np.sqrt}
-BINARY = {"ADD": np.add, "SUB": np.subtract, "MUL": np.multiply, "DIV": np.divide, "POW": np.power}
+UNARY = {op.name: FUNCTIONS[op] for op in Op if op.arity == 1}
+BINARY = {op.name: FUNCTIONS[op] for op in Op if op.arity == 2}
 
 
 def apply(name, a, b):
@@ -26,7 +27,7 @@ def preludes(op):
     first, _, rest = op.name.partition("_")
     if op == Code.END or rest == "SCALAR" or rest in UNARY:
         return set(Prelude)
-    if op == Code.UNIFORM_LOAD or (rest == "COLUMN" and first != "LOAD") or first in UNARY:
+    if op in (Code.UNIFORM_LOAD, Code.CALL) or (rest == "COLUMN" and first != "LOAD") or first in UNARY:
         return set(Prelude) - {Prelude.UNIFORM}
     return {Prelude.NONE}
 
@@ -57,6 +58,10 @@ def execute(code, number, X, params):
                 return uniform if prelude == Prelude.UNIFORM else accumulator
             case Code.UNIFORM_LOAD:
                 uniform = operand
+            case Code.CALL:
+                accumulator = FUNCTIONS[index](accumulator)
+            case Code.UNIFORM_CALL:
+                uniform = FUNCTIONS[index](uniform)
             case Code.SPREAD:
                 accumulator = uniform
             case Code.LOAD_FAR:
@@ -79,14 +84,14 @@ def execute(code, number, X, params):
 def assert_same_as_reference(texts, variables):
     X, _, params = inputs(len(texts), 8, variables, "f8")
     batch = Batch(texts, dtype="float64", device="cpu")
-    code = lower(batch.postfix)
+    code = lower(parse(texts))  # with its constants not folded
     with np.errstate(all="ignore"):
         got = [execute(code, i, X, params[i]) for i in range(len(texts))]
     np.testing.assert_array_equal(got, batch.evaluate(X, params))
 
 
 @settings(max_examples=300)
-@given(st.lists(formulas(), min_size=1, max_size=5))
+@given(st.lists(formulas() | formulas(extras=True), min_size=1, max_size=5))
 def test_bytecode_computes_exactly_what_the_postfix_does(texts):
     assert_same_as_reference(texts, 3)
 

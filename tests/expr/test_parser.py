@@ -10,8 +10,8 @@ from gpukit.expr.parser import MAX_CHARACTERS
 from gpukit.expr.postfix import MAX_NODES
 
 
-def spelled(text, variables=None):
-    postfix = parse([text], variables)
+def spelled(text, variables=None, dialect="gpukit"):
+    postfix = parse([text], variables, dialect)
     leaves = {
         Op.VARIABLE: "x{}".format,
         Op.PARAMETER: "p{}".format,
@@ -33,11 +33,34 @@ def spelled(text, variables=None):
         ("2 ^ -3 ^ 4", "2 3 4 pow neg pow"),
         ("-x1 * +p12", "x1 neg p12 mul"),
         ("exp (x1) ^ 2", "x1 exp 2 pow"),
+        ("min(1 + 2, -3) ^ max(pow(4, 5), pi)", "1 2 add 3 neg min 4 5 pow 3.14159 max pow"),
         ("\t1e-3+.5E+1-2.\r\n", "0.001 5 add 2 sub"),
     ],
 )
 def test_precedence_and_numbers(text, postfix):
     assert spelled(text) == postfix
+
+
+@pytest.mark.parametrize(
+    ("dialect", "text", "postfix"),
+    [
+        ("pysr", "x0 + -2 * neg(x10)", "x1 2 neg x11 neg mul add"),
+        ("operon", "((-0.5) * X2)", "0.5 neg x2 mul"),
+        ("esr", "pow(Abs(a0),x)/a1**E", "p1 abs x1 pow p2 2.71828 pow div"),
+    ],
+)
+def test_each_dialect_counts_in_its_own_way(dialect, text, postfix):
+    assert spelled(text, dialect=dialect) == postfix
+
+
+@pytest.mark.parametrize(("dialect", "text"), [("operon", "X0"), ("operon", "x1"), ("esr", "p1"), ("esr", "zoo")])
+def test_a_dialect_takes_no_other_dialects_names(dialect, text):
+    with pytest.raises(gpukit.ParseError, match=text):
+        parse([text], dialect=dialect)
+
+
+def test_a_variable_may_share_its_name_with_a_function_or_a_constant():
+    assert spelled("min(min, pi)", ["min", "pi"]) == "x1 x2 min"
 
 
 def test_variables_can_have_names():
@@ -62,6 +85,13 @@ def test_variables_can_have_names():
         ("(x1 + (x2)", 1, "never closed"),
         ("(x1))", 5, "closes nothing"),
         ("log()", 5, "found ')'"),
+        ("min(x1)", 7, "'min' takes two arguments"),
+        ("min(1, 2, 3)", 9, "found ','"),
+        ("log(1, 2)", 6, "found ','"),
+        ("min((1, 2))", 7, "found ','"),
+        ("x1 * x0", 6, "--dialect pysr"),
+        ("X1", 1, "--dialect operon"),
+        ("Abs(x1)", 1, "--dialect esr"),
         ("log x1", 1, "needs its argument in parentheses"),
         ("__import__('os')", 1, "unknown function"),
     ],
@@ -73,7 +103,7 @@ def test_error_gives_the_expression_column_and_cause(text, column, reason):
     assert reason in caught.value.reason
 
 
-@pytest.mark.parametrize("variables", ["ab", ["a", "a"], ["log"], ["p1"], ["a b"], [1], {"a", "b"}])
+@pytest.mark.parametrize("variables", ["ab", ["a", "a"], ["p1"], ["a b"], [1], {"a", "b"}])
 def test_unusable_variable_names_are_refused(variables):
     with pytest.raises(gpukit.ArgumentError, match="variables"):
         parse([], variables)
@@ -94,7 +124,7 @@ def test_limits_are_exact_and_nesting_has_none_of_its_own():
         parse(["(" * (MAX_CHARACTERS + 1)])
 
 
-@given(st.lists(st.sampled_from([*"()+-*/^ .,e1", "x1", "p2", "log", "²", "\0"]), max_size=10).map("".join))
+@given(st.lists(st.sampled_from([*"()+-*/^ .,e1", "x1", "p2", "log", "min(", "²", "\0"]), max_size=10).map("".join))
 def test_any_text_gives_well_formed_postfix_or_a_parse_error(text):
     with contextlib.suppress(gpukit.ParseError):
         assert sum(1 - Op(op).arity for op in parse([text]).ops) == 1

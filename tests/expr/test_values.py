@@ -8,21 +8,8 @@ from hypothesis import strategies as st
 from benchmarks import oracle
 from benchmarks.population import Workload, generate
 from gpukit.expr import Batch, plan
-from tests.expr.formulas import balanced, formulas, inputs
+from tests.expr.formulas import BASIC, EXTRA, balanced, formulas, inputs
 from tests.support import SHARED
-
-
-@pytest.fixture(
-    params=[
-        pytest.param(("cpu", "float32", False), id="cpu-float32"),
-        pytest.param(("cpu", "float64", False), id="cpu-float64"),
-        pytest.param(("cuda", "float32", False), id="cuda-float32", marks=pytest.mark.gpu),
-        pytest.param(("cuda", "float32", True), id="cuda-fast", marks=pytest.mark.gpu),
-        pytest.param(("cuda", "float64", False), id="cuda-float64", marks=pytest.mark.gpu),
-    ]
-)
-def mode(request):
-    return dict(zip(["device", "dtype", "fastmath"], request.param, strict=True))
 
 
 def assert_agrees_with_oracle(texts, mode, rows, variables=3):
@@ -49,6 +36,12 @@ def test_negative_base_to_an_integer_power(mode):
 @given(texts=st.lists(formulas(), min_size=1, max_size=8), rows=st.sampled_from([1, 33, 362, 500]))
 def test_random_formulas_agree_with_an_independent_evaluator(mode, texts, rows):
     assert_agrees_with_oracle(texts, mode, rows)
+
+
+@settings(max_examples=40)
+@given(texts=st.lists(formulas(extras=True), min_size=1, max_size=8))
+def test_formulas_with_the_extra_functions_agree_too(mode, texts):
+    assert_agrees_with_oracle([*texts, "sin(pi * x1)"], mode, 33)
 
 
 @settings(max_examples=20)
@@ -111,13 +104,22 @@ def test_operators_treat_special_values_as_numpy_does(mode, symbol):
             assert_same_special_values(got, UFUNCS[symbol](*pairs.T.copy()))
 
 
-@pytest.mark.parametrize("name", ["abs", "log", "exp", "sqrt"])
+@pytest.mark.parametrize("name", BASIC + EXTRA)
 @pytest.mark.parametrize("operand", ["x1", "p1"])
 def test_functions_treat_special_values_as_numpy_does(mode, name, operand):
     values = np.array(SPECIAL, mode["dtype"])[:, None]
     got = Batch([f"{name}({operand})"] * len(values), **mode).evaluate(values, values).diagonal()
     with np.errstate(all="ignore"):
-        assert_same_special_values(got, getattr(np, name)(values[:, 0]))
+        assert_same_special_values(got, oracle.FUNCTIONS[name](values[:, 0]))
+
+
+@pytest.mark.parametrize("name", ["min", "max"])
+def test_min_and_max_pass_a_nan_on(mode, name):
+    pairs = np.array(list(itertools.product([-2, 3, np.inf, np.nan], repeat=2)), mode["dtype"])
+    texts = [f"{name}({left}, {right})" for left, right in itertools.product(LEFT, RIGHT) for _ in pairs]
+    got = Batch(texts, **mode).evaluate(pairs, np.resize(pairs, (len(texts), 2))).reshape(-1, len(pairs), len(pairs))
+    for form in got:
+        np.testing.assert_array_equal(form.diagonal(), oracle.FUNCTIONS[name](*pairs.T))
 
 
 @pytest.mark.gpu

@@ -71,3 +71,38 @@ __device__ __forceinline__ Rows power(Rows x, const Rows& y) {
 }
 
 #endif
+
+// The extra operators, which are precise with fast math too, but for the inverse.
+#define LIBRARY_FUNCTIONS(F) \
+    F(SIN, sin)              \
+    F(COS, cos)              \
+    F(TAN, tan)              \
+    F(ATAN, atan)            \
+    F(TANH, tanh)            \
+    F(SINH, sinh)            \
+    F(COSH, cosh)            \
+    F(LOG10, log10)          \
+    F(LOG1P, log1p)
+
+#define DEFINE_CALL(NAME, function) \
+    __device__ __noinline__ Real call_##function(Real x) { return function(x); }
+LIBRARY_FUNCTIONS(DEFINE_CALL)
+
+// Unlike fmin and fmax, these pass a NaN on.
+__device__ __forceinline__ Real smaller(Real x, Real y) { return isnan(x) || isnan(y) ? NAN : fmin(x, y); }
+__device__ __forceinline__ Real larger(Real x, Real y) { return isnan(x) || isnan(y) ? NAN : fmax(x, y); }
+
+// Applies one of the extra functions of one operand, in place.
+template <int N> __device__ __forceinline__ void apply_extra(unsigned op, Real (&values)[N]) {
+#define EXTRA_CASE(NAME, formula)                              \
+    case NODE_##NAME:                                          \
+        _Pragma("unroll") for (Real & a : values) a = formula; \
+        break;
+#define CALL_CASE(NAME, function) EXTRA_CASE(NAME, call_##function(a))
+    switch (op) {
+        LIBRARY_FUNCTIONS(CALL_CASE)
+        EXTRA_CASE(SQUARE, a * a)
+        EXTRA_CASE(CUBE, a * a * a)
+        EXTRA_CASE(INV, quotient(Real(1), a))
+    }
+}

@@ -2,12 +2,14 @@
 // instruction is decoded once for ROWS values. It works through a segment of expressions, tile after tile.
 // A block's warps have different segments and share the tile, whose columns are in shared memory:
 //
-//     the variables | y, for a loss | a SLOT for each warp
+//     the variables | y and the weights, as a loss needs them | a SLOT for each warp
 //
 // Losses are bound by instruction issue, and the matrix by writing it.
 
 #include "arithmetic.cuh"
 #include "results.cuh"
+
+constexpr int TARGETS = LOSS + WEIGHTED;
 
 // In each formula, a is a row's accumulator and b the operand.
 #define LIGHT_OPERATORS(F) \
@@ -107,9 +109,9 @@
 extern "C" __global__ void __launch_bounds__(WARPS * WARP, MIN_BLOCKS)
     interpret(const unsigned* words, const Real* constants, const Segment* segments, Index segment_count,
               Index expressions, const int* columns, int column_count, const Real* X, Index row_stride,
-              Index column_stride, Index rows, const Real* y, Index y_stride, const Real* params,
-              Index param_stride, const Index* param_starts, Real* out, Real* partials, unsigned* arrivals,
-              unsigned slices) {
+              Index column_stride, Index rows, const Real* y, Index y_stride, const Real* weights,
+              Index weight_stride, const Real* params, Index param_stride, const Index* param_starts, Real* out,
+              Real* partials, unsigned* arrivals, unsigned slices) {
     extern __shared__ Pack shared_columns[];
     __shared__ Instruction all_staged[WARPS][STAGED_WORDS + 1];  // the loop reads one instruction ahead
 
@@ -122,11 +124,11 @@ extern "C" __global__ void __launch_bounds__(WARPS * WARP, MIN_BLOCKS)
     const Destination to{out, partials, arrivals, expressions, rows, int(blockIdx.x % slices), int(slices)};
     char* const tile = reinterpret_cast<char*>(shared_columns + lane);
     Instruction* const staged = all_staged[warp];
-    const unsigned slot = here((column_count + LOSS + warp) * COLUMN_BYTES);
+    const unsigned slot = here((column_count + TARGETS + warp) * COLUMN_BYTES);
 
 #if LOSS
-    __shared__ SquaredError::Shares shares[WARPS];
-    SquaredError results{shares[warp], tile + column_count * COLUMN_BYTES};
+    __shared__ MeanError::Shares shares[WARPS];
+    MeanError results{shares[warp], tile + column_count * COLUMN_BYTES};
 #else
     Matrix results;
 #endif
@@ -139,10 +141,10 @@ extern "C" __global__ void __launch_bounds__(WARPS * WARP, MIN_BLOCKS)
         const int tile_rows = min(rows - first, Index(TILE));
         const Extent extent{tile_rows, tile_rows - lane};
         __syncthreads();
-        for (int c = warp; c < column_count + LOSS; c += WARPS) {
-            const bool is_y = c == column_count;
-            const Index stride = is_y ? y_stride : row_stride;
-            const Real* column = is_y ? y : X + columns[c] * column_stride;
+        for (int c = warp; c < column_count + TARGETS; c += WARPS) {
+            const bool is_y = c == column_count, is_weights = WEIGHTED && c > column_count;
+            const Index stride = is_weights ? weight_stride : is_y ? y_stride : row_stride;
+            const Real* column = is_weights ? weights : is_y ? y : X + columns[c] * column_stride;
             store(tile + c * COLUMN_BYTES, gather(column + row * stride, stride, extent.lane));
         }
         __syncthreads();
@@ -169,6 +171,19 @@ extern "C" __global__ void __launch_bounds__(WARPS * WARP, MIN_BLOCKS)
 #endif
                     SHARED_CASES(POW, power)
                     UNARY_OPERATORS(UNARY_CASES)
+#if EXTRAS
+                    BINARY_CASES(MIN, smaller(a, b))
+                    BINARY_CASES(MAX, larger(a, b))
+                    ENTRY(OP_CALL)
+                        apply_extra(here(instruction.number), accumulator.value);
+                        continue;
+                    case OP_UNIFORM_CALL: {
+                        Real one[] = {uniform};
+                        apply_extra(here(instruction.number), one);
+                        uniform = one[0];
+                        continue;
+                    }
+#endif
                     case OP_END | PRELUDE_UNIFORM:
                         EACH_ROW(k) assign(accumulator[k], uniform);
                         goto end;

@@ -41,12 +41,12 @@ struct Matrix {
 // Each lane leaves its share of each expression's sum in shared memory. At the end of the tile, lane i adds up
 // those of expression i, which is cheaper than five shuffles an expression. Every sum is taken in a fixed order,
 // so a loss has the same bits on every run.
-struct SquaredError {
+struct MeanError {
     // The padding puts the packs that a quarter of a warp reads together into different banks.
     using Shares = Pack[MAX_EXPRESSIONS][WARP / PACK + 1];
 
     Shares& shares;
-    const char* target;
+    const char* target;  // y, and then the weights
     double total = 0;
     Real* next;
 
@@ -55,9 +55,12 @@ struct SquaredError {
     }
 
     __device__ __forceinline__ void add(const Destination&, const Rows& values, Extent extent) {
-        const Rows y = load(target);
+        const Rows y = load(target), weights = load(target + WEIGHTED * COLUMN_BYTES);
         Real sum = 0;
-        each_existing_row(extent, [&](int k) { sum = fma(values[k] - y[k], values[k] - y[k], sum); });
+        each_existing_row(extent, [&](int k) {
+            const Real error = values[k] - y[k], weight = WEIGHTED ? weights[k] : 1;
+            if (weight != 0) sum = ABSOLUTE ? fma(weight, fabs(error), sum) : fma(weight * error, error, sum);
+        });
         *next = sum;
         next += WARP + PACK;
     }

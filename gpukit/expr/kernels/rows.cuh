@@ -3,7 +3,7 @@
 // and no two lanes meet in a bank.
 #pragma once
 
-using Index = long long;
+#include "nodes.cuh"
 
 constexpr int WARP = 32;
 constexpr unsigned ALL_LANES = 0xffffffff;

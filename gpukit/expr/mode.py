@@ -1,0 +1,61 @@
+"""What the kernels of both engines are specialised for, and how they are handed their data."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpukit.expr import losses, postfix
+from gpukit.runtime import Constant, DeviceArray
+
+KERNELS = Path(__file__).with_name("kernels")
+
+
+class Mode(NamedTuple):
+    """Without `loss`, every value is stored. With it, the mean of the squared or `absolute` errors is."""
+
+    dtype: np.dtype[Any]
+    fastmath: bool
+    loss: bool = False
+    absolute: bool = False
+    weighted: bool = False
+    extras: bool = False
+
+    def giving(self, kind: str | None, weighted: bool) -> "Mode":
+        """The same arithmetic, for a kind of loss or else for the values."""
+        loss = kind is not None
+        return Mode(self.dtype, self.fastmath, loss, losses.is_absolute(kind or ""), loss and weighted)
+
+    def kernel_constants(self) -> dict[str, Constant]:
+        return {
+            **postfix.kernel_constants(),
+            "Real": self.dtype,
+            "FAST_MATH": self.fastmath,
+            "LOSS": self.loss,
+            "ABSOLUTE": self.absolute,
+            "WEIGHTED": self.weighted,
+            "EXTRAS": self.extras,
+        }
+
+
+class Data(NamedTuple):
+    X: DeviceArray
+    y: DeviceArray | None = None
+    weights: DeviceArray | None = None
+
+    @property
+    def rows(self) -> int:
+        return self.X.shape[0]
+
+    def arguments(self, unit: int) -> list[int]:
+        """X and its strides, the rows, y and its stride, and the same of the weights. Strides count `unit` bytes."""
+        X, y, weights = self
+        values = [X.pointer, X.strides[0] // unit, X.strides[1] // unit, X.shape[0]]
+        for column in (y, weights):
+            values += (0, 0) if column is None else (column.pointer, column.strides[0] // unit)
+        return values
+
+
+def stride_of(params: DeviceArray) -> int:
+    """As kernels/parameters.cuh takes it."""
+    return params.shape[1] if params.ndim == 2 else -1

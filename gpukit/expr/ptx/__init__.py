@@ -1,0 +1,1 @@
+"""The transpiler: postfix to PTX, assembled in parallel and cached."""

@@ -1,0 +1,113 @@
+"""The PTX engine: loads a batch's modules, and launches them."""
+
+import dataclasses
+import functools
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from gpukit import runtime
+from gpukit.expr.interpreter import REMEMBERED_SHAPES, Interpreter
+from gpukit.expr.mode import Data, Mode, stride_of
+from gpukit.expr.parser import parse
+from gpukit.expr.postfix import Postfix
+from gpukit.expr.ptx import transpiler
+from gpukit.expr.ptx.build import Build
+from gpukit.expr.ptx.transpiler import BLOCK
+from gpukit.runtime import Call, DeviceArray, Function, Launch
+
+MAX_NODES = 1000
+"""A longer expression is left to the interpreter, because ptxas's time grows with the square of the length."""
+
+WAVES = 8
+"""How many times the blocks should fill the GPU. More would even out the groups, but repeat their start-up."""
+
+MAX_THREAD_ROWS = 1024
+"""A thread adds up its rows in the batch's own type, which loses digits on many more."""
+
+
+@dataclass(frozen=True)
+class _Loaded:
+    """Each module's function, first expression and groups; and for each number of slices, the launches."""
+
+    modules: list[tuple[Function, int, int]]
+    means: Launch
+    launches: dict[int, list[Launch]] = field(default_factory=dict)
+
+    @functools.cached_property
+    def groups(self) -> int:
+        return sum(groups for _, _, groups in self.modules)
+
+
+class Transpiled:
+    """A batch as machine code, which is made for each mode when it is first wanted."""
+
+    def __init__(self, postfix: Postfix, dtype: np.dtype[np.generic]) -> None:
+        self._whole, self._dtype = postfix, dtype
+        self._builds: dict[Mode, Build] = {}
+        self._loaded: dict[Mode, _Loaded] = {}
+
+    @functools.cached_property
+    def _is_long(self) -> np.ndarray:
+        return np.diff(self._whole.starts) > MAX_NODES
+
+    @functools.cached_property
+    def _long_runs(self) -> list[tuple[int, int, Interpreter]]:
+        bounds = np.flatnonzero(np.diff(self._is_long, prepend=False, append=False)).reshape(-1, 2).tolist()
+        return [(first, stop, Interpreter(self._whole.part(first, stop), self._dtype)) for first, stop in bounds]
+
+    @functools.cached_property
+    def _param_starts(self) -> DeviceArray:
+        return runtime.to_device(self._whole.param_starts)
+
+    def begin(self, mode: Mode) -> bool:
+        """Start on the code in the background, unless that has been done. True once it is assembled."""
+        if mode not in self._loaded and mode not in self._builds:
+            long = np.flatnonzero(self._is_long)
+            short = self._whole.replacing(long, parse(["0"] * len(long))) if len(long) else self._whole
+            self._builds[mode] = Build(short, mode, runtime.device().capability)
+        return mode in self._loaded or self._builds[mode].ready()
+
+    def load(self, mode: Mode) -> _Loaded:
+        if mode not in self._loaded:
+            self.begin(mode)
+            build = self._builds.pop(mode)
+            modules = [(Function(m.cubin, "evaluate", "QqqqQqQqQqQQq"), m.first, m.groups) for m in build.modules()]
+            blocks = -(-len(self._whole) * 32 // BLOCK)
+            means = Function(build.means(), "means", "QIqqQ").prepare(grid=blocks, block=BLOCK)
+            self._loaded[mode] = _Loaded(modules, means)
+        return self._loaded[mode]
+
+    def run(self, call: Call, mode: Mode, data: Data, params: DeviceArray, out: DeviceArray) -> None:
+        loaded, gpu = self.load(mode), runtime.device()
+        wanted = -(-WAVES * transpiler.RESIDENT_BLOCKS * gpu.multiprocessors // loaded.groups)
+        tiles = max(-(-data.rows // BLOCK), 1)
+        slices = min(tiles, max(wanted, -(-tiles // MAX_THREAD_ROWS)))
+        launches = loaded.launches.get(slices) or self._prepare(loaded, slices)
+        target = call.scratch((out.size, slices), mode.dtype) if mode.loss else out
+        starts = self._param_starts.pointer if params.ndim == 1 else 0
+        arguments = *data.arguments(1), params.pointer, stride_of(params), starts, target.pointer
+        for launch, (_, first, _) in zip(launches, loaded.modules, strict=True):
+            launch(call, (*arguments, first))
+        if mode.loss:
+            loaded.means(call, (target.pointer, slices, out.size, data.rows, out.pointer))
+        for first, stop, interpreter in self._long_runs:
+            own = (first, stop) if params.ndim == 2 else self._whole.param_starts[[first, stop]].tolist()
+            interpreter.run(call, mode, data, _part(params, *own), _part(out, first, stop))
+
+    def _prepare(self, loaded: _Loaded, slices: int) -> list[Launch]:
+        overlaps = runtime.device().capability >= transpiler.OVERLAP_CAPABILITY
+        if len(loaded.launches) >= REMEMBERED_SHAPES:
+            loaded.launches.clear()
+        # The first module waits for the inputs, like any kernel, so the others need not.
+        loaded.launches[slices] = launches = [
+            function.prepare(grid=(slices, groups), block=BLOCK, early=overlaps and first > 0)
+            for function, first, groups in loaded.modules
+        ]
+        return launches
+
+
+def _part(array: DeviceArray, first: int, stop: int) -> DeviceArray:
+    """Of a contiguous array."""
+    item = array.nbytes // max(array.shape[0], 1)
+    return dataclasses.replace(array, pointer=array.pointer + first * item, shape=(stop - first, *array.shape[1:]))

@@ -1,0 +1,153 @@
+"""The instructions for each operator. They round exactly as kernels/arithmetic.cuh does, so the engines agree."""
+
+import math
+import struct
+from typing import Any
+
+import numpy as np
+
+from gpukit.expr.postfix import Op
+
+VARYING, UNIFORM, TEST = "%row", "%once", "_is"
+"""A register's name tells whether it changes from row to row, and whether it is a predicate."""
+
+_MINUS_INFINITY, _NAN, _SIGN = "0fFF800000", "0f7FFFFFFF", "0x80000000"
+
+
+class Emitter:
+    """Writes each distinct instruction once: into `loop` if it depends on the row, and else into `before`."""
+
+    def __init__(self, dtype: np.dtype[Any], fastmath: bool) -> None:
+        self.real, self._bits = f"f{8 * dtype.itemsize}", f"b{8 * dtype.itemsize}"
+        self.before: list[str] = []
+        self.loop: list[str] = []
+        self.calls = False
+        self.kept: set[str] = set()  # uniform values that the loop reads, each of which takes a register
+        self._fast = fastmath
+        self._known: dict[tuple[str, ...], str] = {}
+        self._unsigned: set[str] = set()
+        self._simple: dict[int, str] = {
+            Op.ADD: f"add.rn.{self.real}",
+            Op.SUB: f"sub.rn.{self.real}",
+            Op.MUL: f"mul.rn.{self.real}",
+            Op.NEG: f"neg.{self.real}",
+            Op.SQRT: "sqrt.approx.ftz.f32" if fastmath else f"sqrt.rn.{self.real}",
+        }
+        self.zero, self.one = self.literal(0), self.literal(1)
+
+    def declarations(self) -> list[str]:
+        count = len(self._known)
+        return [
+            f".reg .{self._bits} {VARYING}<{count}>, {UNIFORM}<{count}>;",
+            f".reg .pred {VARYING}{TEST}<{count}>, {UNIFORM}{TEST}<{count}>;",
+        ]
+
+    def literal(self, value: float) -> str:
+        """`value` must be one that the type holds."""
+        return f"0f{struct.pack('>f', value).hex()}" if self.real == "f32" else f"0d{struct.pack('>d', value).hex()}"
+
+    def emit(self, instruction: str, *operands: str) -> str:
+        """The register that holds the result."""
+        key = instruction, *operands
+        name = self._known.get(key)
+        if name is None:
+            listed = ", ".join(operands)
+            varies = VARYING in listed
+            kind = TEST if instruction.startswith("setp") else ""
+            self._known[key] = name = f"{VARYING if varies else UNIFORM}{kind}{len(self._known)}"
+            if instruction.startswith("gpukit_"):
+                line = self._calling(name, instruction, operands)
+            else:
+                line = f"{instruction} {name}, {listed};"
+            (self.loop if varies else self.before).append(line)
+            if varies and UNIFORM in listed:
+                self.kept.update(operand for operand in operands if operand.startswith(UNIFORM))
+        return name
+
+    def apply(self, op: int, *operands: str) -> str:
+        if instruction := self._simple.get(op):
+            return self.emit(instruction, *operands)
+        rule = _RULES.get(op)
+        result: str = rule(self, *operands) if rule else self._call(op, *operands)
+        if op in _NEVER_NEGATIVE:
+            self._unsigned.add(result)
+        return result
+
+    def _call(self, op: int, *operands: str) -> str:
+        self.calls = True
+        return self.emit(f"gpukit_{Op(op).name}", *operands)
+
+    def _calling(self, result: str, function: str, operands: tuple[str, ...]) -> str:
+        names, real = "ab"[: len(operands)], self.real
+        passing = "".join(
+            f".param .{real} {n}; st.param.{real} [{n}], {o}; " for n, o in zip(names, operands, strict=True)
+        )
+        call = f"call (v), {function}, ({', '.join(names)})"
+        return f"{{ {passing}.param .{real} v; {call}; ld.param.{real} {result}, [v]; }}"
+
+    def _product(self, a: str, b: str) -> str:
+        return self.emit(f"mul.rn.{self.real}", a, b)
+
+    def _abs(self, a: str) -> str:
+        return a if a in self._unsigned else self.emit(f"abs.{self.real}", a)
+
+    def _quotient(self, a: str, b: str) -> str:
+        if self._fast:
+            return self._product(a, self.emit("rcp.approx.ftz.f32", b))
+        return self.emit(f"div.rn.{self.real}", a, b)
+
+    def _log(self, a: str) -> str:
+        if not self._fast:
+            return self._call(Op.LOG, a)
+        return self._product(self.emit("lg2.approx.ftz.f32", a), _LN_2)
+
+    def _exp(self, a: str) -> str:
+        if not self._fast:
+            return self._call(Op.EXP, a)
+        return self.emit("ex2.approx.ftz.f32", self._product(a, _LOG2_E))
+
+    def _extreme(self, instruction: str, a: str, b: str) -> str:
+        undefined = self.emit(f"setp.nan.{self.real}", a, b)
+        chosen = self.emit(f"{instruction}.{self.real}", a, b)
+        return self.emit(f"selp.{self.real}", self.literal(math.nan), chosen, undefined)
+
+    def _power(self, x: str, y: str) -> str:
+        if not self._fast:
+            return self._call(Op.POW, x, y)
+        emit, zero = self.emit, self.zero
+        log = emit("lg2.approx.ftz.f32", self._abs(x))
+        is_one = emit("setp.eq.or.f32", y, zero, emit("setp.eq.f32", log, zero))
+        size = emit("ex2.approx.ftz.f32", emit("selp.f32", zero, self._product(y, log), is_one))
+        if x in self._unsigned:
+            self._unsigned.add(size)
+            return size
+        # The parity is 0 for an even y and 1 for an odd one. From 2^24 up, all are even.
+        bounded = emit("selp.f32", zero, y, emit("setp.gt.f32", self._abs(y), _TWO_TO_24))
+        halves = emit("cvt.rzi.f32.f32", self._product(bounded, _HALF))
+        parity = emit("abs.f32", emit("fma.rn.f32", halves, _MINUS_TWO, bounded))
+        odd = emit("setp.eq.f32", parity, self.one)
+        fraction = emit("setp.neu.and.f32", parity, zero, f"!{odd}")
+        if VARYING in y:
+            undefined = emit("setp.lt.and.f32", x, zero, fraction)
+        else:  # a register is cheaper to keep than a predicate
+            undefined = emit("setp.lt.f32", x, emit("selp.f32", zero, _MINUS_INFINITY, fraction))
+        size = emit("selp.f32", _NAN, size, emit("setp.gt.and.f32", x, _MINUS_INFINITY, undefined))
+        return emit("lop3.b32", size, emit("mov.b32", x), emit("selp.b32", _SIGN, "0", odd), "0xF8")  # a | b & c
+
+
+_LN_2, _LOG2_E, _HALF, _MINUS_TWO, _TWO_TO_24 = (
+    f"0f{struct.pack('>f', value).hex()}" for value in (math.log(2), math.log2(math.e), 0.5, -2, 2**24)
+)
+_NEVER_NEGATIVE = {Op.ABS, Op.EXP, Op.SQUARE, Op.COSH}
+_RULES: dict[int, Any] = {
+    Op.ABS: Emitter._abs,
+    Op.DIV: Emitter._quotient,
+    Op.POW: Emitter._power,
+    Op.LOG: Emitter._log,
+    Op.EXP: Emitter._exp,
+    Op.SQUARE: lambda e, a: e._product(a, a),
+    Op.CUBE: lambda e, a: e._product(e._product(a, a), a),
+    Op.INV: lambda e, a: e._quotient(e.one, a),
+    Op.MIN: lambda e, a, b: e._extreme("min", a, b),
+    Op.MAX: lambda e, a, b: e._extreme("max", a, b),
+}

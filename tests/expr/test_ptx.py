@@ -1,0 +1,152 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import gpukit
+from benchmarks.population import Workload, generate
+from gpukit.expr import Batch, costs, parse
+from gpukit.expr.mode import Mode
+from gpukit.expr.ptx import engine, transpiler
+from gpukit.expr.ptx.build import Build
+from gpukit.runtime import assembler
+from tests.expr.conftest import ARITHMETIC
+from tests.expr.formulas import formulas, inputs, many
+from tests.support import ARCHITECTURES
+from tests.test_kernels_compile import skip_unless_known
+
+F4 = np.dtype("float32")
+each_arithmetic = pytest.mark.parametrize(("dtype", "fast"), ARITHMETIC.values(), ids=ARITHMETIC)
+
+
+@pytest.fixture
+def assembled(monkeypatch, empty_cache):
+    """The text of each module that ptxas is run on."""
+    texts, run = [], assembler._run
+    monkeypatch.setattr(assembler, "_run", lambda *given: texts.append(given[-1]) or run(*given))
+    return texts
+
+
+def loop_of(ptx):
+    return ptx.partition("ROW:")[2].partition("END:")[0]
+
+
+def test_ptx_can_be_read_without_a_gpu_and_keeps_parameters_out_of_the_code():
+    ptx = Batch(["x2", "exp(p1) * x1 + 2 * 4"], fastmath=True, device="cpu").ptx(1)
+    assert "ex2.approx" in ptx
+    assert "ex2.approx" not in loop_of(ptx)  # it needs no variable
+    assert "0f41000000" in loop_of(ptx)  # 8
+    assert "[%params0 + 0]" in ptx
+    with pytest.raises(gpukit.ArgumentError, match="index must be a whole number from -1 to 0"):
+        Batch(["x1"], device="cpu").ptx(1)
+
+
+def test_what_expressions_share_is_computed_once():
+    source = transpiler.transpile(parse(["log(x1) + p1", "p1 * log(x1)", "x1^p1 / x1"]), Mode(F4, True), (9, 0))
+    assert loop_of(source.text).count("lg2.approx") == 2  # of x1, and of its size
+
+
+@pytest.mark.nvcc
+@each_arithmetic
+@pytest.mark.parametrize(
+    ("arch", "kind", "weighted"), list(zip(ARCHITECTURES, [None, "mae", "mse", "mse"], [0, 1, 0, 1], strict=True))
+)
+def test_every_operator_assembles(empty_cache, dtype, fast, arch, kind, weighted):
+    skip_unless_known(arch)
+    mode = Mode(np.dtype(dtype), fast).giving(kind, weighted)
+    postfix = parse([*many(45), "2", "p1", "x1", "1e999 ^ x1", "2 ^ 3", "x1 ^ 2", "min(1, 2) / 0"])
+    assert len(set(postfix.ops.tolist())) == len(gpukit.expr.Op)
+    source = transpiler.transpile(postfix, mode, divmod(int(arch[3:]), 10))
+    assert b".text.evaluate" in assembler.assemble(source.text, arch)
+    assert b".text.means" in assembler.assemble(transpiler.means(mode.dtype), arch)
+
+
+@pytest.mark.nvcc
+def test_modules_cover_the_batch_and_come_from_the_cache_the_second_time(assembled):
+    def build():
+        started = Build(parse(generate(150)), Mode(F4, True, loss=True), (9, 0))
+        return list(started.modules()), started.means()
+
+    first = build()
+    assert [module.first for module in first[0]][:1] == [0]
+    assert len(assembled) == len(first[0]) + 1 == 4
+    assert sum(text.count("// expression") for text in assembled) == 150
+    assert build() == first
+    assert len(assembled) == 4
+
+
+@pytest.mark.nvcc
+def test_the_cache_of_modules_is_trimmed_to_its_limit(empty_cache, monkeypatch):
+    for dtype in ("f4", "f8"):
+        size = len(assembler.assemble(transpiler.means(np.dtype(dtype)), "sm_90"))
+    monkeypatch.setattr(assembler, "CACHE_BYTES", size * 3 // 2)
+    assembler.trim_cache()
+    assert len(list(empty_cache.glob("*/*"))) == 1
+
+
+@pytest.mark.nvcc
+def test_ptxas_complaints_are_passed_on(empty_cache):
+    with pytest.raises(gpukit.CompileError, match=r"module\.ptx, line 1"):
+        assembler.assemble("nonsense", "sm_90")
+
+
+def assert_engines_agree(texts, dtype, fast, rows):
+    X, y, params = inputs(len(texts), rows, dtype=dtype)
+    ptx, interpreter = (Batch(texts, dtype=dtype, fastmath=fast, engine=name) for name in ("ptx", "interpreter"))
+    flat = np.concatenate([own[:count] for own, count in zip(params, ptx.param_counts, strict=True)])
+    expected = interpreter.evaluate(X, params)
+    for given_params in (params, flat):
+        np.testing.assert_array_equal(ptx.evaluate(X, given_params), expected)
+        losses = np.array([ptx.loss(X, y, given_params), interpreter.loss(X, y, params)])
+        np.testing.assert_allclose(*np.minimum(losses, np.finfo(dtype).max / rows / 2), rtol=1e-5)
+    assert (ptx.last_engine, interpreter.last_engine) == ("ptx", "interpreter")
+
+
+@pytest.mark.gpu
+@each_arithmetic
+@pytest.mark.parametrize("rows", [1, 129, 5003])
+def test_values_have_the_interpreters_very_bits(dtype, fast, rows):
+    assert_engines_agree(many(400) + [text for text in generate(400) if "p5" not in text], dtype, fast, rows)
+
+
+@pytest.mark.gpu
+@settings(max_examples=30)
+@given(st.lists(formulas(extras=True), min_size=1, max_size=8))
+def test_random_formulas_agree_with_the_interpreter(texts):
+    assert_engines_agree(texts, "float32", True, 77)
+
+
+@pytest.mark.gpu
+def test_a_few_modules_and_long_expressions_small_enough_for_racecheck():
+    long = "x1" + " + p2" * engine.MAX_NODES
+    assert_engines_agree([long, *["p1 * x2 - p3"] * 300, long, long + " - p4", "p1"], "float32", True, 150)
+
+
+@pytest.mark.gpu
+def test_tuning_loop_compiles_loads_and_allocates_nothing(assembled, driver_calls):
+    work = Workload.make(300, 1000)
+    batch, X, y = Batch(work.expressions, engine="ptx", fastmath=True), *map(gpukit.to_device, (work.X, work.y))
+    batch.compile("mse")
+    compiled, out = len(assembled), batch.loss(X, y, work.params)
+    before = out.numpy()
+    driver_calls.clear()
+    batch.loss(X, y, work.params + 1, out=out)
+    assert len(assembled) == compiled > 1
+    assert set(driver_calls) == {"cuMemcpyHtoDAsync", "cuLaunchKernel"}
+    assert not np.array_equal(out.numpy(), before, equal_nan=True)
+
+
+@pytest.mark.gpu
+def test_auto_moves_to_ptx_in_a_long_loop_on_many_rows_and_not_on_few(monkeypatch, empty_cache):
+    monkeypatch.setattr(costs, "HOST_SECONDS", 1e-7)
+    work = Workload.make(200, 1_000_000)
+    batch, (X, y, params) = Batch(work.expressions, fastmath=True), map(gpukit.to_device, (work.X, work.y, work.params))
+    out = batch.loss(X, y, params)
+    first, engines = out.numpy(), [batch.last_engine]
+    while engines[-1] != "ptx" and len(engines) < 20_000:
+        batch.loss(X, y, params, out=out)
+        engines.append(batch.last_engine)
+    assert engines[:3] + engines[-1:] == ["interpreter"] * 3 + ["ptx"]
+    np.testing.assert_allclose(*np.minimum([out.numpy(), first], 1e30), rtol=1e-4)
+    batch.loss(work.X[:100], work.y[:100], params)
+    assert batch.last_engine == "interpreter"
