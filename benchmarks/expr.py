@@ -1,9 +1,9 @@
-"""Expression evaluation. The batch is parsed and all data is on the device beforehand."""
+"""Expression evaluation. But for Text, the batch is parsed and all data is on the device beforehand."""
 
 import numpy as np
 
 from .harness import bench, needs, needs_compiler
-from .oracle import verify
+from .oracle import share_as_good_as_scipy, verify
 from .population import SHAPES, Workload
 
 
@@ -12,12 +12,16 @@ class _OnDevice(bench.GpuBenchmark):
         needs_compiler()
         expr, runtime = needs("gpukit.expr"), needs("gpukit.runtime")
         self.workload = work = Workload.make(*SHAPES[shape])
-        self.batch = expr.Batch([*work.expressions[:-1], last or work.expressions[-1]], fastmath=fastmath)
+        engine = "ptx" if shape == "large" else "interpreter"  # "auto" would change over between two samples
+        if engine == "ptx":
+            needs("gpukit.expr.ptx")
+        texts = [*work.expressions[:-1], last or work.expressions[-1]]
+        self.batch = expr.Batch(texts, fastmath=fastmath, engine=engine)
         self.X, self.y, self.values = map(runtime.to_device, (work.X, work.y, work.params))
         self.out = runtime.empty(len(work.expressions) if loss else SHAPES[shape])
 
     def check(self, _: object) -> None:
-        verify(self.workload, self.out.numpy())
+        verify(self.workload, self.out.numpy(), samples=100 if len(self.workload.X) < 100_000 else 4)
 
     def work(self, _: object) -> bench.Work:
         moved = self.X.nbytes + self.values.nbytes + self.out.nbytes
@@ -37,7 +41,10 @@ class Matrix(_OnDevice):
 
 
 class Loss(_OnDevice):
-    """Mean squared errors, with fast math: 250,000 expressions on 362 rows, and 10,000 on 10,860."""
+    """Mean squared errors, with fast math: 250,000 expressions on 362 rows, 10,000 on 10,860, and 1,000 on a million.
+
+    The last is on the PTX engine.
+    """
 
     params, param_names = [list(SHAPES)], ["data"]
 
@@ -60,6 +67,64 @@ class Deep(_OnDevice):
 
     def run(self, levels: int) -> None:
         self.batch.loss(self.X, self.y, self.values, out=self.out)
+
+
+class Fit(bench.GpuBenchmark):
+    """Up to 100 steps of Levenberg-Marquardt for 250,000 expressions on 362 rows, with precise math."""
+
+    params, param_names = [["float32", "float64"]], ["dtype"]
+    time_call = None
+
+    def prepare(self, dtype: str) -> None:
+        needs_compiler()
+        needs("gpukit.expr.fitting")
+        self.workload = work = Workload.make(*SHAPES["small"])
+        self.batch = needs("gpukit.expr").Batch(work.expressions, dtype=dtype)
+        self.arrays = [needs("gpukit.runtime").to_device(array, dtype) for array in (work.X, work.y, work.params)]
+        self.start, self.out = self.batch.loss(*self.arrays).numpy(), self.batch.fit(*self.arrays)
+
+    def run(self, dtype: str) -> None:
+        self.batch.fit(*self.arrays, out=self.out)
+
+    def check(self, dtype: str) -> None:
+        work, losses = self.workload, self.out.loss.numpy()
+        verify(Workload(work.expressions, work.X.astype(dtype), work.y.astype(dtype), self.out.params.numpy()), losses)
+        if (losses > self.start).any():
+            raise AssertionError("a loss became worse")
+        # The sample is small, so the bar is low. `python -m tools.fit_quality` takes a larger one.
+        if (share := share_as_good_as_scipy(work, losses, np.flatnonzero(np.isfinite(self.start))[:40])) < 0.85:
+            raise AssertionError(f"only {share:.0%} of the fits are as good as SciPy's")
+
+    def work(self, dtype: str) -> bench.Work:
+        return bench.Work(items=len(self.batch))
+
+
+class Text:
+    """From 250,000 lines of text, on the wall clock: to a batch on the device, and on through 100 evaluations.
+
+    Each of those has new parameters, which come from the host, and stores every value on 362 rows.
+    """
+
+    version, number, rounds, repeat, warmup_time, timeout = "1", 1, 1, (3, 20, 1.5), 0, 300.0
+    workload = None
+
+    def setup(self) -> None:
+        if self.workload is None:
+            needs_compiler()
+            self.runtime, self.workload = needs("gpukit.runtime"), Workload.make(*SHAPES["small"])
+            self.X, self.out = self.runtime.to_device(self.workload.X), self.runtime.empty(SHAPES["small"])
+            self.params = [self.workload.params + np.float32(step / 1000) for step in reversed(range(100))]
+            self.time_job()
+            verify(self.workload, self.out.numpy())
+
+    def time_parse(self) -> object:
+        return needs("gpukit.expr").Batch(self.workload.expressions, fastmath=True)
+
+    def time_job(self) -> None:
+        batch = self.time_parse()
+        for params in self.params:
+            batch.evaluate(self.X, params, out=self.out)
+        self.runtime.synchronize()
 
 
 class Cpu:

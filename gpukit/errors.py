@@ -13,6 +13,10 @@ class SetupError(Error):
     """A program, package or file that the job needs is missing or unusable."""
 
 
+class FileError(Error, ValueError):
+    """An input file is damaged, or does not hold what the job needs. The message says where."""
+
+
 class NoDeviceError(SetupError):
     """The GPU, or something needed to use it, is missing."""
 

@@ -1,8 +1,13 @@
 """Writing files so that a reader, or a crash, sees the old one or the new one."""
 
+import contextlib
 import os
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
+
+_STAGING = ".writing-"
 
 
 def write_text(path: str | os.PathLike[str], text: str) -> None:
@@ -10,13 +15,24 @@ def write_text(path: str | os.PathLike[str], text: str) -> None:
 
 
 def write_bytes(path: str | os.PathLike[str], data: bytes) -> None:
-    target = Path(path).resolve()
-    if target.exists() and not target.is_file():  # a pipe or a device cannot be replaced
-        target.write_bytes(data)
+    with replacing(path) as file:
+        file.write(data)
+
+
+@contextlib.contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """A new file, which takes the place of `path` if the block ends without an error."""
+    if Path(path).exists() and not Path(path).is_file():  # a pipe or a device cannot be replaced
+        with Path(path).open("wb") as file:
+            yield file
         return
+    target = Path(path).resolve()
     try:
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".") as staging:
-            Path(staging, "file").write_bytes(data)
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=_STAGING) as staging:
+            with Path(staging, "file").open("wb") as file:
+                yield file
             Path(staging, "file").replace(target)
     except OSError as error:
+        if error.filename and not str(error.filename).startswith(str(target.parent / _STAGING)):
+            raise  # it is about some other file
         raise OSError(error.errno, error.strerror, str(path)) from None

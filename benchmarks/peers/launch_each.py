@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from ..harness import bench, needs, needs_compiler
+from ..harness import bench, needs, needs_compiler, only_series
 from ..oracle import verify
 from ..population import SHAPES, Workload
 
@@ -16,12 +16,12 @@ def kernel() -> Any:
     return needs("gpukit.runtime").Kernel.from_file(Path(__file__).with_suffix(".cu"), "evaluate", constants=constants)
 
 
+@only_series()  # the launches are the whole call, and each further series would repeat them all
 class LaunchEach(bench.GpuBenchmark):
     """The workloads of expr.Matrix and expr.Loss. So many launches fill the queue, so it is timed ungated."""
 
     params, param_names = [["matrix", "loss.small", "loss.medium"]], ["job"]
     repeat = (3, 20, 1.0)
-    time_call = track_energy = None  # the launches are the whole call, and the GPU mostly idles
 
     def prepare(self, job: str) -> None:
         needs_compiler()

@@ -223,7 +223,7 @@ class Batch:
         """A whole PTX module for one expression, counting from 0. It needs no GPU."""
         index = arguments.whole(index, "index", -len(self), len(self) - 1) % len(self)
         capability = runtime.device().capability if self._gpu else (7, 5)
-        return transpiler.transpile(self.postfix.part(index, index + 1), self._mode(kind, weighted), capability).text
+        return transpiler.transpile(self.postfix.part(index, index + 1), self._mode(kind, weighted), capability)
 
     @functools.cached_property
     def _fitter(self) -> Fitter:

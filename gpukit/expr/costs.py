@@ -1,6 +1,5 @@
 """How `engine="auto"` chooses. `python -m tools.crossover` measures the constants; these are an H100's."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from gpukit.expr.mode import Mode
@@ -30,51 +29,53 @@ STORE_SECONDS = 0.37e-12
 LAUNCH_SECONDS = 6e-6
 """For each module. A call to the PTX engine takes at least as long as Python needs to launch them."""
 
-HOST_SECONDS = 5e-6
-"""For each node, the part of compiling that holds up the caller's thread: writing PTX, and loading it."""
+LOAD_SECONDS = 0.7e-3
+"""For each module."""
+
+WRITE_SECONDS = 5e-6
+"""To write the PTX of a node."""
 
 WORTHWHILE = 0.85
 """The PTX engine must promise at most this share of the interpreter's time."""
 
-PATIENCE = 6
-"""Compiling starts when the interpreter has run this many times as long as compiling holds the caller up. So
-a loop that ends just then has lost a sixth of its time, and any other less."""
+PATIENCE = 0.25
+"""Compiling starts when the interpreter has run for this share of the time to compile. A loop that ends sooner
+pays nothing, and one that goes on loses little by the delay, since the interpreter works meanwhile."""
+
+HIDDEN = 0.6
+"""For this share of the interpreter's time on the GPU, a call goes on writing PTX. A caller who waits for the
+result does not notice."""
+
+OVERDUE = 1.5
+"""A caller who queues calls without waiting has by then given the GPU more work than is left of the compiling."""
 
 
 class Estimate(NamedTuple):
-    """Seconds for a call on each engine, and to compile: in all, and in the caller's thread."""
+    """Seconds for a call on each engine, and to compile."""
 
     interpreter: float
     ptx: float
     compile: float
-    held_up: float
 
 
 def estimate(mode: Mode, expressions: int, nodes: int, rows: int, multiprocessors: int, cores: int) -> Estimate:
     rates, slower = RATES[mode.dtype.itemsize, mode.fastmath], MULTIPROCESSORS / multiprocessors
     stores = 0 if mode.loss else STORE_SECONDS * expressions * rows * mode.dtype.itemsize
-    modules, held_up = -(-nodes // build.module_nodes(nodes)), HOST_SECONDS * nodes
+    module_nodes = min(build.module_groups(nodes) * build.GROUP_NODES, nodes)
+    modules, assembling = -(-nodes // module_nodes), rates.assemble * module_nodes
+    compiling = max(WRITE_SECONDS * nodes + assembling, assembling * -(-modules // cores)) + LOAD_SECONDS * modules
     return Estimate(
         slower * max(rates.interpreter * nodes * rows, stores) + LAUNCH_SECONDS,
         max(slower * max(rates.ptx * nodes * rows, stores), LAUNCH_SECONDS * modules) + LAUNCH_SECONDS,
-        held_up + rates.assemble * build.module_nodes(nodes) * -(-modules // cores),
-        held_up,
+        compiling,
     )
 
 
-@dataclass
-class Account:
-    """The time that one batch has spent in the interpreter, in one mode, on calls that PTX would have sped up."""
+def decide(cost: Estimate, spent: float) -> tuple[bool, bool]:
+    """Whether a call should work on the code, and whether it should wait for it.
 
-    spent: float = 0.0
-    began: float | None = None
-
-    def charge(self, cost: Estimate) -> tuple[bool, bool]:
-        """Whether to be compiling by this call, and whether to wait for that."""
-        self.spent += cost.interpreter
-        if self.began is None and self.spent >= PATIENCE * cost.held_up:
-            self.began = self.spent
-        # A caller who queues calls without waiting loses nothing by waiting now: the GPU has that much to do.
-        overdue = self.began is not None and self.spent - self.began >= cost.compile
-        wait = overdue or cost.interpreter - cost.ptx >= cost.compile
-        return wait or self.began is not None, wait
+    `spent` is the interpreter's time on the calls that PTX would have sped up, this one included.
+    """
+    wait = spent >= (PATIENCE + OVERDUE) * cost.compile and spent > cost.interpreter
+    wait |= cost.interpreter - cost.ptx >= cost.compile
+    return wait or spent >= PATIENCE * cost.compile, wait

@@ -1,5 +1,6 @@
 """The GPU path: chooses an engine for each call, and finishes the losses."""
 
+import collections
 import functools
 from typing import Any
 
@@ -52,14 +53,13 @@ class Engines:
         self.postfix, self.mode, self._engine = postfix, Mode(dtype, fastmath), engine
         self._interpreter = None if engine == "ptx" else Interpreter(postfix, dtype)
         self._transpiled = Transpiled(postfix, dtype)
-        self._accounts: dict[Mode, costs.Account] = {}
+        self._spent: dict[Mode, float] = collections.defaultdict(float)
         self._estimate = functools.lru_cache(REMEMBERED_SHAPES)(functools.partial(_estimate, postfix))
         self.last: str | None = None
 
     def compile(self, mode: Mode) -> None:
         if self._engine != "interpreter" and len(self.postfix):
             self._transpiled.load(mode)
-            self._accounts[mode] = costs.Account(began=0)
 
     def evaluate(self, call: Call, data: Data, params: DeviceArray, out: DeviceArray) -> None:
         self._run(call, self.mode, data, params, out)
@@ -73,19 +73,19 @@ class Engines:
             launch_small("apply_line", out.dtype, out.size, call, out.pointer, out.size, data.rows, line.pointer)
 
     def _run(self, call: Call, mode: Mode, data: Data, params: DeviceArray, out: DeviceArray) -> None:
-        if self._interpreter is None or (self._engine == "auto" and self._prefers_ptx(mode, data.rows)):
+        prepare = switch = False
+        if cost := self._engine == "auto" and self._estimate(mode, data.rows):
+            self._spent[mode] += cost.interpreter
+            prepare, wait = costs.decide(cost, self._spent[mode])
+            switch = wait or self._transpiled.is_ready(mode)
+        if self._interpreter is None or switch:
             self.last = "ptx"
             self._transpiled.run(call, mode, data, params, out)
-        else:
-            self.last = "interpreter"
-            self._interpreter.run(call, mode, data, params, out)
-
-    def _prefers_ptx(self, mode: Mode, rows: int) -> bool:
-        cost = self._estimate(mode, rows)
-        if cost is None:
-            return False
-        compiling, wait = self._accounts.setdefault(mode, costs.Account()).charge(cost)
-        return compiling and (self._transpiled.begin(mode) or wait)
+            return
+        self.last = "interpreter"
+        self._interpreter.run(call, mode, data, params, out)
+        if cost and prepare:
+            self._transpiled.advance(mode, costs.HIDDEN * cost.interpreter)
 
 
 def _estimate(postfix: Postfix, mode: Mode, rows: int) -> costs.Estimate | None:

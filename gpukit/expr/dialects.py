@@ -47,6 +47,7 @@ class Syntax:
     columns: Mapping[str, int] = field(default_factory=dict)
     functions: Mapping[str, Op] = field(default_factory=lambda: FUNCTIONS)
     constants: Mapping[str, float] = field(default_factory=lambda: {"pi": math.pi})
+    unlisted: frozenset[str] = frozenset()  # columns that no hint should offer
 
     @classmethod
     def of(cls, dialect: str, variables: Sequence[str] | None = None) -> "Syntax":

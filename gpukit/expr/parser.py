@@ -5,6 +5,7 @@ This parser is the specification, and the source of every error message. kernels
 
 import array
 import difflib
+import functools
 import itertools
 import re
 from collections.abc import Iterable, Sequence
@@ -125,7 +126,7 @@ def _parse_one(text: str, line: int, leaves: "_Leaves") -> list[int]:
     except _Refusal as refusal:
         reason = str(refusal)
         if wants_operand and tokens[at + 1 : at + 2] == ["("] and re.fullmatch(NAME, tokens[at]):
-            reason = _unknown("function", tokens[at], list(functions), leaves.syntax)
+            reason = _unknown("function", tokens[at], tuple(functions), tokens[at] in leaves)
         match = next(itertools.islice(TOKEN.finditer(text), at, None), None)
         raise ParseError(reason, line, (match.start() if match else len(text.rstrip())) + 1) from None
     if len(nodes) > MAX_NODES:
@@ -157,13 +158,13 @@ class _Leaves(dict[str, int]):
             raise _Refusal(f"expected a number, a name or '(', found {_quoted(token)}")
         if token in syntax.functions:
             raise _Refusal(f"'{token}' needs its argument in parentheses")
-        known = list(syntax.columns)
+        known = [name for name in syntax.columns if name not in syntax.unlisted]
         for op, run in ((Op.VARIABLE, syntax.variables), (Op.PARAMETER, syntax.parameters)):
             if run and (place := run.place(token)) is not None:
                 _check_place(token, place, run, op)
                 return place << _ARG_SHIFT | op
             known += map(run.name, range(min(run.count, 2))) if run else ()
-        raise _Refusal(_unknown("name", token, [*known, *syntax.constants], syntax))
+        raise _Refusal(_unknown("name", token, (*known, *syntax.constants), False))
 
 
 def _check_place(token: str, place: int, run: Numbered, op: Op) -> None:
@@ -184,12 +185,13 @@ def _unclosed(tokens: list[str]) -> int:
     return opened[-1]
 
 
-def _unknown(kind: str, token: str, known: list[str], syntax: Syntax) -> str:
+@functools.lru_cache(256)  # a file in the wrong dialect asks for the same hint on every line
+def _unknown(kind: str, token: str, known: tuple[str, ...], is_operand: bool) -> str:
     by_lower_case = {name.lower(): name for name in reversed(known)}
     close = difflib.get_close_matches(token[:100].lower(), by_lower_case, n=1)
     listed = ", ".join(known if len(known) <= 8 else [*known[:8], "..."])
     hint = f"did you mean '{by_lower_case[close[0]]}'?" if close else f"expected one like {listed}"
-    return f"unknown {kind} {_quoted(token)}; {hint}{'' if token in syntax.columns else _other_dialect(token)}"
+    return f"unknown {kind} {_quoted(token)}; {hint}{'' if is_operand else _other_dialect(token)}"
 
 
 def _other_dialect(token: str) -> str:

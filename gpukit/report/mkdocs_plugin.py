@@ -20,7 +20,7 @@ from gpukit.report.scoreboard import HEADINGS, NUMERIC, Row, by_machine, footnot
 from gpukit.report.targets import read_targets
 
 MARKER = "<!-- gpukit:scoreboard -->"
-PLOT = re.compile(r"<!-- gpukit:throughput (.+?) -->")
+PLOT = re.compile(r"<!-- gpukit:(?:throughput|time against (\w+)) (.+?) -->")
 HISTORY = "asv/index.html"
 
 
@@ -37,7 +37,7 @@ class Plugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-call]
 
     def on_page_content(self, html: str, /, *, page: Page, config: MkDocsConfig, files: Files) -> str:
         # By now Markdown is done, so nothing in a result file can be read as any.
-        html = PLOT.sub(lambda marker: plots.figures(marker[1], self._results), html)
+        html = PLOT.sub(lambda marker: plots.figures(marker[2], self._results, marker[1]), html)
         if MARKER not in html:
             return html
         rows = scoreboard(read_targets(self._project.targets), self._results)

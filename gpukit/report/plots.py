@@ -1,4 +1,4 @@
-"""Plots of throughput against size, as SVG to put in a page."""
+"""Plots of throughput or time against size, as SVG to put in a page."""
 
 import collections
 import io
@@ -36,18 +36,18 @@ def curves(pattern: str, results: Iterable[Result]) -> dict[str, Curves]:
     return found
 
 
-def figures(pattern: str, results: Iterable[Result]) -> str:
-    """HTML with a figure for each machine."""
+def figures(pattern: str, results: Iterable[Result], against: str | None = None) -> str:
+    """HTML with a figure for each machine. With `against`, which names the size, it plots the seconds themselves."""
     parts = []
     for machine, lines in curves(pattern, results).items():
         used = [result for points in lines.values() for result in points.values()]
         commits = ", ".join(sorted({result.commit[:8] for result in used}))
         caption = escape(f"{used[0].gpu or machine}, commit {commits}")
-        parts.append(f'<figure style="width: 100%">{_svg(lines)}<figcaption>{caption}</figcaption></figure>')
+        parts.append(f'<figure style="width: 100%">{_svg(lines, against)}<figcaption>{caption}</figcaption></figure>')
     return "\n".join(parts) or f"<p>There are no results yet for <code>{escape(pattern)}</code>.</p>"
 
 
-def _svg(lines: Curves) -> str:
+def _svg(lines: Curves, against: str | None) -> str:
     require("matplotlib", "site")
     import matplotlib
     from matplotlib.figure import Figure
@@ -57,12 +57,18 @@ def _svg(lines: Curves) -> str:
         axes = figure.subplots()
         for (name, points), marker in zip(lines.items(), "os^Dv" * len(lines), strict=False):
             sizes = sorted(points)
-            axes.plot(
-                sizes, [size / (points[size].value or math.nan) / 1e9 for size in sizes], marker=marker, label=name
-            )
+            seconds = [points[size].value or math.nan for size in sizes]
+            heights = seconds if against else [size / s / 1e9 for size, s in zip(sizes, seconds, strict=True)]
+            axes.plot(sizes, heights, marker=marker, label=name)
         axes.set_xscale("log", base=2)
-        axes.xaxis.set_major_formatter(lambda size, _: "2" + f"{math.log2(size):.0f}".translate(_SUPERSCRIPTS))
-        axes.set(xlabel="elements", ylabel="10⁹ elements a second", ylim=(0, None))
+        if against:
+            axes.set(xlabel=against, ylabel="seconds", yscale="log")
+            axes.xaxis.set_major_formatter("{x:,.0f}")
+            axes.yaxis.set_major_formatter("{x:g}")
+            axes.yaxis.set_minor_formatter("")
+        else:
+            axes.set(xlabel="elements", ylabel="10⁹ elements a second", ylim=(0, None))
+            axes.xaxis.set_major_formatter(lambda size, _: "2" + f"{math.log2(size):.0f}".translate(_SUPERSCRIPTS))
         axes.grid(alpha=0.15)
         axes.legend(frameon=False)
         drawn = io.StringIO()

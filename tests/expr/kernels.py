@@ -6,7 +6,6 @@ import numpy as np
 
 from gpukit.expr import cuda, frontend, interpreter, plan
 from gpukit.expr.fitting import cuda as fitting
-from gpukit.expr.fitting.shapes import WIDE_PACKS
 from gpukit.expr.mode import Mode
 from tests.support import ARCHITECTURES
 
@@ -31,6 +30,6 @@ def variants():
     for (name, mode), arch in zip(ARITHMETIC.items(), ARCHITECTURES[1:], strict=True):
         rare = mode.giving("mae", weighted=True)._replace(extras=True)
         yield f"interpret-{name}-extras", interpreter.kernel(rare, plan.lane_rows(mode.dtype)[0]), [arch]
-        yield f"fit-{name}-extras-far", fitting.kernel(rare, 1, far=True), [arch]
-        kernel = fitting.kernel(mode.giving("mse", weighted=True), WIDE_PACKS, far=False)
+        yield f"fit-{name}-extras-far", fitting.kernel(rare, far=True), [arch]
+        kernel = fitting.kernel(mode.giving("mse", weighted=True), far=False)
         yield f"fit-{name}", kernel, ARCHITECTURES if name == "precise" else ["sm_90"]

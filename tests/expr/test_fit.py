@@ -186,9 +186,9 @@ def test_expressions_with_slots_in_scratch_take_turns(monkeypatch):
     st.integers(1, 10**6), st.integers(0, 50_000), st.integers(0, 32), st.integers(0, 2**35), st.sampled_from([64, 227])
 )
 def test_every_launch_fits_the_gpu_and_reads_only_packed_rows(count, slots, tangents, rows, kibibytes):
-    shape = shapes.choose(count, slots, tangents, 4 * rows, 132, kibibytes * 1024)
+    shape = shapes.choose(count, slots, tangents, rows, 4, 132, kibibytes * 1024)
     assert shape.shared_bytes <= kibibytes * 1024
-    assert 1 <= shape.warps <= 65536 // (32 * shapes.REGISTERS[shape.packs])
+    assert 1 <= shape.warps <= 65536 // (32 * shapes.REGISTERS[4])
     assert 1 <= shape.blocks <= count
     assert shape.far_bytes <= shapes.FAR_BYTES
-    assert shapes.padded_rows(rows, 4) % (shape.packs * 128) == 0
+    assert shapes.padded_rows(rows, 4) in range(rows, rows + 128)

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 import gpukit
 from benchmarks.population import Workload, generate
-from gpukit.expr import Batch, costs, parse
+from gpukit.expr import Batch, parse
 from gpukit.expr.mode import Mode
 from gpukit.expr.ptx import engine, transpiler
 from gpukit.expr.ptx.build import Build
@@ -43,7 +43,7 @@ def test_ptx_can_be_read_without_a_gpu_and_keeps_parameters_out_of_the_code():
 
 def test_what_expressions_share_is_computed_once():
     source = transpiler.transpile(parse(["log(x1) + p1", "p1 * log(x1)", "x1^p1 / x1"]), Mode(F4, True), (9, 0))
-    assert loop_of(source.text).count("lg2.approx") == 2  # of x1, and of its size
+    assert loop_of(source).count("lg2.approx") == 2  # of x1, and of its size
 
 
 @pytest.mark.nvcc
@@ -57,22 +57,33 @@ def test_every_operator_assembles(empty_cache, dtype, fast, arch, kind, weighted
     postfix = parse([*many(45), "2", "p1", "x1", "1e999 ^ x1", "2 ^ 3", "x1 ^ 2", "min(1, 2) / 0"])
     assert len(set(postfix.ops.tolist())) == len(gpukit.expr.Op)
     source = transpiler.transpile(postfix, mode, divmod(int(arch[3:]), 10))
-    assert b".text.evaluate" in assembler.assemble(source.text, arch)
+    assert b".text.evaluate" in assembler.assemble(source, arch)
     assert b".text.means" in assembler.assemble(transpiler.means(mode.dtype), arch)
 
 
 @pytest.mark.nvcc
 def test_modules_cover_the_batch_and_come_from_the_cache_the_second_time(assembled):
     def build():
-        started = Build(parse(generate(150)), Mode(F4, True, loss=True), (9, 0))
+        started = Build(parse(generate(200)), Mode(F4, True, loss=True), (9, 0))
         return list(started.modules()), started.means()
 
     first = build()
-    assert [module.first for module in first[0]][:1] == [0]
+    assert [module.first for module in first[0]] == sorted({0, *(module.first for module in first[0])})
     assert len(assembled) == len(first[0]) + 1 == 4
-    assert sum(text.count("// expression") for text in assembled) == 150
+    assert sum(text.count("// expression") for text in assembled) == 200
     assert build() == first
     assert len(assembled) == 4
+
+
+@pytest.mark.nvcc
+def test_a_build_can_be_made_a_little_at_a_time(empty_cache):
+    arguments = parse(generate(100)), Mode(F4, True), (9, 0)
+    gradual, slices = Build(*arguments), 0
+    while not gradual.ready():
+        gradual.advance(0)
+        slices += 1
+    assert slices > 100
+    assert list(gradual.modules()) == list(Build(*arguments).modules())
 
 
 @pytest.mark.nvcc
@@ -137,8 +148,7 @@ def test_tuning_loop_compiles_loads_and_allocates_nothing(assembled, driver_call
 
 
 @pytest.mark.gpu
-def test_auto_moves_to_ptx_in_a_long_loop_on_many_rows_and_not_on_few(monkeypatch, empty_cache):
-    monkeypatch.setattr(costs, "HOST_SECONDS", 1e-7)
+def test_auto_moves_to_ptx_in_a_long_loop_on_many_rows_and_not_on_few(empty_cache):
     work = Workload.make(200, 1_000_000)
     batch, (X, y, params) = Batch(work.expressions, fastmath=True), map(gpukit.to_device, (work.X, work.y, work.params))
     out = batch.loss(X, y, params)

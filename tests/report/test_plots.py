@@ -30,6 +30,12 @@ def test_each_machine_gets_a_figure_in_which_names_stay_text(tmp_path):
     assert {"<script>$x^$", "<b>, commit a0000000", "2⁴", "2⁶"} <= set(first.itertext())
 
 
+def test_time_can_be_plotted_in_place_of_throughput(tmp_path):
+    grid(tmp_path, "a", [0.1] * 4 + [10.0] * 4)
+    words = set(ET.fromstring(plots.figures(PATTERN, read_results(tmp_path), against="calls")).itertext())
+    assert {"calls", "seconds", "16", "0.1", "10"} <= words
+
+
 def test_plot_without_results_says_so():
     assert "no results yet for <code>Sum" in plots.figures(PATTERN, [])
 

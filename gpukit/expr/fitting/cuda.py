@@ -28,13 +28,13 @@ def planning_kernel() -> Kernel:
 
 
 @functools.cache
-def kernel(mode: Mode, packs: int, far: bool) -> Kernel:
+def kernel(mode: Mode, far: bool) -> Kernel:
     constants = {
         **mode.kernel_constants(),
         **{name.upper(): value for name, value in Method.of(mode.dtype)._asdict().items()},
         **_LAYOUT,
-        "ROWS": packs * shapes.PACK_BYTES // mode.dtype.itemsize,
-        "REGISTERS": shapes.REGISTERS[packs],
+        "ROWS": shapes.LANE_ROWS[mode.dtype.itemsize],
+        "REGISTERS": shapes.REGISTERS[mode.dtype.itemsize],
         "FAR_SLOTS": far,
     }
     return Kernel.from_file(KERNELS / "fit.cu", "fit", constants=constants)
@@ -117,7 +117,7 @@ class Fitter:
     def _descend(
         self, call: Call, problem: _Problem, start: DeviceArray, factor: int, steps: int, out: DeviceArray, stopped: int
     ) -> None:
-        gpu, row_bytes = runtime.device(), problem.rows * self._dtype.itemsize
+        gpu = runtime.device()
         limits = gpu.multiprocessors, gpu.max_shared_bytes - _STATIC_SHARED_BYTES
         shared_arguments = (
             *(table.pointer for table in (self._plans, self._steps, self._constants, problem.packed)),
@@ -135,9 +135,11 @@ class Fitter:
             stopped,
         )
         for own in self._classes:
-            shape = shapes.choose(own.members.size, own.slots, own.tangents, row_bytes, *limits)
+            shape = shapes.choose(
+                own.members.size, own.slots, own.tangents, problem.rows, self._dtype.itemsize, *limits
+            )
             far = call.scratch((shape.far_bytes,), np.uint8).pointer if shape.far_bytes else 0
-            launch = kernel(problem.mode, shape.packs, bool(far)).prepare(
+            launch = kernel(problem.mode, bool(far)).prepare(
                 grid=shape.blocks, block=shape.warps * shapes.WARP, shared=shape.shared_bytes
             )
             launch(call, (own.members.pointer, own.members.size, *shared_arguments, shape.entries, own.slots, far))

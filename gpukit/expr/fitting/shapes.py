@@ -3,16 +3,14 @@
 from typing import NamedTuple
 
 WARP = 32
-PACK_BYTES = 16
 
-WIDE_PACKS = 3
-"""Packs of rows in a lane, for small expressions. More rows spread a step's decoding further, but need more slots."""
+LANE_ROWS = {4: 4, 8: 2}
+"""Rows in a lane, by the size of a value. More would spread a step's decoding further, but fit fewer warps."""
 
-WIDE_SLOTS = 8
-"""Expressions that need more slots than this get one pack in a lane, or too few warps would fit."""
-
+REGISTERS = {4: 64, 8: 64}
 MIN_SLOTS = 4
-REGISTERS = {1: 96, WIDE_PACKS: 96}
+"""Expressions that need no more slots than this share a launch."""
+
 MAX_WARPS = 16
 
 WARPS_WANTED = 16
@@ -28,7 +26,6 @@ FAR_BYTES = 2**28
 class Shape(NamedTuple):
     """`far_bytes` is 0 if the slots are in shared memory. `entries` is the room for one triangle of sums."""
 
-    packs: int
     blocks: int
     warps: int
     entries: int
@@ -37,23 +34,24 @@ class Shape(NamedTuple):
 
 
 def padded_rows(rows: int, itemsize: int) -> int:
-    """A whole number of tiles, of either size."""
-    tile = WIDE_PACKS * WARP * PACK_BYTES // itemsize
+    """A whole number of tiles."""
+    tile = WARP * LANE_ROWS[itemsize]
     return -(-rows // tile) * tile
 
 
-def choose(count: int, slots: int, tangents: int, row_bytes: int, multiprocessors: int, shared_limit: int) -> Shape:
+def choose(
+    count: int, slots: int, tangents: int, rows: int, itemsize: int, multiprocessors: int, shared_limit: int
+) -> Shape:
     """For `count` expressions, of which none needs more than so many slots, or ends with more tangents."""
-    narrow_tiles = max(-(-row_bytes // (WARP * PACK_BYTES)), 1)
-    packs = WIDE_PACKS if slots <= WIDE_SLOTS and narrow_tiles >= WIDE_PACKS else 1
-    tiles, slot_bytes = -(-narrow_tiles // packs), slots * packs * WARP * PACK_BYTES
+    tile = WARP * LANE_ROWS[itemsize]
+    tiles, slot_bytes = max(-(-rows // tile), 1), slots * tile * itemsize
     entries = ((tangents + 1) * (tangents + 2) // 2 + 1) // 2 * 2  # even, to keep the slots aligned
     filling = -(-WARPS_WANTED * multiprocessors // count)
     warps = min(max(filling, min(tiles // BALANCING_TILES, BALANCING_WARPS)), tiles, MAX_WARPS)
     room = shared_limit - 2 * 8 * entries
     if slot_bytes + 8 * entries <= room:
         warps = min(warps, room // (slot_bytes + 8 * entries))
-        return Shape(packs, count, warps, entries, (2 + warps) * 8 * entries + warps * slot_bytes, 0)
+        return Shape(count, warps, entries, (2 + warps) * 8 * entries + warps * slot_bytes, 0)
     warps = max(min(warps, room // (8 * entries), FAR_BYTES // slot_bytes), 1)
     blocks = max(min(count, FAR_BYTES // (warps * slot_bytes)), 1)
-    return Shape(packs, blocks, warps, entries, (2 + warps) * 8 * entries, blocks * warps * slot_bytes)
+    return Shape(blocks, warps, entries, (2 + warps) * 8 * entries, blocks * warps * slot_bytes)

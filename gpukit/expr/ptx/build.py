@@ -1,24 +1,27 @@
-"""Cuts a batch into modules, and transpiles and assembles them on every core while the caller goes on."""
+"""Writes a batch's modules in the caller's thread, a little at a time if need be, and assembles them on every core."""
 
-import itertools
+import collections
 import os
-import threading
-import weakref
+import time
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from multiprocessing.pool import ThreadPool
-
-import numpy as np
 
 from gpukit.expr.mode import Mode
 from gpukit.expr.postfix import Postfix
 from gpukit.expr.ptx import transpiler
 from gpukit.runtime import assembler
 
-MIN_MODULE_NODES, MAX_MODULE_NODES = 640, 1280
+GROUP_NODES = 240
+"""About so many nodes make a group."""
+
+MIN_MODULE_GROUPS, MAX_MODULE_GROUPS = 3, 5
 WANTED_MODULES = 32
 """ptxas is quickest for each node at the larger size. The smaller keeps the cores busy with a small batch.
 Neither depends on the number of cores, so that the cache does not."""
+
+BACKLOG = 2
+"""Modules that may wait for each core. More would only take memory, and delay Python's exit."""
 
 
 @dataclass(frozen=True)
@@ -32,36 +35,57 @@ def cores() -> int:
     return len(os.sched_getaffinity(0))
 
 
-def module_nodes(nodes: int) -> int:
-    return min(max(nodes // WANTED_MODULES, MIN_MODULE_NODES), MAX_MODULE_NODES)
+def module_groups(nodes: int) -> int:
+    return min(max(nodes // GROUP_NODES // WANTED_MODULES, MIN_MODULE_GROUPS), MAX_MODULE_GROUPS)
 
 
 class Build:
-    """It touches neither the GPU nor its driver. It is abandoned when it is collected, or when Python exits."""
+    """It touches neither the GPU nor its driver."""
 
     def __init__(self, postfix: Postfix, mode: Mode, capability: tuple[int, int]) -> None:
-        arch, writing = "sm_{}{}".format(*capability), threading.Lock()
+        self._arch, self._backlog = "sm_{}{}".format(*capability), BACKLOG * cores()
+        self._sources = transpiler.write(postfix, mode, capability, module_groups(len(postfix.ops)))
+        self._pool = ThreadPoolExecutor(cores())
+        self._means = self._pool.submit(assembler.assemble, transpiler.means(mode.dtype), self._arch)
+        self._modules: collections.deque[Future[Module]] = collections.deque()
+        self._written = False
 
-        def build(first: int, stop: int) -> Module:
-            with writing:  # one at a time, so that the first ptxas starts at once
-                source = transpiler.transpile(postfix.part(first, stop), mode, capability)
-            return Module(assembler.assemble(source.text, arch), first, source.groups)
-
-        cells = postfix.starts[:-1] // module_nodes(len(postfix.ops))
-        bounds = [*np.flatnonzero(np.diff(cells, prepend=-1)).tolist(), len(postfix)]
-        pool = ThreadPool(min(cores(), len(bounds)))
-        self._means = pool.apply_async(assembler.assemble, (transpiler.means(mode.dtype), arch))
-        self._modules = [pool.apply_async(build, part) for part in itertools.pairwise(bounds)]
-        pool.apply_async(assembler.trim_cache)
-        pool.close()
-        weakref.finalize(self, pool.terminate)
+    def advance(self, seconds: float) -> None:
+        """Write for about so long."""
+        end = time.perf_counter() + seconds
+        while not self._is_full() and self._step() and time.perf_counter() < end:
+            pass
 
     def ready(self) -> bool:
-        return all(module.ready() for module in reversed(self._modules))
+        return self._written and all(module.done() for module in reversed(self._modules))
 
     def modules(self) -> Iterator[Module]:
-        """In order, each as soon as it is assembled."""
-        return (module.get() for module in self._modules)
+        """Write the rest, and give each module in order as soon as it is assembled."""
+        while self._modules or not self._written:
+            if self._modules and (self._written or self._modules[0].done() or self._is_full()):
+                yield self._modules.popleft().result()
+            else:
+                self.advance(1e-3)
+                time.sleep(0)  # the threads that feed ptxas need Python's lock now and then
 
     def means(self) -> bytes:
-        return self._means.get()
+        return self._means.result()
+
+    def _is_full(self) -> bool:
+        return len(self._modules) >= self._backlog and not self._modules[-self._backlog].done()
+
+    def _step(self) -> bool:
+        if self._written:
+            return False
+        for source in self._sources:
+            if source:
+                self._modules.append(self._pool.submit(_assemble, source, self._arch))
+            return True
+        self._written = True
+        self._pool.submit(assembler.trim_cache)
+        self._pool.shutdown(wait=False)
+        return False
+
+
+def _assemble(source: transpiler.Source, arch: str) -> Module:
+    return Module(assembler.assemble(source.text, arch), source.first, source.groups)

@@ -60,19 +60,28 @@ class Transpiled:
     def _param_starts(self) -> DeviceArray:
         return runtime.to_device(self._whole.param_starts)
 
-    def begin(self, mode: Mode) -> bool:
-        """Start on the code in the background, unless that has been done. True once it is assembled."""
-        if mode not in self._loaded and mode not in self._builds:
-            long = np.flatnonzero(self._is_long)
-            short = self._whole.replacing(long, parse(["0"] * len(long))) if len(long) else self._whole
-            self._builds[mode] = Build(short, mode, runtime.device().capability)
-        return mode in self._loaded or self._builds[mode].ready()
+    def advance(self, mode: Mode, seconds: float) -> None:
+        """Spend about so long on making the code."""
+        if mode not in self._loaded:
+            build = self._take_build(mode)
+            build.advance(seconds)
+            self._builds[mode] = build
+
+    def is_ready(self, mode: Mode) -> bool:
+        return mode in self._loaded or (mode in self._builds and self._builds[mode].ready())
+
+    def _take_build(self, mode: Mode) -> Build:
+        """Its user owns it, so one that is interrupted halfway is begun afresh."""
+        if build := self._builds.pop(mode, None):
+            return build
+        long = np.flatnonzero(self._is_long)
+        short = self._whole.replacing(long, parse(["0"] * len(long))) if len(long) else self._whole
+        return Build(short, mode, runtime.device().capability)
 
     def load(self, mode: Mode) -> _Loaded:
         if mode not in self._loaded:
-            self.begin(mode)
-            build = self._builds.pop(mode)
-            modules = [(Function(m.cubin, "evaluate", "QqqqQqQqQqQQq"), m.first, m.groups) for m in build.modules()]
+            build = self._take_build(mode)
+            modules = [(Function(m.cubin, "evaluate", "QqqqQqQqQqQQIq"), m.first, m.groups) for m in build.modules()]
             blocks = -(-len(self._whole) * 32 // BLOCK)
             means = Function(build.means(), "means", "QIqqQ").prepare(grid=blocks, block=BLOCK)
             self._loaded[mode] = _Loaded(modules, means)
@@ -88,7 +97,7 @@ class Transpiled:
         starts = self._param_starts.pointer if params.ndim == 1 else 0
         arguments = *data.arguments(1), params.pointer, stride_of(params), starts, target.pointer
         for launch, (_, first, _) in zip(launches, loaded.modules, strict=True):
-            launch(call, (*arguments, first))
+            launch(call, (*arguments, data.rows // (slices * BLOCK), first))
         if mode.loss:
             loaded.means(call, (target.pointer, slices, out.size, data.rows, out.pointer))
         for first, stop, interpreter in self._long_runs:

@@ -88,12 +88,16 @@ class Emitter:
     def _product(self, a: str, b: str) -> str:
         return self.emit(f"mul.rn.{self.real}", a, b)
 
+    def _hidden(self, a: str) -> str:
+        """ptxas would work out the approximation of a literal exactly, and so differ from the interpreter."""
+        return a if a.startswith("%") else self.emit("or.b32", self.emit("mov.b32", a), "%nothing")
+
     def _abs(self, a: str) -> str:
         return a if a in self._unsigned else self.emit(f"abs.{self.real}", a)
 
     def _quotient(self, a: str, b: str) -> str:
         if self._fast:
-            return self._product(a, self.emit("rcp.approx.ftz.f32", b))
+            return self._product(a, self.emit("rcp.approx.ftz.f32", self._hidden(b)))
         return self.emit(f"div.rn.{self.real}", a, b)
 
     def _log(self, a: str) -> str:
@@ -115,15 +119,16 @@ class Emitter:
         if not self._fast:
             return self._call(Op.POW, x, y)
         emit, zero = self.emit, self.zero
-        log = emit("lg2.approx.ftz.f32", self._abs(x))
+        log = emit("lg2.approx.ftz.f32", self._abs(self._hidden(x)))
         is_one = emit("setp.eq.or.f32", y, zero, emit("setp.eq.f32", log, zero))
         size = emit("ex2.approx.ftz.f32", emit("selp.f32", zero, self._product(y, log), is_one))
-        if x in self._unsigned:
+        if x in self._unsigned or (x.startswith("0f") and x[2] < "8"):  # a literal without its sign bit
             self._unsigned.add(size)
             return size
-        # The parity is 0 for an even y and 1 for an odd one. From 2^24 up, all are even.
-        bounded = emit("selp.f32", zero, y, emit("setp.gt.f32", self._abs(y), _TWO_TO_24))
-        halves = emit("cvt.rzi.f32.f32", self._product(bounded, _HALF))
+        # The parity is 0 for an even y and 1 for an odd one. From 2^24 up, all are even. Adding 2^23 rounds to a
+        # whole number, and spares the special function unit a conversion.
+        bounded = self._abs(emit("selp.f32", zero, y, emit("setp.gt.f32", self._abs(y), _TWO_TO_24)))
+        halves = emit("sub.rn.f32", emit("fma.rn.f32", bounded, _HALF, _TWO_TO_23), _TWO_TO_23)
         parity = emit("abs.f32", emit("fma.rn.f32", halves, _MINUS_TWO, bounded))
         odd = emit("setp.eq.f32", parity, self.one)
         fraction = emit("setp.neu.and.f32", parity, zero, f"!{odd}")
@@ -132,11 +137,11 @@ class Emitter:
         else:  # a register is cheaper to keep than a predicate
             undefined = emit("setp.lt.f32", x, emit("selp.f32", zero, _MINUS_INFINITY, fraction))
         size = emit("selp.f32", _NAN, size, emit("setp.gt.and.f32", x, _MINUS_INFINITY, undefined))
-        return emit("lop3.b32", size, emit("mov.b32", x), emit("selp.b32", _SIGN, "0", odd), "0xF8")  # a | b & c
+        return emit("lop3.b32", size, self._hidden(x), emit("selp.b32", _SIGN, "0", odd), "0xF8")  # a | b & c
 
 
-_LN_2, _LOG2_E, _HALF, _MINUS_TWO, _TWO_TO_24 = (
-    f"0f{struct.pack('>f', value).hex()}" for value in (math.log(2), math.log2(math.e), 0.5, -2, 2**24)
+_LN_2, _LOG2_E, _HALF, _MINUS_TWO, _TWO_TO_23, _TWO_TO_24 = (
+    f"0f{struct.pack('>f', value).hex()}" for value in (math.log(2), math.log2(math.e), 0.5, -2, 2**23, 2**24)
 )
 _NEVER_NEGATIVE = {Op.ABS, Op.EXP, Op.SQUARE, Op.COSH}
 _RULES: dict[int, Any] = {

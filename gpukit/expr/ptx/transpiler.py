@@ -1,13 +1,15 @@
 """Postfix to the text of a PTX module. kernels/groups.ptx.in has the frame, and says how work maps to threads."""
 
 import functools
+import itertools
 import re
 import string
-import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpukit.expr.mode import KERNELS, Mode
 from gpukit.expr.postfix import Op, Postfix
@@ -34,22 +36,37 @@ _VARIABLE, _PARAMETER = int(Op.VARIABLE), int(Op.PARAMETER)
 
 @dataclass(frozen=True)
 class Source:
+    """A module, whose entry `evaluate` handles the expressions from `first` on."""
+
     text: str
+    first: int
     groups: int
 
 
-def transpile(postfix: Postfix, mode: Mode, capability: tuple[int, int]) -> Source:
-    """A module whose entry `evaluate` handles all of `postfix`."""
+def write(postfix: Postfix, mode: Mode, capability: tuple[int, int], module_groups: int) -> Iterator[Source | None]:
+    """Modules of so many groups. It stops after every expression, with None if no module is complete."""
     with np.errstate(over="ignore"):
-        constants = postfix.constants.astype(mode.dtype).tolist()
-    ops, args, starts = postfix.ops.tolist(), postfix.args.tolist(), postfix.starts.tolist()
-    groups, bounds = [_Group(mode)], [0]
+        constants = postfix.constants.astype(mode.dtype)
+    groups, first = [_Group(mode)], 0
     for i in range(len(postfix)):
         if groups[-1].is_full():
+            if len(groups) == module_groups:
+                yield _module(groups, first, mode, capability)
+                groups, first = [], i
             groups.append(_Group(mode))
-            bounds.append(i)
-            time.sleep(0)  # lets the threads that feed ptxas, and the caller's, have Python's lock
-        groups[-1].add(ops[starts[i] : starts[i + 1]], args[starts[i] : starts[i + 1]], constants)
+        nodes = slice(postfix.starts[i], postfix.starts[i + 1])
+        groups[-1].add(postfix.ops[nodes].tolist(), postfix.args[nodes].tolist(), constants)
+        yield None
+    yield _module(groups, first, mode, capability)
+
+
+def transpile(postfix: Postfix, mode: Mode, capability: tuple[int, int]) -> str:
+    """One module for all of `postfix`."""
+    [source] = filter(None, write(postfix, mode, capability, len(postfix)))
+    return source.text
+
+
+def _module(groups: list["_Group"], first: int, mode: Mode, capability: tuple[int, int]) -> Source:
     size, overlaps = mode.dtype.itemsize, capability >= OVERLAP_CAPABILITY
     most = max(group.count for group in groups)
     entry = _template("groups.ptx.in").substitute(
@@ -61,14 +78,14 @@ def transpile(postfix: Postfix, mode: Mode, capability: tuple[int, int]) -> Sour
         expressions=most,
         sum_pitch=_sum_pitch(size),
         sum_bytes=most * _sum_pitch(size) if mode.loss else 16,
-        bounds=", ".join(map(str, [*bounds, len(postfix)])),
+        bounds=", ".join(map(str, itertools.accumulate((group.count for group in groups), initial=0))),
         labels=", ".join(f"GROUP{number}" for number in range(len(groups))),
         groups="\n".join(group.text(number) for number, group in enumerate(groups)),
         release="griddepcontrol.launch_dependents;" if overlaps else "",
         hold="@%test griddepcontrol.wait;" if overlaps else "",
     )
     version, functions = _library(mode.dtype) if any(group.code.calls for group in groups) else (_VERSION, "")
-    return Source(_header(version, overlaps) + functions + entry, len(groups))
+    return Source(_header(version, overlaps) + functions + entry, first, len(groups))
 
 
 def means(dtype: np.dtype[Any]) -> str:
@@ -88,22 +105,17 @@ class _Group:
 
     def __init__(self, mode: Mode) -> None:
         self.mode, self.code, self.count = mode, Emitter(mode.dtype, mode.fastmath), 0
-        self._addresses: dict[str, str] = {}  # of what is loaded from a row
-        if mode.loss:
-            self._addresses["y"] = "%y"
-        if mode.weighted:
-            self._addresses["w"] = "%w"
         self._columns: dict[int, str] = {}
 
     def is_full(self) -> bool:
-        kept = len(self.code.kept) + self.count * self.mode.loss + 2 * len(self._columns)
+        kept = len(self.code.kept) + self.count * self.mode.loss + 4 * len(self._columns)
         return (
             self.count == MAX_EXPRESSIONS
             or kept * self.mode.dtype.itemsize >= GROUP_BYTES
             or len(self.code.loop) >= GROUP_INSTRUCTIONS
         )
 
-    def add(self, ops: list[int], args: list[int], constants: list[float]) -> None:
+    def add(self, ops: list[int], args: list[int], constants: NDArray[Any]) -> None:
         code, size, params = self.code, self.mode.dtype.itemsize, f"%params{self.count}"
         if _PARAMETER in ops:
             code.before.append(f"ld.shared.u64 {params}, [addresses + {8 * self.count}];")
@@ -138,12 +150,10 @@ class _Group:
 
     def text(self, number: int) -> str:
         code, real, loss = self.code, self.code.real, self.mode.loss
-        loaded = [*self._addresses, *(f"x{column + 1}" for column in self._columns)]
-        fetch = [f"@%more ld.global.nc.{real} %next_{name}, [{at}];" for name, at in self._addresses.items()]
-        for column in self._columns:
-            fetch.append(f"mad.lo.s64 %wide, %column_stride, {column}, %x;")
-            fetch.append(f"@%more ld.global.nc.{real} %next_x{column + 1}, [%wide];")
-        moving = ["x", *self._addresses, *([] if loss else ["out"])]
+        # For each value that is loaded from a row, its name and that of the array whose step it takes.
+        loaded = dict.fromkeys((f"x{column + 1}" for column in self._columns), "x")
+        loaded |= {name: name for name, wanted in (("y", loss), ("w", self.mode.weighted)) if wanted}
+        fetch = [f"@%more ld.global.nc.{real} %next_{name}, [%{name}];" for name in loaded]
         pitch = _sum_pitch(self.mode.dtype.itemsize)
         lines = [
             f"GROUP{number}: {{",
@@ -151,15 +161,16 @@ class _Group:
             f".reg .u64 %params<{self.count}>;",
             f".reg .{real} %sum<{self.count}>;",
             *(f".reg .b{real[1:]} {VARYING}_{name}, %next_{name};" for name in loaded),
+            *(f".reg .s64 %x{c + 1}; mad.lo.s64 %x{c + 1}, %column_stride, {c}, %x;" for c in self._columns),
             *fetch,
             *code.before,
             "@!%more bra END;",
             'ROW: .pragma "nounroll";',
             *(f"mov.{real} {VARYING}_{name}, %next_{name};" for name in loaded),
-            *([] if loss else ["mov.s64 %at, %out;"]),
-            *(f"add.s64 %{name}, %{name}, %{name}_step;" for name in moving),
-            "sub.s64 %left, %left, %step;",
-            "setp.gt.s64 %more, %left, 0;",
+            *([] if loss else ["mov.s64 %at, %out;", "add.s64 %out, %out, %out_step;"]),
+            *(f"add.s64 %{name}, %{name}, %{array}_step;" for name, array in loaded.items()),
+            "sub.u32 %turns, %turns, 1;",
+            "setp.ne.u32 %more, %turns, 0;",
             *fetch,
             *code.loop,
             "@%more bra ROW;",

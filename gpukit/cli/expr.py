@@ -1,0 +1,201 @@
+"""`gpukit expr eval` and `gpukit expr fit`."""
+
+import contextlib
+import gzip
+import io
+import sys
+from collections.abc import Generator, Iterator
+from pathlib import Path
+from typing import IO, Annotated, Literal
+
+import typer
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+from gpukit import files, runtime
+from gpukit.cli.output import printable
+from gpukit.errors import ArgumentError
+from gpukit.expr.files import plot as plotting
+from gpukit.expr.files.candidates import Chunk, read_candidates
+from gpukit.expr.files.measurements import Measurements
+from gpukit.expr.files.run import Outcome, chunk_lines, run
+from gpukit.expr.files.scoring import Settings, read_values
+from gpukit.expr.files.table import read_table
+from gpukit.expr.fitting.method import MAX_ITERATIONS, MAX_RESTARTS
+
+app = typer.Typer(no_args_is_help=True, help="Score a file of expressions against a table of measurements.")
+
+MAX_TOP = 1_000_000
+
+
+def _column(purpose: str, default: str | bool = False) -> typer.models.OptionInfo:
+    option: typer.models.OptionInfo = typer.Option(metavar="COLUMN", help=purpose, show_default=default)
+    return option
+
+
+Expressions = Annotated[
+    Path, typer.Argument(metavar="EXPRESSIONS", help="One a line, or a column of a CSV; may be gzipped.")
+]
+Data = Annotated[Path, typer.Argument(metavar="DATA", help="CSV, TSV, whitespace-separated or .npy.")]
+Output = Annotated[Path | None, typer.Option("--output", "-o", help="Write the CSV here, not to standard output.")]
+Target = Annotated[str | None, _column("The column to predict: a name, or a number from 1.", "the last of numbers")]
+Weights = Annotated[str | None, _column("A column of weights for the rows.")]
+Sigma = Annotated[str | None, _column("A column of the target's errors, which gives the weights 1 / sigma^2.")]
+ExpressionColumn = Annotated[str | None, _column("The column of EXPRESSIONS that holds them.")]
+HeaderRow = Annotated[int | None, typer.Option(min=0, help="The line of DATA with its names, or 0 for none.")]
+Dialect = Annotated[Literal["gpukit", "pysr", "operon", "esr"], typer.Option(help="Whose names the expressions use.")]
+Loss = Annotated[Literal["mse", "mae", "r2", "gaussian"], typer.Option(help="What the column `loss` holds.")]
+Params = Annotated[
+    str, typer.Option(metavar="LIST", help="Values of the parameters, as in 0.5,2. Others are 1.", show_default=False)
+]
+Top = Annotated[int | None, typer.Option(min=1, max=MAX_TOP, metavar="K", help="List only the K best.")]
+Pareto = Annotated[bool, typer.Option("--pareto", help="List only the Pareto front of size against loss.")]
+Plot = Annotated[Path | None, typer.Option(help="Draw the front and the best fit, as .png, .svg or .pdf.")]
+Dtype = Annotated[Literal["float32", "float64"], typer.Option(help="The type of the arithmetic.")]
+Fastmath = Annotated[bool, typer.Option("--fastmath", help="Use the GPU's approximate float32 functions.")]
+Engine = Annotated[Literal["auto", "interpreter", "ptx"], typer.Option(help="What computes the losses on the GPU.")]
+Device = Annotated[Literal["cuda", "cpu"], typer.Option(help="cpu runs the NumPy reference, which is slow.")]
+
+
+@app.command("eval")
+def evaluate(
+    expressions: Expressions,
+    data: Data,
+    output: Output = None,
+    target: Target = None,
+    weights: Weights = None,
+    sigma: Sigma = None,
+    column: ExpressionColumn = None,
+    header_row: HeaderRow = None,
+    dialect: Dialect = "gpukit",
+    loss: Loss = "mse",
+    params: Params = "",
+    top: Top = None,
+    pareto: Pareto = False,
+    plot: Plot = None,
+    dtype: Dtype = "float64",
+    fastmath: Fastmath = False,
+    engine: Engine = "auto",
+    device: Device = "cuda",
+) -> None:
+    """Give each expression's loss, with its parameters as they are. Exits 1 if a line is bad."""
+    settings = Settings(loss, dtype, device, engine, fastmath, _values(params))
+    _check(settings, [expressions, data], output, plot)
+    measured = Measurements.of(read_table(data, header_row), dialect, target, weights, sigma)
+    _score(expressions, column, measured, settings, output, top, pareto, plot)
+
+
+@app.command()
+def fit(
+    expressions: Expressions,
+    data: Data,
+    output: Output = None,
+    target: Target = None,
+    weights: Weights = None,
+    sigma: Sigma = None,
+    column: ExpressionColumn = None,
+    header_row: HeaderRow = None,
+    dialect: Dialect = "gpukit",
+    loss: Loss = "mse",
+    params: Params = "",
+    iterations: Annotated[int, typer.Option(min=0, max=MAX_ITERATIONS, help="The most steps from each start.")] = 100,
+    restarts: Annotated[int, typer.Option(min=1, max=MAX_RESTARTS, help="How many starts to try.")] = 1,
+    seed: Annotated[int, typer.Option(min=0, help="Decides the starts after the first.")] = 0,
+    refit_constants: Annotated[
+        bool, typer.Option("--refit-constants", help="Fit the written numbers too, and write the new ones in.")
+    ] = False,
+    top: Top = None,
+    pareto: Pareto = False,
+    plot: Plot = None,
+    dtype: Dtype = "float64",
+    fastmath: Fastmath = False,
+    engine: Engine = "auto",
+    device: Device = "cuda",
+) -> None:
+    """Fit each expression's parameters, and give them with its loss. Exits 1 if a line is bad."""
+    settings = Settings(
+        loss, dtype, device, engine, fastmath, _values(params), iterations, restarts, seed, refit_constants
+    )
+    _check(settings, [expressions, data], output, plot)
+    measured = Measurements.of(read_table(data, header_row), dialect, target, weights, sigma)
+    _score(expressions, column, measured, settings, output, top, pareto, plot)
+
+
+def _values(text: str) -> list[float]:
+    try:
+        return read_values(text)
+    except ValueError:
+        raise ArgumentError(f"--params must be finite numbers, as in 0.5,2, not {text!r}") from None
+
+
+def _check(settings: Settings, inputs: list[Path], output: Path | None, plot: Path | None) -> None:
+    """What can be refused before any file is read."""
+    if settings.fastmath and settings.dtype != "float32":
+        raise ArgumentError("--fastmath needs --dtype float32")
+    taken = [path.resolve() for path in inputs]
+    for option, path in (("--output", output), ("--plot", plot)):
+        if path and path.resolve() in taken and not path.is_char_device():
+            raise ArgumentError(f"{option}: {path} is already one of this command's files")
+        taken += [path.resolve()] if path else []
+    if plot:
+        plotting.format_of(plot)
+    if settings.device == "cuda":
+        runtime.device()
+
+
+def _score(
+    expressions: Path,
+    column: str | None,
+    measured: Measurements,
+    settings: Settings,
+    output: Path | None,
+    top: int | None,
+    pareto: bool,
+    plot: Path | None,
+) -> None:
+    chunks = read_candidates(expressions, column, chunk_lines(settings.device, len(measured.y)))
+    rows_share_the_screen = not (output or top or pareto) and sys.stdout.isatty()
+    with files.replacing(plot) if plot else contextlib.nullcontext() as picture:
+        with _opened(output) as out:
+            shown = chunks if rows_share_the_screen else _with_progress(chunks)
+            with contextlib.closing(shown):
+                outcome = run(shown, measured, settings, out, top, pareto)
+        if plot and picture:
+            plotting.draw(picture, plotting.format_of(plot), outcome.ranking, measured, settings.kind)
+    _summarise(outcome, expressions, measured)
+    if outcome.bad:
+        raise typer.Exit(1)
+
+
+@contextlib.contextmanager
+def _opened(output: Path | None) -> Iterator[IO[str]]:
+    if output is None:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8")
+        yield sys.stdout
+        return
+    with files.replacing(output) as file:
+        packed = gzip.GzipFile("", "wb", 6, file) if output.suffix == ".gz" else file
+        with io.TextIOWrapper(packed, "utf-8", newline="") as text:
+            yield text
+
+
+def _with_progress(chunks: Iterator[Chunk]) -> Generator[Chunk, None, None]:
+    console, count = Console(stderr=True), 0
+    parts = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
+    with Progress(
+        *parts, console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal
+    ) as bar:
+        task = bar.add_task("starting", total=1)
+        for chunk in chunks:
+            yield chunk
+            count += len(chunk.texts)
+            bar.update(task, completed=chunk.share_read, description=f"{count:,} expressions", refresh=True)
+
+
+def _summarise(outcome: Outcome, expressions: Path, measured: Measurements) -> None:
+    lines = [
+        f"{expressions}:{row.line}:{row.error.column}: {row.error.reason}" for row in outcome.first_errors if row.error
+    ]
+    counts = f"expressions: {outcome.count:,}; bad: {outcome.bad:,}; rows: {len(measured.y):,}"
+    print(printable("\n".join([*lines, f"{counts}; target: {measured.target.label}"])), file=sys.stderr)

@@ -1,0 +1,62 @@
+"""A whole job: a file of expressions, scored chunk by chunk against measurements, into a table of results."""
+
+import contextlib
+import shutil
+import tempfile
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import IO
+
+import numpy as np
+
+from gpukit.expr.files.candidates import Chunk
+from gpukit.expr.files.measurements import Measurements
+from gpukit.expr.files.ranking import Ranking
+from gpukit.expr.files.scoring import Row, Settings, score
+from gpukit.expr.files.sheet import Sheet
+
+MAX_CHUNK_LINES, MIN_CHUNK_LINES = 250_000, 1000
+CHUNK_VALUES = {"cuda": 10**9, "cpu": 10**6}
+"""Expressions times rows. It keeps a chunk to seconds, so that the progress bar moves."""
+
+ERRORS_KEPT = 5
+
+
+@dataclass
+class Outcome:
+    ranking: Ranking
+    count: int = 0
+    bad: int = 0
+    first_errors: list[Row] = field(default_factory=list)
+
+
+def chunk_lines(device: str, rows: int) -> int:
+    return min(max(CHUNK_VALUES[device] // rows, MIN_CHUNK_LINES), MAX_CHUNK_LINES)
+
+
+def run(
+    chunks: Iterable[Chunk], data: Measurements, settings: Settings, out: IO[str], top: int | None, pareto: bool
+) -> Outcome:
+    """Every row in the file's order; or the `top` best, or the Pareto front, or both, and then the bad lines."""
+    outcome, selects = Outcome(Ranking(settings.kind, top or 0)), bool(top or pareto)
+    with contextlib.ExitStack() as stack:
+        spool = stack.enter_context(tempfile.TemporaryFile("w+", encoding="utf-8")) if selects else out
+        sheet = Sheet(out, with_size=pareto)
+        for chunk in chunks:
+            scores = score(chunk, data, settings)
+            if not outcome.count:  # only now, so that bad data prints nothing
+                sheet.write_header()
+            bad = np.array(sorted(scores.errors), np.int64)
+            Sheet(spool, with_size=pareto).write(scores.rows(bad if selects else np.arange(len(chunk.texts))))
+            outcome.ranking.add(scores)
+            outcome.first_errors += scores.rows(bad[: ERRORS_KEPT - len(outcome.first_errors)])
+            outcome.count, outcome.bad = outcome.count + len(chunk.texts), outcome.bad + len(bad)
+        if not outcome.count:
+            sheet.write_header()
+        if selects:
+            front = outcome.ranking.front() if pareto else []
+            listed = {row.line for row in outcome.ranking.best}
+            sheet.write([*outcome.ranking.best, *(row for row in front if row.line not in listed)])
+            spool.seek(0)
+            shutil.copyfileobj(spool, out)
+    return outcome

@@ -1,0 +1,44 @@
+"""Writes results as CSV in which a spreadsheet finds no formula to run."""
+
+import csv
+import math
+from collections.abc import Iterable
+from typing import IO
+
+from gpukit.expr.files.scoring import Row
+
+COLUMNS = ("line", "expression", "loss", "params", "error")
+
+_FORMULA_STARTS = ("=", "+", "-", "@")
+_MAX_BAD_CHARACTERS = 1000
+
+
+class Sheet:
+    def __init__(self, file: IO[str], with_size: bool) -> None:
+        self._writer, self._width = csv.writer(file, lineterminator="\n"), len(COLUMNS) + with_size
+
+    def write_header(self) -> None:
+        self._writer.writerow([*COLUMNS, "size"][: self._width])
+
+    def write(self, rows: Iterable[Row]) -> None:
+        self._writer.writerows(_cells(row)[: self._width] for row in rows)
+
+
+def _cells(row: Row) -> tuple[object, ...]:
+    line, text, loss, params, error, size = row
+    if error:
+        text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[:_MAX_BAD_CHARACTERS])
+        # Parentheses could mend a bad line, so it gets the mark that spreadsheets use for text.
+        text = f"'{text}" if text.startswith(_FORMULA_STARTS) else text
+        return line, text, "", "", f"line {line}, column {error.column}: {error.reason}", ""
+    if not text.isprintable():
+        text = " ".join(text.split())
+    # The brackets around the parameters, and the space before -inf, keep those cells from opening with a minus.
+    return (
+        line,
+        f"({text})" if text.startswith(_FORMULA_STARTS) else text,
+        " -inf" if loss == -math.inf else loss,
+        params,
+        "",
+        size,
+    )

@@ -1,0 +1,157 @@
+"""Reads a table of measurements: delimited text through pandas, or a .npy file through NumPy."""
+
+import io
+import itertools
+import logging
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpukit.errors import FileError
+from gpukit.expr.files import layout
+from gpukit.expr.files.text import open_text
+from gpukit.expr.parser import NUMBER
+from gpukit.expr.postfix import MAX_INDEX
+
+_is_number = re.compile(rf"[-+]?{NUMBER}").fullmatch
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """`values` has NaN where a cell is no finite number, and `fault` tells of the first such cell."""
+
+    place: int
+    name: str
+    values: NDArray[np.float64]
+    is_numeric: bool
+    fault: tuple[int, str] | None
+
+    @property
+    def label(self) -> str:
+        return f"column {self.place + 1}" + (f" ({self.name[:40]!r})" if self.name else "")
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """`rows` has the number of each row in the file, counting from 1."""
+
+    path: Path
+    columns: list[Column]
+    rows: NDArray[np.int64]
+
+    def numbers(self, column: Column) -> NDArray[np.float64]:
+        if column.fault:
+            raise self.error(column, *column.fault)
+        return column.values
+
+    def error(self, column: Column, index: int, reason: str) -> FileError:
+        return FileError(f"{self.path}: row {self.rows[index]}, {column.label}: {reason}")
+
+
+def read_table(path: Path, header_row: int | None = None) -> Table:
+    table = _read_npy(path) if _is_npy(path) else _read_text(path, header_row)
+    if not len(table.rows):
+        raise FileError(f"{path} has no rows of numbers")
+    return table
+
+
+def _is_npy(path: Path) -> bool:
+    if not path.is_file():  # reading from a pipe would use its start up
+        return False
+    with path.open("rb") as file:
+        return path.suffix.lower() == ".npy" or file.read(6) == b"\x93NUMPY"
+
+
+def _read_npy(path: Path) -> Table:
+    try:
+        array = np.lib.format.open_memmap(path, "r")
+    except (ValueError, EOFError, SyntaxError, OverflowError) as error:
+        raise FileError(f"{path} is not a whole .npy file of numbers: {error}") from None
+    if array.dtype.names and array.ndim == 1:
+        named = [(name, array[name]) for name in array.dtype.names if array[name].ndim == 1]
+    elif array.ndim in (1, 2) and array.dtype.kind in "biuf":
+        _check_width(path, array.shape[1] if array.ndim == 2 else 1)
+        named = [("", column) for column in np.atleast_2d(array.T)]
+    else:
+        raise FileError(f"{path} must hold rows of real numbers, not {array.dtype} of shape {array.shape}")
+    columns = [_column(place, name, cells, ".", "NaN") for place, (name, cells) in enumerate(named)]
+    return Table(path, columns, np.arange(1, len(array) + 1))
+
+
+def _check_width(path: Path, width: int) -> None:
+    if width > MAX_INDEX:
+        raise FileError(f"{path} has {width:,} columns, and the limit is {MAX_INDEX:,}")
+
+
+def _read_text(path: Path, header_row: int | None) -> Table:
+    import pandas as pd
+
+    with open_text(path) as opened:
+        filled = ((number, line.rstrip("\n")) for number, line in enumerate(opened.text, 1) if line.strip())
+        data = itertools.islice(filled, layout.SAMPLE_LINES)
+        found = layout.find_layout(dict(data), header_row)
+        if found is None:
+            raise FileError(f"{path} has no rows of numbers in its first {layout.SAMPLE_LINES} lines")
+        opened.text.seek(0)
+        for _ in range(found.first_row - 1):
+            opened.text.readline()
+        # What is skipped becomes blank lines, so that pandas counts lines as the file does.
+        text = "\n" * (found.first_row - 1) + layout.COMMENT.sub("", opened.text.read())
+    _check_width(path, found.width)
+    decimal = found.decimal or ("," if re.search(r"(?m)(?:^|;)[-+ ]*\d+,\d", text) else ".")
+    # Before 3.1, pandas rounds correctly only when asked. From then on, asking is deprecated.
+    exact = {"float_precision": "round_trip"} if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1) else {}
+    try:
+        frame = pd.read_csv(
+            io.BytesIO(text.replace("\0", "\N{REPLACEMENT CHARACTER}").encode()),
+            sep=r"\s+" if found.delimiter == layout.WHITESPACE else found.delimiter,
+            decimal=decimal,
+            names=range(max(found.width, found.widest) + 1),
+            skipinitialspace=True,
+            skip_blank_lines=False,
+            keep_default_na=False,
+            na_values=[""],
+            low_memory=False,
+            **exact,
+        ).dropna(how="all")
+    except pd.errors.ParserError as error:
+        raise FileError(f"{path} is not a well-formed table: {str(error).rpartition(': ')[2].strip()}") from None
+    rows, surplus = frame.index.to_numpy() + 1, frame.iloc[:, found.width :].notna().any(axis=1).to_numpy()
+    if surplus.any():
+        raise FileError(f"{path}: row {rows[surplus.argmax()]} has more cells than the table's {found.width} columns")
+    names = found.names + [""] * found.width
+    columns = [_column(c, names[c], frame[c].to_numpy(), decimal, "the cell is empty") for c in range(found.width)]
+    for column in columns:
+        if not column.is_numeric and np.isfinite(column.values).any():
+            logging.getLogger(__name__).warning("%s: %s is mostly text, so it has no number", path, column.label)
+    return Table(path, columns, rows)
+
+
+def _column(place: int, name: str, cells: NDArray[Any], decimal: str, when_nan: str) -> Column:
+    """A column is numeric unless most of its filled cells are text, or it has neither a name nor any filled cell."""
+    if cells.dtype.kind in "biuf":
+        values, texts = cells.astype(np.float64), None
+        is_numeric = bool(name) or when_nan == "NaN" or not np.isnan(values).all()
+    else:
+        texts = ["" if isinstance(cell, float) and np.isnan(cell) else str(cell).strip() for cell in cells]
+        values = np.array([_number(text, decimal) for text in texts], np.float64)
+        filled = [text for text in texts if not layout.is_missing(text)]
+        is_numeric = 2 * sum(map(bool, map(layout.looks_numeric, filled))) >= max(len(filled), not name)
+    if np.isfinite(values).all():
+        return Column(place, name, values, is_numeric, None)
+    first = int(np.isfinite(values).argmin())
+    cell = texts[first] if texts else "" if np.isnan(values[first]) else str(values[first])
+    hint = f" with {decimal!r} as its decimal mark and no other" if re.fullmatch(r"[-+]?\d+[.,][\d.,]+", cell) else ""
+    reason = f"{cell[:40]!r} is not a finite number{hint}" if cell else when_nan
+    return Column(place, name, np.where(np.isfinite(values), values, np.nan), is_numeric, (first, reason))
+
+
+def _number(text: str, decimal: str) -> float:
+    if decimal == ",":
+        text = text.replace(".", "?").replace(",", ".")
+    text = text.replace("\N{MINUS SIGN}", "-")
+    return float(text) if _is_number(text) else np.nan

@@ -1,0 +1,190 @@
+import gzip
+import io
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import gpukit
+from gpukit.expr import parser
+from gpukit.expr.files.measurements import Measurements
+from gpukit.expr.files.table import read_table
+
+CLEAN = "a,b,y\n1.5,2,10.25\n0.1,-3,1200.5\n3,4e-2,7\n"
+BODY = CLEAN.partition("\n")[2]
+X, Y = [[1.5, 2], [0.1, -3], [3, 0.04]], [10.25, 1200.5, 7]
+GERMAN = CLEAN.replace(",", ";").replace(".", ",")
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, dialect="gpukit", header_row=None, name="data", **roles):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return Measurements.of(read_table(tmp_path / name, header_row), dialect, **roles)
+
+    return read
+
+
+def columns_of(text, data):
+    postfix = parser.parse_each([text], data.syntax)
+    data.check_used(postfix)
+    return data.X[:, postfix.args[postfix.ops == 0]].tolist()
+
+
+def npy(array):
+    np.save(file := io.BytesIO(), array)
+    return file.getvalue()
+
+
+WITH_HEADER = {
+    "clean": CLEAN,
+    "tabs": CLEAN.replace(",", "\t"),
+    "aligned": "  " + CLEAN.replace(",", "  \t ").replace("\n", " \n  "),
+    "spaced": CLEAN.replace(",", " , "),
+    "decimal commas": GERMAN,
+    "decimal commas and tabs": GERMAN.replace(";", "\t"),
+    "decimal commas and spaces": GERMAN.replace(";", " "),
+    "quoted decimal commas": '"' + GERMAN.replace(";", '","').replace("\n", '"\n"')[:-1],
+    "byte order mark and CRLF": "\ufeff" + GERMAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "Windows": ("Größen in µm\n" + GERMAN).encode("cp1252"),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "title": "Friction in pipes\n\n" + CLEAN,
+    "title with commas": "Friction, rough pipes, 1933\n" + CLEAN,
+    "title with as many words": "Rough pipe friction\n" + CLEAN.replace(",", "\t"),
+    "padded title": "Run;2024;\n;;\n" + GERMAN,
+    "title with a quote": 'The 2" pipe,"a\n' + CLEAN,
+    "empty rows": CLEAN.replace("\n", "\n\n,,\n   \n"),
+    "comments": "# by hand, 1, 2\n" + CLEAN.replace("7\n", '7\n# a "b, c, d, e, f\n'),
+    "header in a comment": "# " + CLEAN.replace(",", " "),
+    "trailing delimiters": CLEAN.replace("\n", ",\n"),
+    "text columns": 'id,a,b,y,note\nr1,1.5,2,10.25,"ok, 2\n3"\nr2,0.1,-3,1200.5,\nr3,3,4e-2,7,#3\n',
+    "text with spaces": "a\twho\tb\ty\n1.5\tA 1\t2\t10.25\n0.1\tB 2\t-3\t1200.5\n3\tC 3\t4e-2\t7\n",
+    "row index": ",a,b,y\n0,1.5,2,10.25\n1,0.1,-3,1200.5\n2,3,4e-2,7\n",
+    "typeset minus": CLEAN.replace("-3", "\N{MINUS SIGN}3"),
+    "named npy": npy(np.rec.fromarrays([*np.transpose(X), Y, ["u", "v", "w"]], names="a,b,y,note")),
+}
+WITHOUT_HEADER = {
+    "commas": BODY,
+    "spaces": BODY.replace(",", " "),
+    "decimal commas": GERMAN.partition("\n")[2],
+    "title": "Measured in 1933\n" + BODY,
+    "text column": BODY.replace("\n", ",ok\n"),
+    "npy": npy(np.asfortranarray(np.column_stack([X, Y]).astype(">f8"))),
+}
+
+
+@pytest.mark.parametrize("content", WITH_HEADER.values(), ids=WITH_HEADER)
+def test_every_way_of_writing_a_table_gives_the_same_numbers(read, content):
+    data = read(content)
+    assert columns_of("a + b", data) == columns_of("x1 + x2", data) == X
+    assert (data.target.name, data.y.tolist()) == ("y", Y)
+
+
+@pytest.mark.parametrize("content", WITHOUT_HEADER.values(), ids=WITHOUT_HEADER)
+def test_so_does_every_way_without_a_header(read, content):
+    data = read(content)
+    assert (columns_of("x1 + x2", data), data.y.tolist()) == (X, Y)
+
+
+@given(
+    st.lists(st.tuples(*[st.floats(allow_nan=False, allow_infinity=False)] * 2), min_size=1, max_size=5),
+    st.sampled_from([(",", "."), (";", ","), (";", "."), ("\t", "."), (" ", ".")]),
+    st.sampled_from(["", "a,y\n", "A title\na,y\n"]),
+)
+def test_every_float_is_read_exactly(read, rows, marks, top):
+    text = top + "".join(f"{a!r},{y!r}\n" for a, y in rows)
+    data = read(text.replace(",", marks[0]).replace(".", marks[1]))
+    assert list(zip(data.X[:, 0], data.y, strict=True)) == rows
+
+
+def test_a_decimal_comma_far_down_is_still_one(read):
+    assert read("a;y\n" + "1;2\n" * 500 + "1;2,5\n").y[-1] == 2.5
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (CLEAN.replace("0.1", ""), r"row 3, column 1 \('a'\): the cell is empty"),
+        ("Title\n\n" + CLEAN.replace("1.5", "oops"), r"row 4, column 1 \('a'\): 'oops' is not a finite number"),
+        (CLEAN.replace("1.5,2", "NA,NA"), r"row 2, column 1 \('a'\): 'NA' is not"),
+        (CLEAN.replace("0.1", "#DIV/0!"), "row 3, column 1 .* '#DIV/0!' is not"),
+        (CLEAN.replace("0.1", "inf"), "row 3, column 1 .* 'inf' is not"),
+        (CLEAN.replace(",7", ""), r"row 4, column 3 \('y'\): the cell is empty"),
+        (CLEAN.replace("1200.5", '"1,200.5"'), "row 3, column 3 .* decimal mark"),
+        (CLEAN.replace("y\n", "y\nm,s,kg\n"), "row 2, column 3 .* 'kg' is not"),
+        (BODY.replace("1.5", "x"), "row 1, column 1: 'x' is not"),
+        ("a\ty\n1\t1,200\n2\t3,400\n", "row 2, column 2 .* '1,200' is not"),
+        ("a,y\n1,5%\n2,7%\n", "row 2, column 2 .* '5%' is not"),
+        ("a,b,y\n1,2,\n3,4,\n", r"row 2, column 3 \('y'\): the cell is empty"),
+        ('a,y,note\n1,2,"two\nlines"\n,3,x\n', "row 3, column 1"),
+        (CLEAN + "1,2,3,4\n", "row 5 has more cells than the table's 3 columns"),
+        (CLEAN + "1,2,3\n" * 300 + "1,2,3,4,5,6\n", "line 305"),
+        (CLEAN + '"1,2,3\n', "not a well-formed table"),
+        (npy([[1, 2], [np.nan, 3]]), "row 2, column 1: NaN"),
+        (npy(np.ones((2, 2, 2))), "must hold rows of real numbers"),
+        (npy(np.ones((0, 2))), "no rows of numbers"),
+        (npy(np.array([{}], object)), "not a whole .npy file of numbers"),
+        (npy(np.ones((50, 2)))[:-9], "not a whole .npy file"),
+        (gzip.compress(CLEAN.encode())[:-9], "damaged gzip file"),
+        (b"PK\x03\x04", "save it as CSV"),
+        ("a,b,y\n", "no rows of numbers"),
+        ("", "no rows of numbers"),
+    ],
+    ids=range(25),
+)
+def test_what_cannot_be_read_is_named(read, content, message):
+    with pytest.raises(gpukit.FileError, match=message):
+        columns_of("x1", read(content))
+
+
+def test_a_bad_cell_matters_only_in_a_column_that_is_used(read):
+    data = read("a,b,y,note\n1,,2,ok\n3,4,5,ok\n")
+    assert columns_of("a", data) == [[1], [3]]
+    with pytest.raises(gpukit.FileError, match=r"row 2, column 4 \('note'\): 'ok'"):
+        columns_of("note", data)
+
+
+def test_variables_are_numbered_without_the_target_and_the_weights(read):
+    data = read("y,s,a,b\n1,2,3,4\n", target="1", sigma="s")
+    assert (columns_of("x1 + x2", data), data.y.tolist(), data.weights.tolist()) == ([[3, 4]], [1], [0.25])
+    assert read("a,y,w\n1,2,3\n", weights="w").target.name == "y"
+    for text in ("x3", "y"):
+        with pytest.raises(gpukit.ParseError, match=text):
+            columns_of(text, data)
+
+
+@pytest.mark.parametrize(
+    ("roles", "message"),
+    [
+        ({"target": "z"}, "--target: .* no column 'z'; give 'a', 'b', 'y', or a number from 1 to 3"),
+        ({"weights": "4"}, "--weights: .* no column '4'"),
+        ({"weights": "b"}, "row 3, column 2 .* a weight is negative"),
+        ({"sigma": "b"}, "an error must be above 0"),
+        ({"weights": "a", "sigma": "a"}, "not both"),
+    ],
+)
+def test_a_wrong_role_is_refused(read, roles, message):
+    with pytest.raises(gpukit.Error, match=message):
+        read(CLEAN, **roles)
+
+
+def test_a_header_that_counts_from_0_is_never_mixed_with_counting_from_1(read, caplog):
+    data = read("x0,x1,y\n1,2,3\n")
+    assert columns_of("x0 + x1", data) == [[1, 2]]
+    with pytest.raises(gpukit.ParseError, match="unknown name 'x2'"):
+        columns_of("x2", data)
+    assert columns_of("x0 + x1", read("x1,x2,y\n1,2,3\n", "pysr")) == [[1, 2]]
+    assert "numbers the columns from x0" in caplog.text
+
+
+def test_esrs_x_is_the_first_variable_unless_a_column_has_that_name(read):
+    assert columns_of("x", read("z,t,y\n1,2,3\n", "esr")) == [[1]]
+    assert columns_of("x", read("z,x,y\n1,2,3\n", "esr")) == [[2]]
+
+
+def test_the_header_can_be_pointed_out(read):
+    assert read("0,1\n5,6\n7,8\n").y.tolist() == [1, 6, 8]
+    assert read("0,1\n5,6\n7,8\n", header_row=1).y.tolist() == [6, 8]
