@@ -17,13 +17,13 @@ from gpukit.expr import Batch, costs
 from gpukit.expr.mode import Mode
 from gpukit.expr.ptx import build
 
-CALLS = range(1, 2001)
+CALLS = {"small": 200, "medium": 1000, "large": 1500}
 
 
-def device_time(work: Callable[[], object]) -> float:
+def call_time(work: Callable[[], object]) -> float:
     work()
     timer = Timer(work)
-    return statistics.median(timer.device_time().seconds for _ in range(9))
+    return statistics.median(timer.call_time() for _ in range(9))
 
 
 def rates(work: Workload, dtype: str, fastmath: bool) -> None:
@@ -35,7 +35,7 @@ def rates(work: Workload, dtype: str, fastmath: bool) -> None:
         start = time.perf_counter()
         ptx.compile("mse")
         compiling = time.perf_counter() - start
-    times = [device_time(lambda batch=batch: batch.loss(*arrays, out=out)) for batch in (interpreter, ptx)]
+    times = [call_time(lambda batch=batch: batch.loss(*arrays, out=out)) for batch in (interpreter, ptx)]
     nodes, mode = len(ptx.postfix.ops), Mode(np.dtype(dtype), fastmath, loss=True)
     model = costs.estimate(mode, len(ptx), nodes, rows, gpukit.runtime.device().multiprocessors, build.cores())
     print(f"{len(ptx):,} x {rows:,}, {dtype}{', fast' * fastmath}")
@@ -49,11 +49,11 @@ def main() -> None:
     rates(Workload.make(*SHAPES["medium"]), "float32", fastmath=True)
     for name, shape in SHAPES.items():
         work = Workload.make(*shape)
-        repeats = 1 if name == "small" else 3
-        times = np.median([[loop_times(work, engine, CALLS) for engine in ENGINES] for _ in range(repeats)], axis=0)
+        repeats, calls = 1 if name == "small" else 3, range(1, CALLS[name] + 1)
+        times = np.median([[loop_times(work, engine, calls) for engine in ENGINES] for _ in range(repeats)], axis=0)
         behind, ahead = times[2] / times[:2].min(axis=0) - 1, np.flatnonzero(times[1] < times[0])
-        print(f"{name}: auto is at most {behind.max():.0%} behind, after {CALLS[behind.argmax()]} calls;", end=" ")
-        print(f"ptx leads from call {CALLS[ahead[0]]}" if len(ahead) else "ptx never leads")
+        print(f"{name}: auto takes at most {1 + behind.max():.2f} of the better time, at call {calls[behind.argmax()]}")
+        print(f"  ptx leads from call {calls[ahead[0]]}" if len(ahead) else "  ptx never leads")
 
 
 if __name__ == "__main__":

@@ -19,9 +19,9 @@ class Rates(NamedTuple):
 
 # By the size of a value, and fast math.
 RATES = {
-    (4, True): Rates(0.119e-12, 0.041e-12, 150e-6),
-    (4, False): Rates(0.26e-12, 0.2e-12, 330e-6),
-    (8, False): Rates(0.7e-12, 0.5e-12, 550e-6),
+    (4, True): Rates(0.118e-12, 0.043e-12, 190e-6),
+    (4, False): Rates(0.44e-12, 0.27e-12, 330e-6),
+    (8, False): Rates(1.66e-12, 0.77e-12, 510e-6),
 }
 STORE_SECONDS = 0.37e-12
 """For each byte of a matrix. Neither engine can beat it."""

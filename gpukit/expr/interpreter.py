@@ -82,7 +82,7 @@ class Interpreter:
 
     def _prepare(self, rows: int, mode: Mode) -> _Prepared:
         gpu, columns = runtime.device(), self._columns.size + mode.loss + mode.weighted + plan.WARPS
-        for lane in plan.rank_lane_rows(mode.dtype, rows):  # the smallest fits on every GPU
+        for lane in plan.rank_lane_rows(mode.dtype, rows, mode.fastmath):  # the smallest fits on every GPU
             chosen = kernel(mode._replace(extras=self._postfix.has_extras), lane)
             shared = columns * lane * plan.WARP * mode.dtype.itemsize
             if shared + chosen.resources.shared_bytes <= gpu.max_shared_bytes:

@@ -33,6 +33,9 @@ STAGED_WORDS = 128
 DECODE_ROWS = 8
 """Decoding an instruction costs about as much as carrying it out on this many rows a lane."""
 
+PRECISE_WIDEST = 1.3
+"""What precise math costs more with the most rows in a lane, where its code overflows the instruction cache."""
+
 BYTES_PER_NODE = 16
 SPARE_BYTES = 64 * 1024
 """The program and its scratch fit in BYTES_PER_NODE for each node, or in SPARE_BYTES for a small batch."""
@@ -68,9 +71,11 @@ def lane_rows(dtype: np.dtype[Any]) -> tuple[int, ...]:
     return tuple(packs * 16 // dtype.itemsize for packs in (1, 3, 4))
 
 
-def rank_lane_rows(dtype: np.dtype[Any], rows: int) -> list[int]:
+def rank_lane_rows(dtype: np.dtype[Any], rows: int, fastmath: bool = True) -> list[int]:
     """`lane_rows`, from the fastest for this many rows to the slowest."""
-    return sorted(lane_rows(dtype), key=lambda lane: _tiles(rows, lane) * (lane + DECODE_ROWS))
+    costs = {lane: float(_tiles(rows, lane) * (lane + DECODE_ROWS)) for lane in lane_rows(dtype)}
+    costs[max(costs)] *= 1 if fastmath else PRECISE_WIDEST
+    return sorted(costs, key=costs.__getitem__)
 
 
 def split(code: Bytecode, nodes: int, variant: Variant, rows: int, multiprocessors: int) -> Split:

@@ -101,36 +101,52 @@ def test_ptxas_complaints_are_passed_on(empty_cache):
         assembler.assemble("nonsense", "sm_90")
 
 
-def assert_engines_agree(texts, dtype, fast, rows):
-    X, y, params = inputs(len(texts), rows, dtype=dtype)
-    ptx, interpreter = (Batch(texts, dtype=dtype, fastmath=fast, engine=name) for name in ("ptx", "interpreter"))
+def on_both_engines(texts, rows, **arithmetic):
+    """Pairs of values and pairs of losses, with padded parameters and with them end to end."""
+    X, y, params = inputs(len(texts), rows, dtype=arithmetic["dtype"])
+    ptx, interpreter = (Batch(texts, engine=name, **arithmetic) for name in ("ptx", "interpreter"))
     flat = np.concatenate([own[:count] for own, count in zip(params, ptx.param_counts, strict=True)])
-    expected = interpreter.evaluate(X, params)
-    for given_params in (params, flat):
-        np.testing.assert_array_equal(ptx.evaluate(X, given_params), expected)
-        losses = np.array([ptx.loss(X, y, given_params), interpreter.loss(X, y, params)])
-        np.testing.assert_allclose(*np.minimum(losses, np.finfo(dtype).max / rows / 2), rtol=1e-5)
+    for own in (params, flat):
+        losses = np.minimum([ptx.loss(X, y, own), interpreter.loss(X, y, own)], np.finfo(X.dtype).max / rows / 2)
+        yield (ptx.evaluate(X, own), interpreter.evaluate(X, own)), losses
     assert (ptx.last_engine, interpreter.last_engine) == ("ptx", "interpreter")
 
 
+def assert_engines_agree(texts, rows, dtype="float32"):
+    for values, losses in on_both_engines(texts, rows, dtype=dtype):
+        np.testing.assert_array_equal(*values)
+        np.testing.assert_allclose(*losses, rtol=1e-5)
+
+
+MIXED = many(400) + [text for text in generate(400) if "p5" not in text]
+
+
 @pytest.mark.gpu
-@each_arithmetic
-@pytest.mark.parametrize("rows", [1, 129, 5003])
-def test_values_have_the_interpreters_very_bits(dtype, fast, rows):
-    assert_engines_agree(many(400) + [text for text in generate(400) if "p5" not in text], dtype, fast, rows)
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("rows", [1, 129, 25_003])
+def test_precise_values_have_the_interpreters_very_bits(dtype, rows):
+    assert_engines_agree(MIXED, rows, dtype)
+
+
+@pytest.mark.gpu
+def test_fast_values_differ_only_by_rounding_and_its_effect_on_ill_conditioned_formulas():
+    for values, losses in on_both_engines(MIXED, 1001, dtype="float32", fastmath=True):
+        assert np.isclose(*values, rtol=0, atol=0, equal_nan=True).mean() > 0.97
+        assert np.isclose(*values, rtol=1e-4, equal_nan=True).mean() > 0.999
+        assert np.isclose(*losses, rtol=1e-4, equal_nan=True).mean() > 0.99
 
 
 @pytest.mark.gpu
 @settings(max_examples=30)
 @given(st.lists(formulas(extras=True), min_size=1, max_size=8))
 def test_random_formulas_agree_with_the_interpreter(texts):
-    assert_engines_agree(texts, "float32", True, 77)
+    assert_engines_agree(texts, 77)
 
 
 @pytest.mark.gpu
 def test_a_few_modules_and_long_expressions_small_enough_for_racecheck():
     long = "x1" + " + p2" * engine.MAX_NODES
-    assert_engines_agree([long, *["p1 * x2 - p3"] * 300, long, long + " - p4", "p1"], "float32", True, 150)
+    assert_engines_agree([long, *["p1 * x2 - p3"] * 300, long, long + " - p4", "p1"], 150)
 
 
 @pytest.mark.gpu

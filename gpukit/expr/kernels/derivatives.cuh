@@ -10,7 +10,13 @@ __device__ __forceinline__ float inverse(float x) {
     asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
     return result;
 }
-__device__ __forceinline__ double inverse(double x) { return 1 / x; }
+
+// In double precision these are long, and a copy at each use would overflow the instruction cache.
+__device__ __noinline__ double inverse(double x) { return 1 / x; }
+__device__ __noinline__ double call_log(double x) { return log(x); }
+__device__ __noinline__ double call_exp(double x) { return exp(x); }
+__device__ __forceinline__ float call_log(float x) { return logarithm(x); }
+__device__ __forceinline__ float call_exp(float x) { return exponential(x); }
 
 // Zero times infinity counts as zero.
 __device__ __forceinline__ Real defined(Real tangent) { return isnan(tangent) ? 0 : tangent; }
@@ -41,15 +47,15 @@ __device__ __forceinline__ void derive(int op, Real (&v)[N], Real (&a)[N], Real 
         RULE(NODE_DIV, quotient(a[k], b[k]), inverse(b[k]), -v[k] * first)
         RULE(NODE_NEG, -a[k], -1, b[k])
         RULE(NODE_ABS, fabs(a[k]), copysign(Real(1), a[k]), b[k])
-        RULE(NODE_LOG, logarithm(a[k]), inverse(a[k]), b[k])
-        RULE(NODE_EXP, exponential(a[k]), v[k], b[k])
+        RULE(NODE_LOG, call_log(a[k]), inverse(a[k]), b[k])
+        RULE(NODE_EXP, call_exp(a[k]), v[k], b[k])
         RULE(NODE_SQRT, root(a[k]), Real(0.5) * inverse(v[k]), b[k])
         case NODE_POW: {
             Real by_base[N];
             EACH v[k] = power(a[k], b[k]);
             EACH by_base[k] = b[k];
             if (wanted[0]) EACH by_base[k] = b[k] == 1 ? 1 : b[k] * (v[k] * inverse(a[k]));
-            if (wanted[1]) EACH b[k] = a[k] < 0 ? INFINITY : v[k] * logarithm(a[k]);
+            if (wanted[1]) EACH b[k] = a[k] < 0 ? INFINITY : v[k] * call_log(a[k]);
             EACH a[k] = by_base[k];
             return;
         }

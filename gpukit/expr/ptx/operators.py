@@ -1,4 +1,8 @@
-"""The instructions for each operator. They round exactly as kernels/arithmetic.cuh does, so the engines agree."""
+"""The instructions for each operator, which are those of kernels/arithmetic.cuh.
+
+Each is rounded by itself, so precise values have the interpreter's bits. With fast math ptxas simplifies some
+approximations, such as the reciprocal of an exponential.
+"""
 
 import math
 import struct
@@ -29,7 +33,6 @@ class Emitter:
         self._simple: dict[int, str] = {
             Op.ADD: f"add.rn.{self.real}",
             Op.SUB: f"sub.rn.{self.real}",
-            Op.MUL: f"mul.rn.{self.real}",
             Op.NEG: f"neg.{self.real}",
             Op.SQRT: "sqrt.approx.ftz.f32" if fastmath else f"sqrt.rn.{self.real}",
         }
@@ -88,16 +91,12 @@ class Emitter:
     def _product(self, a: str, b: str) -> str:
         return self.emit(f"mul.rn.{self.real}", a, b)
 
-    def _hidden(self, a: str) -> str:
-        """ptxas would work out the approximation of a literal exactly, and so differ from the interpreter."""
-        return a if a.startswith("%") else self.emit("or.b32", self.emit("mov.b32", a), "%nothing")
-
     def _abs(self, a: str) -> str:
         return a if a in self._unsigned else self.emit(f"abs.{self.real}", a)
 
     def _quotient(self, a: str, b: str) -> str:
         if self._fast:
-            return self._product(a, self.emit("rcp.approx.ftz.f32", self._hidden(b)))
+            return self._product(a, self.emit("rcp.approx.ftz.f32", b))
         return self.emit(f"div.rn.{self.real}", a, b)
 
     def _log(self, a: str) -> str:
@@ -119,7 +118,7 @@ class Emitter:
         if not self._fast:
             return self._call(Op.POW, x, y)
         emit, zero = self.emit, self.zero
-        log = emit("lg2.approx.ftz.f32", self._abs(self._hidden(x)))
+        log = emit("lg2.approx.ftz.f32", self._abs(x))
         is_one = emit("setp.eq.or.f32", y, zero, emit("setp.eq.f32", log, zero))
         size = emit("ex2.approx.ftz.f32", emit("selp.f32", zero, self._product(y, log), is_one))
         if x in self._unsigned or (x.startswith("0f") and x[2] < "8"):  # a literal without its sign bit
@@ -137,7 +136,9 @@ class Emitter:
         else:  # a register is cheaper to keep than a predicate
             undefined = emit("setp.lt.f32", x, emit("selp.f32", zero, _MINUS_INFINITY, fraction))
         size = emit("selp.f32", _NAN, size, emit("setp.gt.and.f32", x, _MINUS_INFINITY, undefined))
-        return emit("lop3.b32", size, self._hidden(x), emit("selp.b32", _SIGN, "0", odd), "0xF8")  # a | b & c
+        return emit(
+            "lop3.b32", size, x if x.startswith("%") else emit("mov.b32", x), emit("selp.b32", _SIGN, "0", odd), "0xF8"
+        )  # a | b & c
 
 
 _LN_2, _LOG2_E, _HALF, _MINUS_TWO, _TWO_TO_23, _TWO_TO_24 = (
@@ -146,6 +147,7 @@ _LN_2, _LOG2_E, _HALF, _MINUS_TWO, _TWO_TO_23, _TWO_TO_24 = (
 _NEVER_NEGATIVE = {Op.ABS, Op.EXP, Op.SQUARE, Op.COSH}
 _RULES: dict[int, Any] = {
     Op.ABS: Emitter._abs,
+    Op.MUL: Emitter._product,
     Op.DIV: Emitter._quotient,
     Op.POW: Emitter._power,
     Op.LOG: Emitter._log,
