@@ -10,7 +10,12 @@ nav:
   - Scoreboard: index.md
   - Graphs: asv/index.html
   - Install: install.md
-  - Expressions: expressions.md
+  - Expressions:
+      - Tutorial: tutorial.md
+      - Batches: expressions.md
+      - Engines: engines.md
+      - Fitting: fitting.md
+      - Files: files.md
   - Primitives: primitives.md
   - Your own kernels: runtime.md
   - Timing: timing.md

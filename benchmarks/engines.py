@@ -37,7 +37,7 @@ def loop_times(work: Workload, engine: str, calls: Sequence[int]) -> list[float]
             batch.loss(*arrays, out=out)
             runtime.synchronize()
             ends.append(time.perf_counter() - start)
-    verify(work, out.numpy(), samples=4)
+    verify(work, out.numpy())
     return [ends[n - 1] for n in calls]
 
 

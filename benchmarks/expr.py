@@ -21,7 +21,7 @@ class _OnDevice(bench.GpuBenchmark):
         self.out = runtime.empty(len(work.expressions) if loss else SHAPES[shape])
 
     def check(self, _: object) -> None:
-        verify(self.workload, self.out.numpy(), samples=100 if len(self.workload.X) < 100_000 else 4)
+        verify(self.workload, self.out.numpy())
 
     def work(self, _: object) -> bench.Work:
         moved = self.X.nbytes + self.values.nbytes + self.out.nbytes

@@ -30,6 +30,7 @@ FUNCTIONS = {name: getattr(np, name) for name in _NUMPY_NAMES} | {
 _TRIALS = 8
 _MARGIN = 4
 _ULPS = 16
+_MOST_JIGGLED_ROWS = 500_000
 
 
 @dataclass(frozen=True)
@@ -111,6 +112,8 @@ def _summarise(trials: Array, fragile: Array, limits: np.finfo[Any]) -> Expected
 
 def verify(workload: Workload, got: Array, samples: int = 100) -> None:
     """Check evenly spaced expressions, the last included. `got` is the matrix, or the losses."""
+    if got.ndim == 1 and len(workload.X) > _MOST_JIGGLED_ROWS:
+        return _verify_roughly(workload, got)
     undecided = []
     for i in np.linspace(0, len(got) - 1, samples, dtype=int):
         text = workload.expressions[i]
@@ -120,6 +123,17 @@ def verify(workload: Workload, got: Array, samples: int = 100) -> None:
         undecided.append(expected.undecided.mean())
     if np.mean(undecided) > 0.25:
         raise AssertionError(f"{np.mean(undecided):.0%} of the answers are too ill-conditioned to check")
+    return None
+
+
+def _verify_roughly(workload: Workload, losses: Array, samples: int = 16) -> None:
+    """Jiggling so many rows takes seconds an expression. Instead, nearly all losses must be close to float64's."""
+    places = np.linspace(0, len(losses) - 1, samples, dtype=int)
+    errors = (residuals(workload.expressions[i], workload.X, workload.y)(workload.params[i]) for i in places)
+    with np.errstate(all="ignore"):
+        expected = np.array([np.mean(own**2) for own in errors]).astype(losses.dtype)
+    if np.isclose(losses[places], expected, rtol=1e-3, equal_nan=True).mean() < 0.8:
+        raise AssertionError(f"the losses are {losses[places]}, not {expected}")
 
 
 def residuals(text: str, X: Array, y: Array) -> Callable[[Array], Array]:

@@ -1,6 +1,8 @@
 """The manual's Python samples run as they are printed."""
 
+import csv
 import re
+import shlex
 
 import numpy as np
 import pytest
@@ -23,6 +25,21 @@ def test_readmes_example_prints_what_it_says(device):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_pages_samples_run(page):
-    done = python("-c", samples(page) + ("\nSquare().setup(2**16)" if "class Square" in samples(page) else ""))
+def test_pages_samples_run(page, tmp_path):
+    done = python(
+        "-c", samples(page) + ("\nSquare().setup(2**16)" if "class Square" in samples(page) else ""), cwd=tmp_path
+    )
     assert done.returncode == 0, done.stderr
+
+
+def test_tutorials_commands_print_what_it_says(device, tmp_path):
+    page = ROOT / "docs" / "tutorial.md"
+    assert python("-c", samples(page), cwd=tmp_path).returncode == 0
+    steps = re.findall(r"```sh\n(gpukit .*?)\n```(?:\s+```csv\n(.*?)```)?", page.read_text(), re.DOTALL)
+    assert len(steps) == 3
+    for command, promised in steps:
+        done = python("-m", *shlex.split(command), "--device", device, cwd=tmp_path)
+        assert done.returncode == 0, done.stderr
+        for got, row in zip(*(csv.DictReader(text.splitlines()) for text in (done.stdout, promised)), strict=True):
+            assert got["expression"] == row["expression"]
+            assert float(got["loss"]) == pytest.approx(float(row["loss"]), rel=0.01)

@@ -32,3 +32,17 @@ def test_oracle_passes_right_answers_and_refuses_wrong_ones(loss, spoil):
     oracle.verify(work, right, samples=30)
     with np.errstate(all="ignore"), pytest.raises(AssertionError, match="gave"):
         oracle.verify(work, spoil(right), samples=30)
+
+
+def test_losses_on_many_rows_are_checked_too():
+    work = population.Workload.make(16, 500_001)
+    right = Batch(work.expressions, device="cpu").loss(work.X, work.y, work.params)
+    oracle.verify(work, right)
+    with pytest.raises(AssertionError, match="the losses are"):
+        oracle.verify(work, right * np.float32(1.01))
+
+
+def test_losses_that_were_never_fitted_are_not_as_good_as_scipys():
+    work = population.Workload.make(30, 50)
+    unfitted = Batch(work.expressions, device="cpu").loss(work.X, work.y, work.params)
+    assert oracle.share_as_good_as_scipy(work, unfitted, range(30)) < 0.3

@@ -39,8 +39,10 @@ def test_out_is_filled_and_returned(device):
     assert out.tolist() == EXPECTED
 
 
-def test_empty_input_works(device):
-    nothing, batch = Batch([], device=device), Batch(TEXTS, device=device)
+@pytest.mark.parametrize("engine", ["auto", "ptx"])
+def test_empty_input_works(device, engine):
+    nothing, batch = (Batch(texts, device=device, engine=engine) for texts in ([], TEXTS))
+    nothing.compile()
     assert nothing.evaluate(X, []).shape == (0, 2)
     assert nothing.loss(X, [1, 2]).shape == (0,)
     assert batch.evaluate(X[:0], PADDED).shape == (3, 0)

@@ -64,13 +64,13 @@ def test_every_operator_assembles(empty_cache, dtype, fast, arch, kind, weighted
 @pytest.mark.nvcc
 def test_modules_cover_the_batch_and_come_from_the_cache_the_second_time(assembled):
     def build():
-        started = Build(parse(generate(200)), Mode(F4, True, loss=True), (9, 0))
+        started = Build(parse(generate(180)), Mode(F4, True, loss=True), (9, 0))
         return list(started.modules()), started.means()
 
     first = build()
     assert [module.first for module in first[0]] == sorted({0, *(module.first for module in first[0])})
     assert len(assembled) == len(first[0]) + 1 == 4
-    assert sum(text.count("// expression") for text in assembled) == 200
+    assert sum(text.count("// expression") for text in assembled) == 180
     assert build() == first
     assert len(assembled) == 4
 

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import gpukit
 from gpukit.expr import parser
+from gpukit.expr.files import table
 from gpukit.expr.files.measurements import Measurements
 from gpukit.expr.files.table import read_table
 
@@ -62,6 +63,7 @@ WITH_HEADER = {
     "trailing delimiters": CLEAN.replace("\n", ",\n"),
     "text columns": 'id,a,b,y,note\nr1,1.5,2,10.25,"ok, 2\n3"\nr2,0.1,-3,1200.5,\nr3,3,4e-2,7,#3\n',
     "text with spaces": "a\twho\tb\ty\n1.5\tA 1\t2\t10.25\n0.1\tB 2\t-3\t1200.5\n3\tC 3\t4e-2\t7\n",
+    "dates and flags": "on;ok;" + GERMAN.replace("\n", "\n05.01.2024;True;", 3),
     "row index": ",a,b,y\n0,1.5,2,10.25\n1,0.1,-3,1200.5\n2,3,4e-2,7\n",
     "typeset minus": CLEAN.replace("-3", "\N{MINUS SIGN}3"),
     "named npy": npy(np.rec.fromarrays([*np.transpose(X), Y, ["u", "v", "w"]], names="a,b,y,note")),
@@ -98,6 +100,14 @@ def test_every_float_is_read_exactly(read, rows, marks, top):
     text = top + "".join(f"{a!r},{y!r}\n" for a, y in rows)
     data = read(text.replace(",", marks[0]).replace(".", marks[1]))
     assert list(zip(data.X[:, 0], data.y, strict=True)) == rows
+
+
+def test_a_table_may_be_very_wide_but_not_past_the_limit(read, monkeypatch):
+    wide = (",".join(["0.5" + "0" * 140] * 1000) + "\n") * 8
+    assert read(wide).X.shape == (8, 999)
+    monkeypatch.setattr(table, "MAX_INDEX", 999)
+    with pytest.raises(gpukit.FileError, match="1,000 columns, and the limit is 999"):
+        read(wide)
 
 
 def test_a_decimal_comma_far_down_is_still_one(read):

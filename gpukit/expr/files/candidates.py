@@ -42,7 +42,6 @@ class _Columns(NamedTuple):
 
 def read_candidates(path: Path, column: str | None, chunk_lines: int) -> Generator[Chunk, None, None]:
     """`column` is a name, or a place from 1."""
-    csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_CHARACTERS))
     with open_text(path) as opened:
         sample = dict(itertools.islice(_content(enumerate(_lines(opened.text), 1)), _SAMPLE_LINES))
         if not sample:

@@ -3,11 +3,14 @@
 import collections
 import csv
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 SAMPLE_LINES = 200
 """The header must be among so many lines that are not blank."""
+
+SAMPLE_CHARACTERS, MIN_SAMPLE_LINES = 500_000, 5
+"""Of a very wide table, fewer lines are looked at."""
 
 WHITESPACE = " "
 _DELIMITERS = ("\t", ";", ",", WHITESPACE)
@@ -16,9 +19,10 @@ COMMENT = re.compile(r"^[ \t]*#(?!N/A|[A-Z/0]+[!?]|#+[,;\t]).*", re.MULTILINE)
 """A line that opens with a spreadsheet's error, such as #DIV/0!, is data."""
 
 looks_numeric = re.compile(
-    r"[-+\N{MINUS SIGN}(]?[$€£]?\s?[.,]?\d[\d.,'\u00a0\u202f]*(?:[eE][-+]?\d+)?\s?[%$€£)]?"
+    r"(?!\d+\.\d\d?\.)[-+\N{MINUS SIGN}(]?[$€£]?\s?[.,]?\d[\d.,'\u00a0\u202f]*(?:[eE][-+]?\d+)?\s?[%$€£)]?"
 ).fullmatch
-"""Wider than what can be read, so that a column of 1,234.5 or 5% is an error when used, and not skipped as text."""
+"""Wider than what can be read, so that a column of 1,234.5 or 5% is an error when used, and not skipped as text.
+A date with dots is text."""
 
 is_missing = re.compile(r"|[-?]+|n/?a|[-+]?nan|null|none|[-+]?inf|#.*", re.IGNORECASE).fullmatch
 _is_two_numbers = re.compile(r"[-+.\deE]*\d\s+[-+.]*\d[-+.\deE\s]*").fullmatch
@@ -41,6 +45,17 @@ class Layout:
     first_row: int
     width: int
     widest: int
+
+
+def sample(text: Iterable[str]) -> dict[int, str]:
+    """The first lines that are not blank, by their numbers."""
+    lines, room = {}, SAMPLE_CHARACTERS
+    for number, line in enumerate(text, 1):
+        if line.strip():
+            lines[number], room = line.rstrip("\n"), room - len(line)
+        if len(lines) >= (SAMPLE_LINES if room > 0 else MIN_SAMPLE_LINES):
+            break
+    return lines
 
 
 def find_layout(lines: dict[int, str], header_row: int | None = None) -> Layout | None:

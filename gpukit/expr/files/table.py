@@ -1,7 +1,6 @@
 """Reads a table of measurements: delimited text through pandas, or a .npy file through NumPy."""
 
 import io
-import itertools
 import logging
 import re
 from dataclasses import dataclass
@@ -17,6 +16,7 @@ from gpukit.expr.files.text import open_text
 from gpukit.expr.parser import NUMBER
 from gpukit.expr.postfix import MAX_INDEX
 
+_MAX_DIGITS = 1000
 _is_number = re.compile(rf"[-+]?{NUMBER}").fullmatch
 
 
@@ -91,9 +91,7 @@ def _read_text(path: Path, header_row: int | None) -> Table:
     import pandas as pd
 
     with open_text(path) as opened:
-        filled = ((number, line.rstrip("\n")) for number, line in enumerate(opened.text, 1) if line.strip())
-        data = itertools.islice(filled, layout.SAMPLE_LINES)
-        found = layout.find_layout(dict(data), header_row)
+        found = layout.find_layout(layout.sample(opened.text), header_row)
         if found is None:
             raise FileError(f"{path} has no rows of numbers in its first {layout.SAMPLE_LINES} lines")
         opened.text.seek(0)
@@ -123,6 +121,7 @@ def _read_text(path: Path, header_row: int | None) -> Table:
     rows, surplus = frame.index.to_numpy() + 1, frame.iloc[:, found.width :].notna().any(axis=1).to_numpy()
     if surplus.any():
         raise FileError(f"{path}: row {rows[surplus.argmax()]} has more cells than the table's {found.width} columns")
+    frame = frame.astype(dict.fromkeys(frame.select_dtypes(bool), object))  # True and False are text
     names = found.names + [""] * found.width
     columns = [_column(c, names[c], frame[c].to_numpy(), decimal, "the cell is empty") for c in range(found.width)]
     for column in columns:
@@ -154,4 +153,4 @@ def _number(text: str, decimal: str) -> float:
     if decimal == ",":
         text = text.replace(".", "?").replace(",", ".")
     text = text.replace("\N{MINUS SIGN}", "-")
-    return float(text) if _is_number(text) else np.nan
+    return float(text) if len(text) <= _MAX_DIGITS and _is_number(text) else np.nan

@@ -15,6 +15,8 @@ from typing import IO
 
 from gpukit.errors import FileError
 
+MAX_CELL_CHARACTERS = 8_000_000
+
 _SAMPLE_BYTES = 1 << 20
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 """The first that fits is taken: text is seldom valid UTF-8 by chance."""
@@ -36,6 +38,7 @@ def open_text(path: Path) -> Iterator[Opened]:
     """Every kind of line end reads as a newline. Damage is a FileError, even when it is found late."""
     import charset_normalizer
 
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
     with contextlib.ExitStack() as stack:
         stored: IO[bytes] = stack.enter_context(path.open("rb"))
         if not stored.seekable():  # a pipe

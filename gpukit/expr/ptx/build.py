@@ -12,10 +12,10 @@ from gpukit.expr.postfix import Postfix
 from gpukit.expr.ptx import transpiler
 from gpukit.runtime import assembler
 
-GROUP_NODES = 240
+GROUP_NODES = 320
 """About so many nodes make a group."""
 
-MIN_MODULE_GROUPS, MAX_MODULE_GROUPS = 3, 5
+MIN_MODULE_GROUPS, MAX_MODULE_GROUPS = 2, 4
 WANTED_MODULES = 32
 """ptxas is quickest for each node at the larger size. The smaller keeps the cores busy with a small batch.
 Neither depends on the number of cores, so that the cache does not."""

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 
@@ -22,36 +21,24 @@ MAX_NODES = 1000
 """A longer expression is left to the interpreter, because ptxas's time grows with the square of the length."""
 
 WAVES = 8
-"""How many times the blocks should fill the GPU. More would even out the groups, but repeat their start-up."""
+"""How many times the blocks should fill the GPU. More would even out the groups, but repeat their start-up.
+Shorter blocks for the last modules alone gain nothing."""
 
 MAX_THREAD_ROWS = 1024
 """A thread adds up its rows in the batch's own type, which loses digits on many more."""
 
-TAIL_WAVES, TAIL_CUT = 1.0, 3
-"""The modules in so much of the end get so many times the slices, so that all multiprocessors finish together."""
-
-
-class _Module(NamedTuple):
-    function: Function
-    first: int
-    groups: int
-
-
-class _Stretch(NamedTuple):
-    """Modules whose rows are cut into as many slices: their launches, each with its first expression, and `means`."""
-
-    first: int
-    size: int
-    slices: int
-    launches: list[tuple[Launch, int]]
-    means: Launch
-
 
 @dataclass(frozen=True)
 class _Loaded:
-    modules: list[_Module]
-    means: Function
-    stretches: dict[int, list[_Stretch]] = field(default_factory=dict)  # by the number of rows
+    """Each module's function, first expression and groups; and for each number of slices, the launches."""
+
+    modules: list[tuple[Function, int, int]]
+    means: Launch
+    launches: dict[int, list[Launch]] = field(default_factory=dict)
+
+    @functools.cached_property
+    def groups(self) -> int:
+        return sum(groups for _, _, groups in self.modules)
 
 
 class Transpiled:
@@ -96,52 +83,39 @@ class Transpiled:
     def load(self, mode: Mode) -> _Loaded:
         if mode not in self._loaded:
             build = self._take_build(mode)
-            modules = [
-                _Module(Function(m.cubin, "evaluate", "QqqqQqQqQqQQIq"), m.first, m.groups) for m in build.modules()
-            ]
-            self._loaded[mode] = _Loaded(modules, Function(build.means(), "means", "QIqqQ"))
+            modules = [(Function(m.cubin, "evaluate", "QqqqQqQqQqQQIq"), m.first, m.groups) for m in build.modules()]
+            blocks = -(-len(self._whole) * WARP // BLOCK)
+            means = Function(build.means(), "means", "QIqqQ").prepare(grid=blocks, block=BLOCK)
+            self._loaded[mode] = _Loaded(modules, means)
         return self._loaded[mode]
 
     def run(self, call: Call, mode: Mode, data: Data, params: DeviceArray, out: DeviceArray) -> None:
-        loaded, size = self.load(mode), mode.dtype.itemsize
-        stretches = loaded.stretches.get(data.rows) or self._prepare(loaded, data.rows)
-        # All scratch is taken first, since nothing may come between the modules' launches.
-        partials = [call.scratch((own.size, own.slices), mode.dtype).pointer if mode.loss else 0 for own in stretches]
+        loaded, gpu = self.load(mode), runtime.device()
+        wanted = -(-WAVES * transpiler.RESIDENT_BLOCKS * gpu.multiprocessors // loaded.groups)
+        tiles = max(-(-data.rows // BLOCK), 1)
+        slices = min(tiles, max(wanted, -(-tiles // MAX_THREAD_ROWS)))
+        launches = loaded.launches.get(slices) or self._prepare(loaded, slices)
+        target = call.scratch((out.size, slices), mode.dtype) if mode.loss else out
         starts = self._param_starts.pointer if params.ndim == 1 else 0
-        inputs = *data.arguments(1), params.pointer, stride_of(params), starts
-        for own, sums in zip(stretches, partials, strict=True):
-            target = sums - own.first * own.slices * size if mode.loss else out.pointer  # as of expression 0
-            for launch, first in own.launches:
-                launch(call, (*inputs, target % 2**64, data.rows // (own.slices * BLOCK), first))
-        for own, sums in zip(stretches, partials, strict=True) if mode.loss else ():
-            own.means(call, (sums, own.slices, own.size, data.rows, out.pointer + own.first * size))
+        arguments = *data.arguments(1), params.pointer, stride_of(params), starts, target.pointer
+        for launch, (_, first, _) in zip(launches, loaded.modules, strict=True):
+            launch(call, (*arguments, data.rows // (slices * BLOCK), first))
+        if mode.loss:
+            loaded.means(call, (target.pointer, slices, out.size, data.rows, out.pointer))
         for first, stop, interpreter in self._long_runs:
-            span = (first, stop) if params.ndim == 2 else self._whole.param_starts[[first, stop]].tolist()
-            interpreter.run(call, mode, data, _part(params, span[0], span[1]), _part(out, first, stop))
+            own = (first, stop) if params.ndim == 2 else self._whole.param_starts[[first, stop]].tolist()
+            interpreter.run(call, mode, data, _part(params, *own), _part(out, first, stop))
 
-    def _prepare(self, loaded: _Loaded, rows: int) -> list[_Stretch]:
-        gpu, tiles, modules = runtime.device(), max(-(-rows // BLOCK), 1), loaded.modules
-        wave, overlaps = (
-            transpiler.RESIDENT_BLOCKS * gpu.multiprocessors,
-            gpu.capability >= transpiler.OVERLAP_CAPABILITY,
-        )
-        remaining = np.cumsum([module.groups for module in reversed(modules)])[::-1]
-        slices = min(tiles, max(-(-WAVES * wave // int(remaining[0])), -(-tiles // MAX_THREAD_ROWS)))
-        body = int(np.sum(remaining * slices > TAIL_WAVES * wave)) if overlaps and slices < tiles else len(modules)
-        bounds, stretches = [*(module.first for module in modules), len(self._whole)], []
-        for start, stop, own in ((0, body, slices), (body, len(modules), min(tiles, TAIL_CUT * slices))):
-            # The first module waits for the inputs, like any kernel, so the others need not.
-            launches = [
-                (function.prepare(grid=(own, groups), block=BLOCK, early=overlaps and first > 0), first)
-                for function, first, groups in modules[start:stop]
-            ]
-            if count := bounds[stop] - bounds[start]:
-                means = loaded.means.prepare(grid=-(-count * WARP // BLOCK), block=BLOCK)
-                stretches.append(_Stretch(bounds[start], count, own, launches, means))
-        if len(loaded.stretches) >= REMEMBERED_SHAPES:
-            loaded.stretches.clear()
-        loaded.stretches[rows] = stretches
-        return stretches
+    def _prepare(self, loaded: _Loaded, slices: int) -> list[Launch]:
+        overlaps = runtime.device().capability >= transpiler.OVERLAP_CAPABILITY
+        if len(loaded.launches) >= REMEMBERED_SHAPES:
+            loaded.launches.clear()
+        # The first module waits for the inputs, like any kernel, so the others need not.
+        loaded.launches[slices] = launches = [
+            function.prepare(grid=(slices, groups), block=BLOCK, early=overlaps and first > 0)
+            for function, first, groups in loaded.modules
+        ]
+        return launches
 
 
 def _part(array: DeviceArray, first: int, stop: int) -> DeviceArray:

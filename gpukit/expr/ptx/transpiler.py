@@ -18,11 +18,11 @@ from gpukit.expr.reference import ARITIES
 from gpukit.runtime import assembler
 
 BLOCK = 128
-RESIDENT_BLOCKS = 4
-"""That leaves a thread 128 registers."""
+RESIDENT_BLOCKS = 3
+"""That leaves a thread 168 registers. Larger groups share more, which is worth more than a fourth block."""
 
-MAX_EXPRESSIONS = 32
-GROUP_BYTES = 320
+MAX_EXPRESSIONS = 40
+GROUP_BYTES = 440
 """A group is closed when what it keeps in registers from row to row is this large. More would spill."""
 
 GROUP_INSTRUCTIONS = 600
