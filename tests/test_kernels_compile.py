@@ -74,6 +74,7 @@ def test_cub_peer_compiles():
 
 def test_no_kernel_file_is_left_out():
     compiled = {Path(name) for _, k, _ in kernels() for name in re.findall(r'#line 1 "(.*\.cu)"', k.unit.text)}
-    assert compiled | {cub.SOURCE} == {
+    library = ROOT / "gpukit/expr/kernels/library.cu"  # tests/expr/test_ptx.py assembles it
+    assert compiled | {cub.SOURCE, library} == {
         path for folder in ("gpukit", "benchmarks", "tools") for path in (ROOT / folder).rglob("*.cu")
     }

@@ -27,8 +27,10 @@ def main(extra: str | None = None) -> int:
         return 0
     if extra:
         return pip_install("--editable", extra)
-    if importlib.util.find_spec("pynvml") is None:
-        pip_install("nvidia-ml-py")
+    # SciPy checks the fits.
+    for module, package in {"pynvml": "nvidia-ml-py", "scipy": "scipy"}.items():
+        if importlib.util.find_spec(module) is None:
+            pip_install(package)
     if importlib.util.find_spec("pyoperon") is None:
         # Its dependencies serve only its scikit-learn wrapper. If it has no wheel here, its benchmark is skipped.
         pip_install("--no-deps", "--only-binary=:all:", "pyoperon==0.6.2")

@@ -12,6 +12,8 @@ from ..oracle import share_as_good_as_scipy, verify
 from ..population import SHAPES, Workload
 
 THREADS = 16
+CHECKED = 40
+"""Fits that are compared with SciPy's, to show that Operon was given the same problem."""
 
 
 class _Population:
@@ -95,7 +97,7 @@ def _fit(population: _Population, trees: list[Any]) -> float:
     problem.InputHashes = [variable.Hash for variable in population.inputs]
     method = operon.LMOptimizer(table, problem, max_iter=100)
     optimise, rng = operon.CoefficientOptimizer(method), operon.RandomGenerator(0)
-    costs, barrier = np.frombuffer(context.RawArray("d", len(trees))), context.Barrier(THREADS + 1, timeout=600)
+    losses, barrier = np.frombuffer(context.RawArray("d", CHECKED)), context.Barrier(THREADS + 1, timeout=600)
 
     def without_weights(tree: Any) -> Any:
         """Operon would also fit a weight for every variable, which is more work."""
@@ -107,8 +109,11 @@ def _fit(population: _Population, trees: list[Any]) -> float:
     def fit_share(first: int) -> None:
         own = [without_weights(tree) for tree in trees[first::THREADS]]
         barrier.wait()
-        costs[first::THREADS] = [optimise(rng, tree)[1].FinalCost for tree in own]
+        fitted = [optimise(rng, tree)[0] for tree in own]
         barrier.wait()
+        for i, tree in zip(range(first, CHECKED, THREADS), fitted, strict=False):
+            values = operon.Evaluate(tree, population.dataset, population.rows).astype(np.float64)
+            losses[i] = np.mean((values - work.y) ** 2)
 
     workers = [context.Process(target=fit_share, args=[first]) for first in range(THREADS)]
     for worker in workers:
@@ -119,6 +124,8 @@ def _fit(population: _Population, trees: list[Any]) -> float:
     seconds = time.perf_counter() - start
     for worker in workers:
         worker.join()
-    if (share := share_as_good_as_scipy(work, 2 * costs / len(work.y), range(40))) < 0.5:
+        if worker.exitcode:
+            raise RuntimeError(f"a process that ran Operon ended with {worker.exitcode}")
+    if (share := share_as_good_as_scipy(work, losses, range(CHECKED))) < 0.5:
         raise AssertionError(f"only {share:.0%} of Operon's fits are as good as SciPy's")
     return seconds

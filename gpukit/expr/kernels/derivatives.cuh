@@ -30,7 +30,8 @@ __device__ __forceinline__ Rows filled(Real value) {
 // Gives the values v of an operator, and replaces each operand by the derivative of v by it. `wanted` says which
 // of the two anything depends on.
 template <int N>
-__device__ __forceinline__ void derive(int op, Real (&v)[N], Real (&a)[N], Real (&b)[N], const unsigned char (&wanted)[2]) {
+__device__ __forceinline__ void derive(int op, Real (&v)[N], Real (&a)[N], Real (&b)[N],
+                                       const unsigned char (&wanted)[2]) {
 #define EACH _Pragma("unroll") for (int k = 0; k < N; ++k)
 #define RULE(code, value, by_a, by_b) \
     case code:                        \

@@ -6,7 +6,7 @@
 //
 //     the accepted sums | their factors | each warp's fresh sums | each warp's slots
 //
-// Bound by instruction issue.
+// Bound by instruction issue, and in double precision by the instruction cache.
 
 #include "derivatives.cuh"
 #include "descent.cuh"
@@ -115,8 +115,8 @@ extern "C" __global__ void __maxnreg__(REGISTERS)
                     again = descent.advance(fresh);
                     if (lane < n) params[owner] = again ? descent.trial : descent.param;
                     // For the mean absolute error, the line's slope is one over the sum of the weights.
-                    if (ABSOLUTE && lane == 0)
-                        smallest = isfinite(descent.total()) ? fmax(SMOOTHING * line[0] * descent.total(), double(TINY)) : TINY;
+                    if (ABSOLUTE && lane == 0 && isfinite(descent.total()))
+                        smallest = fmax(SMOOTHING * line[0] * descent.total(), double(TINY));
                 }
             }
             again = __syncthreads_or(again);

@@ -50,6 +50,7 @@ extern "C" __global__ void loss_line(const Real* y, Index y_stride, const Real* 
     if (!__syncthreads_or(last)) return;
     const Moments all = join_block(threadIdx.x < gridDim.x ? partials[threadIdx.x] : Moments{});
     if (threadIdx.x) return;
-    line[0] = !(all.weight > 0) ? NAN : kind == KIND_R2 ? -1 / all.spread : kind == KIND_GAUSSIAN ? 0.5 : 1 / all.weight;
+    const double slope = kind == KIND_R2 ? -1 / all.spread : kind == KIND_GAUSSIAN ? 0.5 : 1 / all.weight;
+    line[0] = all.weight > 0 ? slope : NAN;
     line[1] = kind == KIND_R2 ? 1 : 0.5 * all.logs;
 }

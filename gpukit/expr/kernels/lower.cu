@@ -11,7 +11,7 @@ enum Place : unsigned char { IMMEDIATE, UNIFORM, COLUMN, ACCUMULATOR };
 struct Node {
     int start, parent;
     Place place;
-    bool swapped;     // the right child is computed first
+    bool swapped;    // the right child is computed first
     bool uses_slot;  // somewhere in the subtree, a result waits for its sibling
 };
 static_assert(sizeof(Node) == NODE_BYTES);
@@ -34,7 +34,8 @@ struct Expression {
         for (int node = 0; node < size; ++node) {
             const int op = ops[node], right = node - 1;
             if (!arity(op)) {
-                const Place place = op != NODE_VARIABLE ? IMMEDIATE : shared_columns[args[node]] < 0 ? ACCUMULATOR : COLUMN;
+                const Place place =
+                    op != NODE_VARIABLE ? IMMEDIATE : shared_columns[args[node]] < 0 ? ACCUMULATOR : COLUMN;
                 tree[node] = {node, 0, place, false, false};
                 continue;
             }
@@ -85,7 +86,8 @@ struct Writer {
         const Index arg = e.args[leaf];
         if (e.ops[leaf] == NODE_PARAMETER) return operand(OPERAND_PARAMETER, arg);
         if (e.ops[leaf] == NODE_VARIABLE)
-            return e.shared_columns[arg] < 0 ? operand(OPERAND_NUMBER, arg) : operand(OPERAND_COLUMN, e.shared_columns[arg]);
+            return e.shared_columns[arg] < 0 ? operand(OPERAND_NUMBER, arg)
+                                             : operand(OPERAND_COLUMN, e.shared_columns[arg]);
         if (words) constants[constant_count] = e.constants[arg];
         ++constant_count;
         return operand(OPERAND_CONSTANT, 0);

@@ -3,7 +3,9 @@
 
 using Index = long long;
 
-__host__ __device__ inline int arity(int op) { return op <= NODE_CONSTANT ? 0 : op <= NODE_POW || op >= NODE_MIN ? 2 : 1; }
+__host__ __device__ inline int arity(int op) {
+    return op <= NODE_CONSTANT ? 0 : op <= NODE_POW || op >= NODE_MIN ? 2 : 1;
+}
 
 // For kernels that give a thread to each expression.
 __device__ inline Index own_expression() { return Index(blockIdx.x) * blockDim.x + threadIdx.x; }

@@ -3,6 +3,7 @@
 
 #include "nodes.cuh"
 
-template <class T> __device__ __forceinline__ T* params_of(T* all, Index stride, const Index* starts, Index expression) {
+template <class T>
+__device__ __forceinline__ T* params_of(T* all, Index stride, const Index* starts, Index expression) {
     return all + (stride < 0 ? starts[expression] : expression * stride);
 }

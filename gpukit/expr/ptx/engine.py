@@ -91,7 +91,7 @@ class Transpiled:
 
     def run(self, call: Call, mode: Mode, data: Data, params: DeviceArray, out: DeviceArray) -> None:
         loaded, gpu = self.load(mode), runtime.device()
-        wanted = -(-WAVES * transpiler.RESIDENT_BLOCKS * gpu.multiprocessors // loaded.groups)
+        wanted = -(-WAVES * transpiler.TUNING[mode.fastmath].resident * gpu.multiprocessors // loaded.groups)
         tiles = max(-(-data.rows // BLOCK), 1)
         slices = min(tiles, max(wanted, -(-tiles // MAX_THREAD_ROWS)))
         launches = loaded.launches.get(slices) or self._prepare(loaded, slices)

@@ -6,7 +6,7 @@ import re
 import string
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,15 +18,22 @@ from gpukit.expr.reference import ARITIES
 from gpukit.runtime import assembler
 
 BLOCK = 128
-RESIDENT_BLOCKS = 3
-"""That leaves a thread 168 registers. Larger groups share more, which is worth more than a fourth block."""
 
-MAX_EXPRESSIONS = 40
-GROUP_BYTES = 440
-"""A group is closed when what it keeps in registers from row to row is this large. More would spill."""
+
+class Tuning(NamedTuple):
+    """A group is closed at `expressions`, or when it keeps `kept_bytes` in registers from row to row: with
+    `resident` blocks on a multiprocessor, more would spill."""
+
+    resident: int
+    expressions: int
+    kept_bytes: int
+
+
+TUNING = {True: Tuning(3, 40, 440), False: Tuning(4, 32, 320)}
+"""By fast math. It gains most from the sharing in large groups. Precise math waits on calls, and needs more warps."""
 
 GROUP_INSTRUCTIONS = 600
-"""Or when its loop is this long, since ptxas slows down on long ones."""
+"""A group is also closed when its loop is this long, since ptxas slows down on long ones."""
 
 OVERLAP_CAPABILITY = (9, 0)
 """From here on, a launch can begin while the one before it drains."""
@@ -73,7 +80,7 @@ def _module(groups: list["_Group"], first: int, mode: Mode, capability: tuple[in
         real=f"f{8 * size}",
         size=size,
         block=BLOCK,
-        resident=RESIDENT_BLOCKS,
+        resident=TUNING[mode.fastmath].resident,
         loss=int(mode.loss),
         expressions=most,
         sum_pitch=_sum_pitch(size),
@@ -110,8 +117,8 @@ class _Group:
     def is_full(self) -> bool:
         kept = len(self.code.kept) + self.count * self.mode.loss + 4 * len(self._columns)
         return (
-            self.count == MAX_EXPRESSIONS
-            or kept * self.mode.dtype.itemsize >= GROUP_BYTES
+            self.count == TUNING[self.mode.fastmath].expressions
+            or kept * self.mode.dtype.itemsize >= TUNING[self.mode.fastmath].kept_bytes
             or len(self.code.loop) >= GROUP_INSTRUCTIONS
         )
 
