@@ -16,7 +16,7 @@ def kernel() -> Any:
     return needs("gpukit.runtime").Kernel.from_file(Path(__file__).with_suffix(".cu"), "evaluate", constants=constants)
 
 
-@only_series()  # the launches are the whole call, and each further series would repeat them all
+@only_series()  # the launches are the whole call, and the GPU mostly idles
 class LaunchEach(bench.GpuBenchmark):
     """The workloads of expr.Matrix and expr.Loss. So many launches fill the queue, so it is timed ungated."""
 
