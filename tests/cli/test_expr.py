@@ -91,6 +91,11 @@ def test_bad_lines_get_their_own_rows_and_the_others_still_run(command, device):
     assert "models.txt:601:7: unknown function" in done.err
 
 
+def test_a_bad_line_that_is_cut_short_does_not_read_back_as_a_good_one(command):
+    command("eval", ["1" * 2000 + "?"], "-o", "out.csv")
+    assert command("eval", "out.csv").status == 1
+
+
 def test_unusable_parameters_in_a_column_are_that_lines_error(command):
     done = command("eval", ["expression,params", "p1 + p2,1", "p1,abc", "p1,2;3", "p1,"])
     assert "takes 2 parameters" in done.rows[0]["error"]

@@ -110,6 +110,11 @@ def test_a_table_may_be_very_wide_but_not_past_the_limit(read, monkeypatch):
         read(wide)
 
 
+def test_a_row_that_is_skipped_as_a_comment_earns_a_warning(read, caplog):
+    assert read("id,a,y\nr1,1,2\n# a remark\n#2,3,4\nr3,5,6\n").y.tolist() == [2, 6]
+    assert "line 4 and any other that opens with # is skipped" in caplog.text
+
+
 def test_a_decimal_comma_far_down_is_still_one(read):
     assert read("a;y\n" + "1;2\n" * 500 + "1;2,5\n").y[-1] == 2.5
 

@@ -28,6 +28,7 @@ def _cells(row: Row) -> tuple[object, ...]:
     line, text, loss, params, error, size = row
     if error:
         text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[:_MAX_BAD_CHARACTERS])
+        text += "..." * (len(row.expression) > _MAX_BAD_CHARACTERS)  # or what is left might read as an expression
         # Parentheses could mend a bad line, so it gets the mark that spreadsheets use for text.
         text = f"'{text}" if text.startswith(_FORMULA_STARTS) else text
         return line, text, "", "", f"line {line}, column {error.column}: {error.reason}", ""

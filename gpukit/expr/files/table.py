@@ -98,7 +98,7 @@ def _read_text(path: Path, header_row: int | None) -> Table:
         for _ in range(found.first_row - 1):
             opened.text.readline()
         # What is skipped becomes blank lines, so that pandas counts lines as the file does.
-        text = "\n" * (found.first_row - 1) + layout.COMMENT.sub("", opened.text.read())
+        text = _without_comments(path, "\n" * (found.first_row - 1) + opened.text.read(), found)
     _check_width(path, found.width)
     decimal = found.decimal or ("," if re.search(r"(?m)(?:^|;)[-+ ]*\d+,\d", text) else ".")
     # Before 3.1, pandas rounds correctly only when asked. From then on, asking is deprecated.
@@ -128,6 +128,17 @@ def _read_text(path: Path, header_row: int | None) -> Table:
         if not column.is_numeric and np.isfinite(column.values).any():
             logging.getLogger(__name__).warning("%s: %s is mostly text, so it has no number", path, column.label)
     return Table(path, columns, rows)
+
+
+def _without_comments(path: Path, text: str, found: layout.Layout) -> str:
+    """A label such as #7 in a first column looks the same as a row that was commented out, so that earns a warning."""
+    for comment in layout.COMMENT.finditer(text):
+        cells = comment[0].split(None if found.delimiter == layout.WHITESPACE else found.delimiter)
+        if len(cells) == found.width and any(layout.looks_numeric(cell.strip()) for cell in cells[1:]):
+            line = text.count("\n", 0, comment.start()) + 1
+            logging.getLogger(__name__).warning("%s: line %d and any other that opens with # is skipped", path, line)
+            break
+    return layout.COMMENT.sub("", text)
 
 
 def _column(place: int, name: str, cells: NDArray[Any], decimal: str, when_nan: str) -> Column:
