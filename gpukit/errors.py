@@ -30,14 +30,14 @@ class DeviceError(Error):
 
 
 class OutOfMemoryError(DeviceError, MemoryError):
-    """The GPU has too little free memory. The process stays usable."""
+    """The GPU, or the host, has too little free memory. The process stays usable."""
 
-    def __init__(self, wanted: int, free: int) -> None:
-        super().__init__(wanted, free)
-        self.wanted, self.free = wanted, free
+    def __init__(self, wanted: int, free: int, where: str = "GPU") -> None:
+        super().__init__(wanted, free, where)
+        self.wanted, self.free, self.where = wanted, free, where
 
     def __str__(self) -> str:
-        return f"out of GPU memory: wanted {self.wanted:,} bytes, and {self.free:,} are free"
+        return f"out of {self.where} memory: wanted {self.wanted:,} bytes, and {self.free:,} are free"
 
 
 class ParseError(Error, ValueError):

@@ -1,6 +1,7 @@
 """Launches the primitives that read their input once."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -24,12 +25,17 @@ COUNTER_BYTES = 48 * 1024
 
 
 def scan(call: Call, x: DeviceArray, out: DeviceArray, fold: Fold, exclusive: bool) -> None:
+    ready_scan(call, x, out, fold, exclusive)()
+
+
+def ready_scan(call: Call, x: DeviceArray, out: DeviceArray, fold: Fold, exclusive: bool) -> Callable[[], None]:
+    """A scan that is compiled and has its scratch, so that only its launch is left."""
     shape = tiling.streaming("scan", max(x.dtype.itemsize, out.dtype.itemsize), x.size <= tiling.SMALL)
     # Moving the tiles would change how floats are rounded.
     early = 0 if fold.rounds else out.pointer // out.dtype.itemsize % shape.pack
     tiles, kernel = shape.tiles(x.size + early), fold_kernel("scan", shape, x.dtype, fold, exclusive)
     arguments = x.pointer, out.pointer, x.size, early, _ledger(call, tiles, _bytes(fold))
-    launcher(kernel, tiles, shape.threads)(call, arguments)
+    return functools.partial(launcher(kernel, tiles, shape.threads), call, arguments)
 
 
 def reduce(call: Call, x: DeviceArray, out: DeviceArray, fold: Fold) -> None:

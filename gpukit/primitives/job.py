@@ -50,15 +50,19 @@ class Job:
 
     def input(self, value: object, name: str, *, any_shape: bool = False, like: str | None = None) -> Array:
         """An array of numbers or bools, with one dimension unless `any_shape`, and as long as the one named `like`."""
-        array = self._given(value, name) if runtime.is_device_array(value) else _host(value, name)
+        array = self.any_input(value, name)
         if array.dtype not in _NUMBERS and array.dtype != bool:
             raise ArgumentError(f"{name} must hold {_KINDS}, not {array.dtype}")
         if array.ndim != 1 and not any_shape:
             raise ArgumentError(f"{name} must have one dimension, not the shape {array.shape}")
         if like and array.size != self._arrays[like].size:
             raise ArgumentError(f"{name} has {array.size:,} elements, but {like} has {self._arrays[like].size:,}")
-        self._arrays[name] = array
         return array
+
+    def any_input(self, value: object, name: str) -> Array:
+        """An array whose type and shape the caller checks."""
+        self._arrays[name] = self._given(value, name) if runtime.is_device_array(value) else _host(value, name)
+        return self._arrays[name]
 
     def output(self, out: object, name: str, shape: tuple[int, ...], dtype: np.dtype[Any], *, over: str = "") -> Array:
         """`out` checked, or a new array. It may be the very memory of the input named `over`, and of no other."""

@@ -84,9 +84,9 @@ class Call:
         cells.free_with(array, cell)
         return array
 
-    def clear(self, pointer: int, nbytes: int) -> None:
+    def clear(self, pointer: int, nbytes: int, byte: int = 0) -> None:
         if nbytes:
-            check(cu.cuMemsetD8Async(pointer, 0, nbytes, self.stream.handle))
+            check(cu.cuMemsetD8Async(pointer, byte, nbytes, self.stream.handle))
 
     def copy(self, target: int, source: int, nbytes: int) -> None:
         """Between two ranges of device memory that do not overlap."""
