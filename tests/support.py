@@ -7,6 +7,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+import pytest
+
 from gpukit import Kernel
 
 ROOT = Path(__file__).parents[1]
@@ -59,3 +61,12 @@ def python(*arguments, cwd=ROOT, under=(), **environment):
         text=True,
         timeout=600,
     )
+
+
+def assert_sanitized(tool, code):
+    if not shutil.which("compute-sanitizer"):
+        pytest.skip("needs compute-sanitizer")
+    sanitizer = ["compute-sanitizer", "--tool", tool, "--report-api-errors", "no", "--error-exitcode", "1"]
+    done = python("-c", code, under=sanitizer)
+    assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+    assert " 0 errors" in done.stdout or "(0 errors, 0 warnings)" in done.stdout

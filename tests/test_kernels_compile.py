@@ -16,6 +16,7 @@ from gpukit.runtime.diagnose import find_nvcc
 from tests.expr import kernels as expr
 from tests.primitives import kernels as primitives
 from tests.support import ARCHITECTURES, ROOT, nvcc_directly
+from tests.table import kernels as table
 
 PTX = {path.name: path.read_text() for path in (ROOT / "gpukit/bench").glob("*.ptx")}
 PTX["fma in float64"] = ceiling.chains_source("float64")
@@ -28,6 +29,7 @@ def kernels():
     yield "survey", jobs.kernel(np.dtype("float32")), ["sm_90"]
     yield from primitives.variants()
     yield from expr.variants()
+    yield from table.variants()
 
 
 @functools.cache

@@ -32,7 +32,7 @@ def test_importing_gpukit_loads_nothing_heavy():
 
 def test_no_import_touches_cuda():
     suite = "benchmarks.expr, benchmarks.grid, benchmarks.peers.launch_each"
-    modules, driver = loaded_by(f"import gpukit.cli, gpukit.expr, gpukit.primitives, {suite}")
+    modules, driver = loaded_by(f"import gpukit.cli, gpukit.expr, gpukit.primitives, gpukit.table, {suite}")
     assert modules.isdisjoint(["cuda.bindings.driver", "pycuda"])
     assert not driver
 
@@ -43,6 +43,7 @@ def test_imports_point_one_way():
         "runtime": {"runtime"},
         "expr": {"expr", "runtime"},
         "primitives": {"primitives", "runtime"},
+        "table": {"table", "primitives", "runtime"},
         "report": {"report", "bench"},
     }
     for package, others in allowed.items():

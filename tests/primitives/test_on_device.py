@@ -1,7 +1,5 @@
 """What holds for every primitive when its arrays are on the GPU."""
 
-import shutil
-
 import numpy as np
 import pytest
 
@@ -12,7 +10,7 @@ from gpukit.primitives import cuda_sort, tiling
 from gpukit.runtime import call as runtime_call
 from gpukit.runtime import memory
 from tests.primitives.cases import around, assert_same_bits, numbers, view
-from tests.support import fill_late, python
+from tests.support import assert_sanitized, fill_late
 
 pytestmark = pytest.mark.gpu
 
@@ -245,9 +243,4 @@ def exercise():
 
 @pytest.mark.parametrize("tool", ["memcheck", "racecheck", "synccheck"])
 def test_sanitizer_finds_nothing(tool):
-    if not shutil.which("compute-sanitizer"):
-        pytest.skip("needs compute-sanitizer")
-    sanitizer = ["compute-sanitizer", "--tool", tool, "--report-api-errors", "no", "--error-exitcode", "1"]
-    done = python("-c", f"from {__name__} import exercise; exercise()", under=sanitizer)
-    assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
-    assert " 0 errors" in done.stdout or "(0 errors, 0 warnings)" in done.stdout
+    assert_sanitized(tool, f"from {__name__} import exercise; exercise()")

@@ -1,0 +1,136 @@
+"""The file that a table is saved in. docs/table.md describes the format."""
+
+import contextlib
+import os
+import stat
+import struct
+import zlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from gpukit import files
+from gpukit.errors import ArgumentError, FileError
+from gpukit.runtime.arguments import choose
+from gpukit.table.entries import Entries
+from gpukit.table.layout import DTYPES, Layout, integer
+from gpukit.table.scoring import STRATEGIES, Clock
+
+MAGIC, VERSION = b"gpukit table", 1
+PREFIX = struct.Struct("<12sI")
+FIELDS = struct.Struct("<3Q2I8s8s12s")
+CHECKSUM = struct.Struct("<I")
+HEADER_BYTES = PREFIX.size + FIELDS.size + CHECKSUM.size
+
+CHUNK_BYTES = 2**24
+"""About the most of a table that is on its way at a time."""
+
+PathLike = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Header:
+    """`key_dtype` is None if the table has never had a key."""
+
+    layout: Layout
+    clock: Clock
+    key_dtype: np.dtype[Any] | None
+    count: int
+
+    @property
+    def record(self) -> np.dtype[Any]:
+        vector = self.layout.dtype.newbyteorder("<"), (self.layout.dim,)
+        return np.dtype([("key", "<u8"), ("score", "<u8"), ("vector", *vector)])
+
+    def pack(self) -> bytes:
+        layout, clock = self.layout, self.clock
+        names = layout.dtype.name, "" if self.key_dtype is None else self.key_dtype.name, clock.strategy
+        numbers = layout.capacity, self.count, clock.ticks, clock.epoch, layout.dim
+        data = PREFIX.pack(MAGIC, VERSION) + FIELDS.pack(*numbers, *(name.encode() for name in names))
+        return data + CHECKSUM.pack(zlib.crc32(data))
+
+
+def chunk_entries(layout: Layout) -> int:
+    return max(CHUNK_BYTES // (16 + layout.vector_bytes), 1)
+
+
+def write(path: PathLike, header: Header, chunks: Iterable[Entries]) -> None:
+    with _naming(path, "write"), files.replacing(path) as file:
+        file.write(header.pack())
+        checksum = 0
+        for chunk in chunks:
+            records = np.empty(chunk.count, header.record)
+            records["key"], records["score"], records["vector"] = chunk.keys.view(np.uint64), chunk.scores, chunk.values
+            file.write(records.view(np.uint8).data)
+            checksum = zlib.crc32(records.view(np.uint8).data, checksum)
+        file.write(CHECKSUM.pack(checksum))
+
+
+@contextlib.contextmanager
+def reading(path: PathLike) -> Iterator[tuple[Header, Iterator[Entries]]]:
+    """The entries are known to be whole only when the last has been read."""
+    with _naming(path, "read"):
+        file = Path(path).open("rb")  # noqa: SIM115
+    with file:
+        with _naming(path, "read"):
+            header, status = _read_header(file, path), os.fstat(file.fileno())
+        size = HEADER_BYTES + header.count * header.record.itemsize + CHECKSUM.size
+        if stat.S_ISREG(status.st_mode) and status.st_size != size:
+            fault = "truncated" if status.st_size < size else "damaged"
+            raise FileError(f"{path} is {fault}: it has {status.st_size:,} bytes, but should have {size:,}")
+        yield header, _read_entries(file, path, header)
+
+
+def _read_header(file: BinaryIO, path: PathLike) -> Header:
+    data = file.read(HEADER_BYTES)
+    if not MAGIC.startswith(data[: len(MAGIC)]):
+        raise FileError(f"{path} is not a saved table, or is damaged: it does not begin with {MAGIC.decode()!r}")
+    if len(data) >= PREFIX.size and (version := PREFIX.unpack_from(data)[1]) != VERSION:
+        raise FileError(f"{path} is from a newer gpukit, or is damaged: its format is version {version}, not {VERSION}")
+    if len(data) < HEADER_BYTES:
+        raise FileError(f"{path} is truncated: it ends after {len(data)} bytes, within its header")
+    if data[-CHECKSUM.size :] != CHECKSUM.pack(zlib.crc32(data[: -CHECKSUM.size])):
+        raise FileError(f"{path} is damaged: its header does not match its checksum")
+    capacity, count, ticks, epoch, dim, *padded = FIELDS.unpack_from(data, PREFIX.size)
+    dtype, key_dtype, strategy = (name.rstrip(b"\0").decode(errors="replace") for name in padded)
+    try:
+        choose("dtype", dtype, *DTYPES)
+        choose("key type", key_dtype, "int64", "uint64", "")
+        choose("strategy", strategy, *STRATEGIES)
+        layout = Layout.checked(capacity, dim, dtype, None)
+        clock = Clock(strategy, epoch, integer(ticks, "clock", 0, 2**63))
+        return Header(layout, clock, np.dtype(key_dtype) if key_dtype else None, integer(count, "count", 0, capacity))
+    except ArgumentError as error:
+        raise FileError(f"{path} has an impossible header: {error}") from None
+
+
+def _read_entries(file: BinaryIO, path: PathLike, header: Header) -> Iterator[Entries]:
+    def read(nbytes: int) -> bytes:
+        with _naming(path, "read"):
+            data = file.read(nbytes)
+        if len(data) < nbytes:
+            raise FileError(f"{path} is truncated: it ends before its {header.count:,} entries and their checksum do")
+        return data
+
+    checksum, step = 0, chunk_entries(header.layout)
+    for start in range(0, header.count, step):
+        data = read(min(step, header.count - start) * header.record.itemsize)
+        checksum, records = zlib.crc32(data, checksum), np.frombuffer(data, header.record)
+        yield Entries(records["key"], records["vector"], records["score"], records.size)
+    if read(CHECKSUM.size) != CHECKSUM.pack(checksum):
+        raise FileError(f"{path} is damaged: its entries do not match their checksum")
+    if file.read(1):
+        raise FileError(f"{path} is damaged: it goes on after its last checksum")
+
+
+@contextlib.contextmanager
+def _naming(path: PathLike, verb: str) -> Iterator[None]:
+    if not isinstance(path, (str, os.PathLike)) or "\0" in str(path):
+        raise ArgumentError(f"path must be the name of a file, not {path!r}")
+    try:
+        yield
+    except OSError as error:
+        raise FileError(f"cannot {verb} {path}: {error.strerror or error}") from error

@@ -1,0 +1,116 @@
+// Where a table keeps things. layout.py has the same sums for the host.
+//
+// A key's hash names one bucket, of up to SLOTS slots. A slot's number in the whole table is its row, which indexes
+// both `slots` and the vectors. A bucket's header spares most reads of its slots:
+//
+//   digests  a byte of each key's hash, or VACANT. No key is reserved to mean "empty".
+//   floors   for each GROUP of slots, a score that none of its keys is below. Raising a score leaves that true, so
+//            a lookup never writes the header; the search for a victim raises the floors that it finds too low.
+//
+// A header of all ones is that of an empty bucket.
+
+#pragma once
+#include <cuda/std/bit>
+
+using Key = unsigned long long;
+using Score = unsigned long long;
+using Row = unsigned long long;
+
+constexpr int GROUP = 8, GROUPS = SLOTS / GROUP;  // a group's slots are one cache line
+constexpr int CHUNK = 16, CHUNKS = SLOTS / CHUNK;  // digests are loaded so many at a time
+constexpr unsigned VACANT = 0xff;
+constexpr Score HIGHEST = ~0ull;
+constexpr Row NOWHERE = ~0ull;
+static_assert(SLOTS % 32 == 0 && SLOTS <= VACANT);
+
+struct alignas(16) Slot {
+    Key key;
+    Score score;
+};
+
+struct alignas(16) FloorPair {
+    Score floor[2];
+};
+
+struct Header {
+    union {
+        unsigned char digests[SLOTS];
+        uint4 chunks[CHUNKS];
+    };
+    union {
+        Score floors[GROUPS];
+        FloorPair pairs[GROUPS / 2];
+    };
+};
+static_assert(sizeof(Header) == 2 * SLOTS);
+
+// SplitMix64's output function, a bijection in which every bit of the key moves every bit of the hash.
+__device__ inline Key hash_of(Key key) {
+    key = (key ^ key >> 30) * 0xbf58476d1ce4e5b9;
+    key = (key ^ key >> 27) * 0x94d049bb133111eb;
+    return key ^ key >> 31;
+}
+
+__device__ inline unsigned digest_of(Key hash) { return (unsigned(hash) & 0xffff) * VACANT >> 16; }
+
+// Bit i says whether byte i of the chunk is `digest`.
+__device__ inline unsigned matches(uint4 chunk, unsigned digest) {
+    const auto of_word = [=](unsigned word) {
+        const unsigned difference = word ^ digest * 0x01010101;
+        const unsigned tops = ~(((difference & 0x7f7f7f7f) + 0x7f7f7f7f) | difference) & 0x80808080;
+        return tops * 0x00204081 >> 28;  // the product has the four top bits side by side, and no carries
+    };
+    return of_word(chunk.x) | of_word(chunk.y) << 4 | of_word(chunk.z) << 8 | of_word(chunk.w) << 12;
+}
+
+// Some of a bucket's slots, as bits in registers.
+struct SlotSet {
+    static constexpr int WORDS = SLOTS / 32;
+    unsigned words[WORDS];
+
+    // Removes the lowest and returns it, or SLOTS if there is none.
+    __device__ int pop() {
+        int slot = SLOTS;
+        for (int w = 0; w < WORDS; ++w) {
+            if (slot < SLOTS || !words[w]) continue;
+            slot = 32 * w + cuda::std::countr_zero(words[w]);
+            words[w] &= words[w] - 1;
+        }
+        return slot;
+    }
+};
+
+struct Bucket {
+    Header* header;
+    Slot* slots;
+    Row first_row;
+    int size;
+};
+
+struct Table {
+    Header* headers;
+    Slot* slots;
+    char* near;  // the first `near_rows` vectors, in device memory
+    char* far;   // the others, in pinned host memory
+    Row near_rows, capacity;
+    unsigned buckets, size, larger;  // a bucket has `size` slots, and each of the first `larger` one more
+    unsigned vector_bytes;
+
+    __device__ unsigned index_of(Key hash) const { return (hash >> 28) * buckets >> 36; }
+
+    __device__ Bucket bucket(unsigned index) const {
+        const Row first = Row(index) * size + (index < larger ? index : larger);
+        return {headers + index, slots + first, first, int(size + (index < larger))};
+    }
+
+    __device__ char* vector(Row row) const {
+        return row < near_rows ? near + row * vector_bytes : far + (row - near_rows) * vector_bytes;
+    }
+};
+
+// Dense arrays that receive entries of the table.
+struct Entries {
+    Key* keys;
+    char* vectors;
+    Score* scores;
+};

@@ -1,0 +1,74 @@
+"""The table's kernels, the sizes of their blocks, and their arguments as the structs that they take."""
+
+import functools
+import math
+import struct
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gpukit import primitives
+from gpukit.primitives.tiling import launcher
+from gpukit.runtime import Constant, Kernel, Launch
+from gpukit.table.layout import SLOTS
+from gpukit.table.scoring import MAX_USES, Rule
+
+THREADS, WARP = 128, 32
+
+BLOCKS = {"lookup": 6, "place": 6, "move": 8}
+"""Registers are capped so that this many blocks fit on a multiprocessor."""
+
+STRETCH = 256
+"""The most deltas that a thread of `accumulate` adds up one by one."""
+
+# In the order of their fields, which leaves no padding.
+TABLE = struct.Struct("=6Q4I")
+OFFER = struct.Struct("=7QIi")
+ANSWERS = PLAN = struct.Struct("=5Q")
+ENTRIES = struct.Struct("=3Q")
+DELTAS = struct.Struct("=3Q2I")
+SWEEP = struct.Struct("=2Q2I")
+
+_PIECES = {16: "uint4", 8: "uint2", 4: "unsigned", 2: "unsigned short", 1: "unsigned char"}
+
+# A vector's element, and the type that deltas are added up in. Unsigned bytes wrap around as int8 does in NumPy.
+_SUMS = {"float32": ("float", "float"), "float16": ("__half", "float"), "int8": ("unsigned char", "unsigned")}
+
+
+@functools.cache
+def kernel(name: str, **constants: Constant) -> Kernel:
+    shared: dict[str, Constant] = {"THREADS": THREADS, "BLOCKS": BLOCKS.get(name, 1), "SLOTS": SLOTS}
+    scoring = {"MAX_USES": f"{MAX_USES}u"} | {f"RULE_{rule.name}": str(rule.value) for rule in Rule}
+    return Kernel.from_file(
+        Path(__file__).with_name("kernels") / f"{name}.cu",
+        name,
+        constants=shared | scoring | constants,
+        options=["--std=c++17"],
+        include_dirs=[Path(primitives.__file__).with_name("kernels")],
+    )
+
+
+@functools.cache
+def copying(name: str, piece_bytes: int) -> Kernel:
+    return kernel(name, Piece=_PIECES[piece_bytes])
+
+
+def widest_piece(vector_bytes: int, *addresses: int) -> int:
+    """The bytes that can be moved at a time, between the table and arrays that start at these addresses."""
+    return math.gcd(max(_PIECES), vector_bytes, *addresses)
+
+
+def over(compiled: Kernel, threads: int) -> Launch:
+    return launcher(compiled, -(-threads // THREADS), THREADS)
+
+
+def adding(dtype: np.dtype[Any]) -> Kernel:
+    element, total = _SUMS[dtype.name]
+    return kernel("accumulate", Element=element, Total=total, STRETCH=STRETCH)
+
+
+@functools.lru_cache(256)
+def over_columns(compiled: Kernel, positions: int, dim: int) -> Launch:
+    lanes = min(1 << (dim - 1).bit_length(), WARP)
+    return compiled.prepare(grid=-(-positions * lanes // THREADS), block=(lanes, THREADS // lanes))

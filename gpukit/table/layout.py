@@ -1,0 +1,111 @@
+"""A table's shape, and the bucket that each key belongs to. kernels/bucket.cuh has the same sums for the GPU."""
+
+import operator
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from gpukit.errors import ArgumentError
+
+SLOTS = 192
+"""The most in a bucket. With 128, a table of 2^27 would begin to evict near a load of 0.63; more make lookups slower."""
+
+HEADER_BYTES, SLOT_BYTES = 2 * SLOTS, 16
+MAX_CAPACITY, MAX_DIM = 2**35, 1024
+DTYPES = ("float32", "float16", "int8")
+
+Words = NDArray[np.uint64]
+
+
+def integer(value: Any, name: str, least: int, most: int) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        number = None
+    if number is None or isinstance(value, bool) or not least <= number <= most:
+        raise ArgumentError(f"{name} must be an integer from {least:,} to {most:,}, not {value!r}")
+    return number
+
+
+def hashes(keys: Words) -> Words:
+    """SplitMix64's output function. A full table that was saved fits again only under the same hash and buckets."""
+    keys = (keys ^ keys >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    keys = (keys ^ keys >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return keys ^ keys >> np.uint64(31)
+
+
+def digests(keys: Words) -> NDArray[np.int64]:
+    """From 0 to 254."""
+    return (hashes(keys) & np.uint64(0xFFFF)).astype(np.int64) * 255 >> 16
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`capacity` slots, shared as evenly as can be among the fewest buckets. `budget` bounds the bytes on the GPU."""
+
+    capacity: int
+    dim: int
+    dtype: np.dtype[Any]
+    budget: int | None = None
+
+    @classmethod
+    def checked(cls, capacity: object, dim: object, dtype: DTypeLike, budget: object) -> Self:
+        try:
+            element = np.dtype(dtype)
+        except (TypeError, ValueError):
+            element = None
+        if element is None or element.name not in DTYPES or not element.isnative:
+            raise ArgumentError(f"dtype must be {', '.join(DTYPES[:-1])} or {DTYPES[-1]}, not {dtype!r}")
+        layout = cls(
+            integer(capacity, "capacity", 1, MAX_CAPACITY),
+            integer(dim, "dim", 1, MAX_DIM),
+            element,
+            None if budget is None else integer(budget, "device_budget", 0, 2**63),
+        )
+        if layout.budget is not None and layout.budget < layout.index_bytes:
+            raise ArgumentError(
+                f"device_budget is {layout.budget:,} bytes, but the keys and scores of {layout.capacity:,} slots "
+                f"stay on the GPU and take {layout.index_bytes:,}"
+            )
+        return layout
+
+    @property
+    def buckets(self) -> int:
+        return -(-self.capacity // SLOTS)
+
+    @property
+    def sizes(self) -> tuple[int, int]:
+        """The slots of a bucket, and how many of the first buckets have one more."""
+        return divmod(self.capacity, self.buckets)
+
+    def bucket_of(self, keys: Words) -> NDArray[np.int64]:
+        return ((hashes(keys) >> np.uint64(28)) * np.uint64(self.buckets) >> np.uint64(36)).astype(np.int64)
+
+    def size_of(self, buckets: NDArray[np.int64]) -> NDArray[np.int64]:
+        size, larger = self.sizes
+        return np.where(buckets < larger, size + 1, size)
+
+    @property
+    def vector_bytes(self) -> int:
+        return self.dim * self.dtype.itemsize
+
+    @property
+    def index_bytes(self) -> int:
+        return self.buckets * HEADER_BYTES + self.capacity * SLOT_BYTES
+
+    @property
+    def near_rows(self) -> int:
+        """How many of the vectors are on the GPU."""
+        if self.budget is None:
+            return self.capacity
+        return min((self.budget - self.index_bytes) // self.vector_bytes, self.capacity)
+
+    @property
+    def device_bytes(self) -> int:
+        return self.index_bytes + self.near_rows * self.vector_bytes
+
+    @property
+    def pinned_bytes(self) -> int:
+        return (self.capacity - self.near_rows) * self.vector_bytes

@@ -1,0 +1,327 @@
+"""The table's public face: checks arguments, keeps the time, and chooses the device."""
+
+import dataclasses
+import threading
+from collections.abc import Iterable, Iterator
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from gpukit.errors import ArgumentError, FileError
+from gpukit.primitives.job import returned
+from gpukit.runtime import DeviceArray
+from gpukit.runtime.arguments import choose
+from gpukit.table import cuda, file, interrupts, reference
+from gpukit.table.entries import Entries, batches
+from gpukit.table.layout import MAX_CAPACITY, SLOTS, Layout, integer
+from gpukit.table.request import MAX_KEYS, UINT64, Request, parts
+from gpukit.table.scoring import AS_GIVEN, MAX_EPOCH, STRATEGIES, UNTOUCHED, Clock
+
+Store = cuda.Store | reference.Store
+HIGHEST = 2**64 - 1
+
+
+class HashTable:
+    """64-bit keys to vectors. A newcomer to a full bucket evicts the lowest score there, or else is turned away.
+
+    NumPy arrays give NumPy arrays. Device arrays give device arrays, and with `out=` a warm call neither allocates nor
+    synchronises. Calls take effect in the order in which they are made, from any stream or thread. If a key is repeated
+    in a call, its last vector and score count. `unique=True` promises that none is, and saves the time of looking.
+
+    Args:
+        capacity: The number of slots, up to 2^35.
+        dim: The length of a vector, from 1 to 1,024.
+        dtype: Its elements: float32, float16 or int8.
+        strategy: What a score is: `"lru"`, `"lfu"`, `"epoch_lru"`, `"epoch_lfu"` or `"custom"`.
+        device: `"cuda"`, or `"cpu"` for the NumPy reference.
+        device_budget: The most bytes to keep on the GPU. The vectors that do not fit are kept in pinned host memory.
+    """
+
+    def __init__(
+        self,
+        capacity: int,
+        dim: int,
+        dtype: DTypeLike = "float32",
+        strategy: str = "lru",
+        device: str = "cuda",
+        *,
+        device_budget: int | None = None,
+    ) -> None:
+        choose("strategy", strategy, *STRATEGIES)
+        choose("device", device, "cuda", "cpu")
+        self._device, self._clock, self._lock = device, Clock(strategy), threading.RLock()
+        self._key_dtype: np.dtype[Any] | None = None
+        self._store = self._new_store(Layout.checked(capacity, dim, dtype, device_budget))
+
+    @property
+    def capacity(self) -> int:
+        return self._store.layout.capacity
+
+    @property
+    def dim(self) -> int:
+        return self._store.layout.dim
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._store.layout.dtype
+
+    @property
+    def strategy(self) -> str:
+        return self._clock.strategy
+
+    @property
+    def device(self) -> str:
+        return self._device
+
+    @property
+    def device_bytes(self) -> int:
+        """What the table holds on the GPU, without scratch."""
+        return self._store.layout.device_bytes if self._device == "cuda" else 0
+
+    @property
+    def pinned_bytes(self) -> int:
+        return self._store.layout.pinned_bytes if self._device == "cuda" else 0
+
+    @property
+    def clock(self) -> int:
+        """Under lru and epoch_lru, every key that is used from now on gets a higher score than this."""
+        return self._clock.now
+
+    @property
+    def epoch(self) -> int:
+        """The upper half of the scores of epoch_lru and epoch_lfu. It can be raised, but not lowered."""
+        return self._clock.epoch
+
+    @epoch.setter
+    def epoch(self, epoch: int) -> None:
+        if not self.strategy.startswith("epoch"):
+            raise ArgumentError(f"only epoch_lru and epoch_lfu have an epoch, and the strategy is {self.strategy}")
+        with self._lock:
+            if integer(epoch, "epoch", self.epoch, MAX_EPOCH) > self.epoch:
+                self._clock = Clock(self.strategy, int(epoch))
+
+    def __len__(self) -> int:
+        """The entries are counted, so this waits for the GPU."""
+        with self._lock:
+            return self._store.count(0, HIGHEST)
+
+    def __repr__(self) -> str:
+        return f"HashTable({self.capacity}, {self.dim}, {self.dtype.name!r}, {self.strategy!r}, {self.device!r})"
+
+    def __reduce__(self) -> Any:
+        raise ArgumentError("a table cannot be pickled or copied this way; use save and load")
+
+    def find(self, keys: object, *, touch: bool = True, out: object = None, stream: object = None) -> tuple[Any, Any]:
+        """Each key's vector, or zeros, and whether it was found. That counts as a use, unless `touch` is False."""
+        request, given = self._request(keys, stream), parts(out, "out", "values", "found")
+        values, found = request.ask_vectors(given[0], "out[0]"), request.ask_found(given[1], "out[1]")
+        with self._lock:
+            self._store.find(request, self._clock.tick() if touch else UNTOUCHED)
+        return returned(given[0], values), returned(given[1], found)
+
+    def contains(self, keys: object, *, out: object = None, stream: object = None) -> Any:
+        """Whether each key is present. No score changes."""
+        request = self._request(keys, stream)
+        found = request.ask_found(out, "out")
+        with self._lock:
+            self._store.find(request, UNTOUCHED)
+        return returned(out, found)
+
+    def insert_or_assign(
+        self, keys: object, values: object, scores: object = None, *, unique: bool = False, stream: object = None
+    ) -> None:
+        """As `insert_and_evict`, but what is evicted is dropped."""
+        self._insert(self._offer(keys, values, scores, unique, stream))
+
+    def insert_and_evict(
+        self,
+        keys: object,
+        values: object,
+        scores: object = None,
+        *,
+        unique: bool = False,
+        out: object = None,
+        stream: object = None,
+    ) -> Entries:
+        """Store the vectors, and give back the entries that were displaced or turned away.
+
+        `out` is three arrays for their keys, values and scores, with at least a row for each of `keys`; or an earlier
+        result that is on the device.
+        """
+        request = self._offer(keys, values, scores, unique, stream)
+        request.ask_evicted(out, "out")
+        return _evicted(request, self._insert(request), out)
+
+    def find_or_insert(
+        self,
+        keys: object,
+        values: object,
+        scores: object = None,
+        *,
+        unique: bool = False,
+        out: object = None,
+        stream: object = None,
+    ) -> tuple[Any, Any, Entries]:
+        """Insert the absent keys alone. Gives each key's vector, whether it was present before, and the evicted."""
+        request = self._offer(keys, values, scores, unique, stream)
+        given = parts(out, "out", "values", "found", "evicted")
+        fetched, found = request.ask_vectors(given[0], "out[0]"), request.ask_found(given[1], "out[1]")
+        request.ask_evicted(given[2], "out[2]")
+        evicted = _evicted(request, self._insert(request), given[2])
+        return returned(given[0], fetched), returned(given[1], found), evicted
+
+    def assign(
+        self,
+        keys: object,
+        values: object,
+        scores: object = None,
+        *,
+        unique: bool = False,
+        out: object = None,
+        stream: object = None,
+    ) -> Any:
+        """Overwrite the vectors of the keys that are present, and say which those are."""
+        request = self._offer(keys, values, scores, unique, stream, inserts=False)
+        found = request.ask_found(out, "out")
+        with self._lock:
+            self._store.assign(request, self._clock.tick(scores is not None))
+        return returned(out, found)
+
+    def accumulate(
+        self, keys: object, values: object, *, unique: bool = False, out: object = None, stream: object = None
+    ) -> Any:
+        """Add to the vectors of the keys that are present, and say which those are. Every repeat of a key is added."""
+        request = self._offer(keys, values, None, unique, stream, inserts=False)
+        found = request.ask_found(out, "out")
+        with self._lock:
+            self._store.accumulate(request, self._clock.tick())
+        return returned(out, found)
+
+    def erase(self, keys: object, *, out: object = None, stream: object = None) -> Any:
+        """Remove the keys, and say which were present."""
+        request = self._request(keys, stream)
+        found = request.ask_found(out, "out")
+        with self._lock:
+            self._store.erase(request, UNTOUCHED)
+        return returned(out, found)
+
+    def erase_if(self, score_below: int) -> int:
+        """Remove the entries whose scores are lower, and give their number."""
+        below = integer(score_below, "score_below", 0, HIGHEST + 1)
+        with self._lock:
+            return self._store.count(0, below - 1, erase=True) if below else 0
+
+    def export(self, min_score: int = 0, batch_size: int | None = None) -> Iterator[Entries]:
+        """The entries with at least that score, as NumPy arrays of at most `batch_size` rows: by default, 16 MiB.
+
+        The table may be used between batches, though not grown. No key comes twice.
+        """
+        low, store = integer(min_score, "min_score", 0, HIGHEST), self._store
+        size = (
+            file.chunk_entries(store.layout) if batch_size is None else integer(batch_size, "batch_size", 1, MAX_KEYS)
+        )
+        return (batch for chunk in self._chunks(store, low, size) for batch in batches(chunk.numpy(), size))
+
+    def clear(self) -> None:
+        with self._lock:
+            self._store.clear()
+
+    def reserve(self, capacity: int, *, device_budget: int | None = None) -> None:
+        """Grow to at least `capacity`, and further if a bucket would overflow. If it fails, the table is as it was.
+
+        The old table is held until the new one is complete. `device_budget` replaces the table's.
+        """
+        capacity = integer(capacity, "capacity", 1, MAX_CAPACITY)
+        with self._lock:
+            old = self._store.layout
+            budget = old.budget if device_budget is None else device_budget
+            capacity = max(capacity, old.capacity)
+            while (layout := Layout.checked(capacity, old.dim, old.dtype, budget)) != self._store.layout:
+                chunks = self._chunks(self._store, 0, file.chunk_entries(old))
+                if self._replace_store(self._new_store(layout), chunks, len(self), unique=True) == 0:
+                    return
+                capacity += -(-capacity // 8)
+
+    def save(self, path: file.PathLike) -> None:
+        """Write the entries, their scores and the table's settings. The file appears whole or not at all."""
+        with self._lock:
+            file.write(path, file.Header(self._store.layout, self._clock, self._key_dtype, len(self)), self.export())
+
+    @classmethod
+    def load(
+        cls, path: file.PathLike, device: str = "cuda", *, capacity: int | None = None, device_budget: int | None = None
+    ) -> Self:
+        """A table that was saved on either device. `capacity` is that of the saved one, unless it is given."""
+        with file.reading(path) as (header, chunks):
+            saved = header.layout
+            capacity = saved.capacity if capacity is None else integer(capacity, "capacity", 1, MAX_CAPACITY)
+            too_small = f"a capacity of {capacity:,} is too small for the {header.count:,} entries of {path}"
+            if capacity < header.count:
+                raise ArgumentError(too_small)
+            table = cls(capacity, saved.dim, saved.dtype, header.clock.strategy, device, device_budget=device_budget)
+            missing = table._replace_store(table._store, chunks, header.count, unique=False)
+        if missing and capacity == saved.capacity:
+            raise FileError(f"{path} is not as a table saves it: {missing:,} of its keys repeat or overflow a bucket")
+        if missing:
+            raise ArgumentError(
+                f"{too_small}: {missing:,} fall into full buckets; the saved capacity, {saved.capacity:,}, holds them"
+            )
+        table._clock, table._key_dtype = dataclasses.replace(header.clock), header.key_dtype
+        return table
+
+    def _new_store(self, layout: Layout) -> Store:
+        return cuda.Store(layout) if self._device == "cuda" else reference.Store(layout)
+
+    def _replace_store(self, store: Store, chunks: Iterable[Entries], count: int, *, unique: bool) -> int:
+        """Fill `store` with `count` entries, and adopt it if all fit. Gives the number that do not."""
+        for chunk in chunks:
+            request = Request(store.layout, self._device, None, chunk.keys, unique)
+            request.give_values(chunk.values)
+            request.give_scores(chunk.scores)
+            store.insert(request, AS_GIVEN)
+        missing = count - store.count(0, HIGHEST)
+        if not missing:
+            self._store = store
+        return missing
+
+    def _chunks(self, store: Store, low: int, size: int) -> Iterator[Entries]:
+        buckets, step = range(store.layout.buckets), max(size // SLOTS, 1)
+        for start in buckets[::step]:
+            with self._lock:
+                if store is not self._store:
+                    raise ArgumentError("the table grew during the export, which must start again")
+                chunk = store.entries(buckets[start : start + step], low, self._key_dtype or UINT64)
+            yield chunk
+
+    def _request(self, keys: object, stream: object, unique: bool = False) -> Request:
+        return Request(self._store.layout, self._device, stream, keys, unique)
+
+    def _offer(
+        self, keys: object, values: object, scores: object, unique: bool, stream: object, *, inserts: bool = True
+    ) -> Request:
+        request = self._request(keys, stream, unique)
+        request.give_values(values)
+        if scores is not None:
+            if self.strategy != "custom":
+                raise ArgumentError(f'scores are for the strategy "custom"; {self.strategy} makes its own')
+            request.give_scores(scores)
+        elif self.strategy == "custom" and inserts:
+            raise ArgumentError('the strategy "custom" needs scores, one for each key')
+        return request
+
+    def _insert(self, request: Request) -> Any:
+        with self._lock, interrupts.deferred():
+            count = self._store.insert(request, self._clock.tick(request.scores is not None))
+            if self._key_dtype is None and request.n:
+                self._key_dtype = request.keys.dtype
+        return count
+
+
+def _evicted(request: Request, count: Any, out: object) -> Entries:
+    assert request.evicted
+    whole = Entries(*request.evicted, count)
+    if isinstance(whole.keys, DeviceArray):
+        return whole
+    rows = whole.trimmed()
+    return Entries(rows.keys.copy(), rows.values.copy(), rows.scores.copy(), rows.count) if out is None else rows

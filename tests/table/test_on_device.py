@@ -1,0 +1,213 @@
+"""What holds when the table and its arrays are on the GPU."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+
+import gpukit
+from gpukit import runtime
+from gpukit.bench import audit
+from gpukit.table import Entries, HashTable
+from gpukit.table.layout import Layout
+from tests.support import assert_sanitized, fill_late
+from tests.table.cases import DTYPES, STRATEGIES, as_dict, assert_holds, contents, offer, vectors
+
+pytestmark = pytest.mark.gpu
+
+GUARD = 32
+
+
+def budget(capacity, dim, dtype, share):
+    """One that keeps this share of the vectors on the device."""
+    layout = Layout.checked(capacity, dim, dtype, None)
+    return layout.index_bytes + int(share * capacity) * layout.vector_bytes
+
+
+def room(table, n):
+    return gpukit.empty(n, "i8"), gpukit.empty((n, table.dim), table.dtype), gpukit.empty(n, "u8")
+
+
+def assert_same(found, expected):
+    if isinstance(expected, tuple):
+        for pair in zip(found, expected, strict=True):
+            assert_same(*pair)
+    elif isinstance(expected, Entries):
+        found = found.numpy()
+        own, other = np.argsort(found.keys), np.argsort(expected.keys)
+        for name in "keys", "values", "scores":
+            assert_same(getattr(found, name)[own], getattr(expected, name)[other])
+    else:
+        np.testing.assert_array_equal(np.asarray(found), expected, strict=True)
+
+
+def play_beside_the_reference(capacity, dim, dtype, strategy, share, sizes, place=gpukit.to_device):
+    rng, limit = np.random.default_rng(capacity), budget(capacity, dim, dtype, share)
+    gpu, cpu = (HashTable(capacity, dim, dtype, strategy, device, device_budget=limit) for device in ("cuda", "cpu"))
+    steps = ["insert_and_evict", "find", "accumulate", "find_or_insert", "erase", "assign", "insert_or_assign"]
+    for version, (n, name) in enumerate((n, name) for n in sizes for name in [*steps, "contains"]):
+        keys = (rng.random(n // 4 if name == "erase" else n) ** 3 * 4 * capacity).astype(np.int64)
+        arguments = [keys] if name in ("find", "erase", "contains") else [keys, vectors(cpu, keys, version)]
+        if name == "accumulate":
+            arguments[1] %= 7  # so that a hot key's sum is exact
+        elif strategy == "custom" and arguments[1:]:
+            arguments.append(rng.integers(0, 20, keys.size, np.uint64))
+        assert_same(getattr(gpu, name)(*map(place, arguments)), getattr(cpu, name)(*arguments))
+    assert gpu.erase_if(2) == cpu.erase_if(2)
+    for own, other in zip(gpu.export(), cpu.export(), strict=True):  # in the order of their slots
+        assert_same((own.keys, own.values, own.scores), (other.keys, other.values, other.scores))
+    return gpu
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+@pytest.mark.parametrize("capacity", [1, 191, 193, 10_007])
+def test_same_keys_get_the_same_slots_as_in_the_reference(capacity, strategy):
+    play_beside_the_reference(capacity, 4, "float32", strategy, 1, [1, 31, 33, 127, 129, 1000, 3 * capacity, 2049])
+
+
+def test_large_calls_agree_with_the_reference():
+    play_beside_the_reference(2**18 + 5, 8, "float32", "lru", 1, [2**20 + 3])
+
+
+@pytest.mark.parametrize("share", [0, 0.4])
+@pytest.mark.parametrize(("dim", "dtype"), [(3, "int8"), (5, "float16"), (64, "float32")])
+def test_vectors_in_host_memory_behave_alike(share, dim, dtype):
+    table = play_beside_the_reference(3001, dim, dtype, "lru", share, [5000, 700])
+    assert table.device_bytes == budget(3001, dim, dtype, share)
+    assert table.pinned_bytes == (3001 - int(share * 3001)) * dim * table.dtype.itemsize
+
+
+def test_budget_bounds_what_is_allocated():
+    limit = budget(2**16, 64, "float32", 0.25)
+    with audit() as counts:
+        table = HashTable(2**16, 64, device_budget=limit)
+    assert counts.peak_bytes == table.device_bytes == limit
+
+
+def test_more_pinned_memory_than_the_host_has_is_refused():
+    with pytest.raises(gpukit.OutOfMemoryError, match="out of host memory"):
+        runtime.pinned.PinnedAllocation(2**50)
+
+
+@pytest.mark.parametrize("unique", [False, True])
+@pytest.mark.parametrize("n", [1001, 2**20])
+def test_warm_calls_neither_allocate_nor_synchronise(n, unique):
+    table, stream = HashTable(n // 2, 8, strategy="lfu"), gpukit.Stream()
+    keys, values = gpukit.to_device(np.arange(n)), gpukit.to_device(vectors(table, np.arange(n)))
+    fetched, found, evicted = gpukit.empty((n, 8)), gpukit.empty(n, bool), room(table, n)
+
+    def calls():
+        options = {"unique": unique, "stream": stream}
+        table.find_or_insert(keys, values, out=(fetched, found, evicted), **options)
+        table.insert_or_assign(keys, values, **options)
+        table.find(keys, out=(fetched, found), stream=stream)
+        table.contains(keys, out=found, stream=stream)
+        table.assign(keys, values, out=found, **options)
+        table.accumulate(keys, values, out=found, **options)
+        table.erase(keys, out=found, stream=stream)
+        return table.insert_and_evict(keys, values, out=evicted, **options)
+
+    calls(), calls()
+    with audit() as counts:
+        result = calls()
+    assert (counts.allocations, counts.frees, counts.syncs, counts.copies) == (0, 0, 0, 0)
+    assert (type(result.count), result.keys) == (gpukit.DeviceArray, evicted[0])
+    assert int(result.count) == n - len(table) > 0
+
+
+def test_earlier_result_serves_as_room_and_an_empty_call_counts_zero():
+    table, keys = HashTable(4, 2), np.arange(10)
+    first = table.insert_and_evict(gpukit.to_device(keys), vectors(table, keys))
+    second = offer(table, keys[:0], out=first)
+    assert (int(first.count), int(second.count), second.values) == (6, 0, first.values)
+    with pytest.raises(gpukit.ArgumentError, match="all on the GPU or all on the host"):
+        offer(table, keys, out=(first.keys, np.empty((10, 2), "f4"), first.scores))
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("shift", [1, 2])
+def test_unaligned_arrays_touch_nothing_around_them(dtype, shift):
+    table, keys, buffers = HashTable(100, 16, dtype), np.arange(333), []
+
+    def guarded(host):
+        padded = np.pad(host.ravel(), (GUARD + shift, GUARD), constant_values=1)
+        buffers.append(gpukit.to_device(padded))
+        pointer = buffers[-1].pointer + (GUARD + shift) * host.itemsize
+        return dataclasses.replace(buffers[-1], pointer=pointer, shape=host.shape, strides=host.strides)
+
+    values = vectors(table, keys)
+    out = guarded(0 * values), guarded(keys < 0), (guarded(keys), guarded(0 * values), guarded(keys))
+    fetched, _, evicted = table.find_or_insert(guarded(keys), guarded(values), out=out)
+    assert_same(fetched, values)
+    assert_holds(table, as_dict(evicted, *table.export()), keys)
+    for buffer in map(np.asarray, buffers):
+        assert (np.delete(buffer, np.s_[GUARD + shift : -GUARD]) == 1).all()
+
+
+def test_calls_from_two_streams_take_effect_in_the_order_in_which_they_are_made():
+    table, streams, delay = HashTable(2000, 4), [gpukit.Stream(), gpukit.Stream()], gpukit.empty(1)
+    host = np.split(np.arange(8000), 8)
+    batches = [(gpukit.to_device(keys), gpukit.to_device(vectors(table, keys))) for keys in host]
+    rooms = [room(table, 1000) for _ in host]
+    for _ in range(3):  # the last round is warm, so all of it is queued while the first stream is held up
+        table.clear()
+        fill_late(delay, 0, streams[0], 0.05)
+        evicted = [table.insert_and_evict(*batches[i], out=rooms[i], stream=streams[i % 2]) for i in range(8)]
+        runtime.synchronize()
+    reference = HashTable(2000, 4, device="cpu")
+    for keys, result in zip(host, evicted, strict=True):
+        assert set(as_dict(result)) == set(offer(reference, keys).keys)
+    assert_holds(table, as_dict(*evicted, *table.export()), np.arange(8000))
+
+
+def test_values_are_awaited_on_their_own_stream():
+    table, keys, values = HashTable(64, 4), gpukit.to_device(np.arange(8)), gpukit.to_device(np.zeros((8, 4), "f4"))
+    table.insert_or_assign(keys, values)
+    fill_late(values, 2, gpukit.Stream())
+    table.insert_or_assign(keys, values, stream=gpukit.Stream())
+    assert (table.find(np.arange(8))[0] == 2).all()
+
+
+def test_float_sums_have_the_same_bits_every_time():
+    rng = np.random.default_rng(0)
+    keys, deltas, sums = rng.integers(0, 9, 100_001), rng.standard_normal((100_001, 3), np.float32), []
+    for _ in range(3):
+        table = HashTable(16, 3)
+        table.insert_or_assign(range(9), np.zeros((9, 3), "f4"))
+        table.accumulate(keys, deltas)
+        sums.append(table.find(range(9))[0].tolist())
+    assert sums[0] == sums[1] == sums[2]
+    np.testing.assert_allclose(sums[0], [deltas[keys == key].sum(0, np.float64) for key in range(9)], atol=0.01)
+
+
+@pytest.mark.parametrize("library", ["torch", "cupy"])
+def test_other_libraries_share_the_results(library):
+    module, table = pytest.importorskip(library), HashTable(2, 1)
+    take = module.asarray if library == "cupy" else lambda array: module.as_tensor(array, device="cuda")
+    keys, values = take(np.arange(3)), take(np.float32([[0], [1], [2]]))
+    evicted = table.insert_and_evict(keys, values).trimmed()
+    assert take(evicted.values).tolist() == [take(evicted.keys).tolist()]
+    assert take(table.contains(keys)).sum().item() == 2
+
+
+@pytest.mark.parametrize(("capacity", "dim"), [(2**22 + 2**20, 1024), (2**28 + 2**26, 1)])
+def test_table_of_more_than_4_gib(capacity, dim):
+    """The first passes it in vectors, and the second in slots."""
+    runtime.release_scratch()
+    if runtime.memory_info()[0] < 8e9:
+        pytest.skip("needs 8 GB of free GPU memory")
+    table, keys = HashTable(capacity, dim, "int8"), np.arange(5000)
+    assert offer(table, keys).count == 0
+    assert_same(table.find(keys)[0], vectors(table, keys))
+    assert_holds(table, contents(table), keys)
+
+
+def exercise():
+    """Every kernel, on both tiers, briefly enough for a sanitizer."""
+    play_beside_the_reference(389, 3, "int8", "epoch_lfu", 0.5, [1001])
+    play_beside_the_reference(389, 8, "float32", "custom", 1, [1001, 33]).reserve(1000)
+
+
+@pytest.mark.parametrize("tool", ["memcheck", "racecheck", "synccheck"])
+def test_sanitizer_finds_nothing(tool):
+    assert_sanitized(tool, f"from {__name__} import exercise; exercise()")
