@@ -1,5 +1,6 @@
 """One operation's use of the GPU: its stream, its scratch, and the copies that host arguments need."""
 
+import itertools
 import math
 from collections.abc import Iterable
 from typing import Any, Self
@@ -11,6 +12,8 @@ from gpukit.runtime.array import DeviceArray, dense, download, upload
 from gpukit.runtime.driver import Active, check, cu
 from gpukit.runtime.memory import Block, Cell, Pool, cells, ledgers, pool
 from gpukit.runtime.stream import DEFAULT, Stream
+
+ALIGNMENT = 256
 
 LEDGER_USES = 2**30
 """A ledger is cleared again after so many uses, before the number in its tags can wrap around."""
@@ -63,6 +66,16 @@ class Call:
         if zeroed:
             self.clear(block.memory.pointer, nbytes)
         return dense(block.memory, shape, dtype)
+
+    def columns(self, n: int, *dtypes: DTypeLike) -> list[DeviceArray]:
+        """Scratch arrays of `n` elements, cut from one block, since each block costs two calls to the driver."""
+        types = [np.dtype(dtype) for dtype in dtypes]
+        starts = [0, *itertools.accumulate(-(-n * dtype.itemsize // ALIGNMENT) * ALIGNMENT for dtype in types)]
+        whole = self.scratch((starts.pop(),), np.uint8)
+        return [
+            DeviceArray(whole.pointer + start, (n,), dtype, (dtype.itemsize,), whole.owner)
+            for start, dtype in zip(starts, types, strict=True)
+        ]
 
     def ledger(self, nbytes: int) -> int:
         """The address of scratch for one launch, which holds only zeros and what earlier launches left in it.

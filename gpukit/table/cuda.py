@@ -88,19 +88,16 @@ class Store:
         n, on_device = request.n, request.evicted and isinstance(request.evicted[0], DeviceArray)
         with self._turn(request) as call:
             offer = _offer(call, request, scoring, writes=True)
-            buckets, places = call.scratch((n,), np.uint32), call.scratch((n,), np.uint32)
+            buckets, places, rows, leavers, leaves, offsets = call.columns(n, "u4", "u4", "u8", "V16", bool, "u4")
             self._lookup(call, request, offer, buckets=buckets, places=places)
             buckets, places = _sorted(call, buckets, places, self.layout.buckets)
-            rows, leavers = call.scratch((n,), np.uint64), call.scratch((n, 2), np.uint64)
-            leaves = call.scratch((n,), bool)
             plan = PLAN.pack(buckets.pointer, places.pointer, rows.pointer, leavers.pointer, leaves.pointer)
 
             # Between `place` and `move`, keys have the wrong vectors. So all that can fail is done before either.
             count: Array = call.scalar(np.int64) if on_device else np.zeros((), np.int64)
-            evicted, counter, offsets, scan = [0, 0, 0], 0, None, None
+            evicted, counter, scan = [0, 0, 0], 0, None
             if request.evicted:
                 evicted, counter = [call.output(array).pointer for array in request.evicted], call.output(count).pointer
-                offsets = call.scratch((n,), np.uint32)
                 scan = streaming.ready_scan(call, leaves, offsets, COUNTING, exclusive=True)
                 if not n:
                     call.clear(counter, count.nbytes)
@@ -110,7 +107,7 @@ class Store:
             place(call, (self._table, offer.packed, plan))
             if scan:
                 scan()
-            move(call, (self._table, offer.packed, plan, _address(offsets), ENTRIES.pack(*evicted), counter))
+            move(call, (self._table, offer.packed, plan, offsets.pointer, ENTRIES.pack(*evicted), counter))
         return count
 
     def count(self, low: int, high: int, erase: bool = False) -> int:
@@ -185,7 +182,7 @@ def _offer(call: Call, request: Request, scoring: Scoring, *, writes: bool) -> _
 
 def _sorted(call: Call, ranks: DeviceArray, places: DeviceArray, highest: int) -> list[DeviceArray]:
     """The sort is stable, so places of one rank stay in order."""
-    outputs = [call.scratch(array.shape, array.dtype) for array in (ranks, places)]
+    outputs = call.columns(ranks.size, ranks.dtype, places.dtype)
     cuda_sort.sort(call, (ranks, places), outputs, cuda_sort.Order(ranks.dtype, False, (0, highest.bit_length())))
     return outputs
 

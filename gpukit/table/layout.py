@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 from gpukit.errors import ArgumentError
 
 SLOTS = 192
-"""The most in a bucket. With 128, a table of 2^27 would begin to evict near a load of 0.63; more make lookups slower."""
+"""The most in a bucket. With 128, a table of 2^27 would begin to evict near a load of 0.63; more slow a lookup."""
 
 HEADER_BYTES, SLOT_BYTES = 2 * SLOTS, 16
 MAX_CAPACITY, MAX_DIM = 2**35, 1024
