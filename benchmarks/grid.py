@@ -1,8 +1,6 @@
 """The primitives and their peers across type, size and key entropy. asv finds these only with GPUKIT_GRID=1."""
 
-import os
-
-from .harness import only_series
+from .harness import FULL_GRID, only_series
 from .jobs import DRAWS, Job, Timed, with_gpukit
 from .peers import cub, frameworks
 
@@ -38,5 +36,5 @@ def _grid(operation: str) -> type[Timed]:
     return Grid
 
 
-if os.environ.get("GPUKIT_GRID") == "1":
+if FULL_GRID:
     Scan, Reduce, Select, Histogram, Sort, Pairs = map(_grid, TYPES)

@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -19,6 +20,9 @@ def _load_bench() -> ModuleType:
 
 
 bench = _load_bench()
+
+FULL_GRID = os.environ.get("GPUKIT_GRID") == "1"
+"""Whether to add the cases that take too long for every commit."""
 
 
 def needs(module: str) -> ModuleType:

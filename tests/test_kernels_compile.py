@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from benchmarks import jobs
+from benchmarks import embeddings, jobs
 from benchmarks.peers import cub, launch_each
 from gpukit import Kernel
 from gpukit.bench import ceiling
@@ -27,6 +27,7 @@ def kernels():
     yield "launch_each", launch_each.kernel(), ARCHITECTURES
     yield "sensitivity", Kernel.from_file(ROOT / "tools/sensitivity.cu", "memory"), ARCHITECTURES
     yield "survey", jobs.kernel(np.dtype("float32")), ["sm_90"]
+    yield "embeddings", embeddings.kernel(), ["sm_90"]
     yield from primitives.variants()
     yield from expr.variants()
     yield from table.variants()

@@ -31,7 +31,7 @@ def test_importing_gpukit_loads_nothing_heavy():
 
 
 def test_no_import_touches_cuda():
-    suite = "benchmarks.expr, benchmarks.grid, benchmarks.peers.launch_each"
+    suite = "benchmarks.expr, benchmarks.grid, benchmarks.peers.launch_each, benchmarks.table"
     modules, driver = loaded_by(f"import gpukit.cli, gpukit.expr, gpukit.primitives, gpukit.table, {suite}")
     assert modules.isdisjoint(["cuda.bindings.driver", "pycuda"])
     assert not driver
