@@ -17,6 +17,7 @@ nav:
       - Fitting: fitting.md
       - Files: files.md
   - Primitives: primitives.md
+  - Hash table: table.md
   - Your own kernels: runtime.md
   - Timing: timing.md
   - Comparing and exporting: comparing.md
