@@ -39,7 +39,7 @@ struct Deltas {
 
 extern "C" __global__ void __launch_bounds__(THREADS)
 accumulate(Table table, Deltas deltas, Total* parts, bool first_launch) {
-    // A call can have more elements than a grid has threads, so the columns of a position are shared among `blockDim.x`.
+    // A position's columns are shared among `blockDim.x` threads.
     const unsigned step = first_launch ? STRETCH : 1, p = (blockIdx.x * blockDim.y + threadIdx.y) * step;
     if (p >= deltas.n || deltas.rows[p] == table.capacity) return;
     const bool continues = deltas.places && p && deltas.rows[p - 1] == deltas.rows[p];

@@ -3,7 +3,8 @@
 
 #include "bucket.cuh"
 
-extern "C" __global__ void __launch_bounds__(THREADS) vacate(Table table, const Key* keys, const Row* rows, unsigned n) {
+extern "C" __global__ void __launch_bounds__(THREADS)
+vacate(Table table, const Key* keys, const Row* rows, unsigned n) {
     const unsigned i = blockIdx.x * THREADS + threadIdx.x;
     if (i >= n || rows[i] == table.capacity) return;
     const Bucket bucket = table.bucket(table.index_of(hash_of(keys[i])));
