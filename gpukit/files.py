@@ -31,8 +31,9 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=_STAGING) as staging:
             with Path(staging, "file").open("wb") as file:
                 yield file
-                file.flush()
-                os.fsync(file.fileno())  # or a power cut could leave the new name on an empty file
+            # Or a power cut could leave the new name on an empty file. The caller may have closed `file` itself.
+            with Path(staging, "file").open("r+b") as written:
+                os.fsync(written.fileno())
             Path(staging, "file").replace(target)
     except OSError as error:
         if error.filename and not str(error.filename).startswith(str(target.parent / _STAGING)):
