@@ -48,7 +48,7 @@ def store(key: str, cubin: bytes, headers: Iterable[Path]) -> None:
     try:
         body = json.dumps(_hashes(headers)).encode() + b"\n" + cubin
         (folder / key).parent.mkdir(parents=True, exist_ok=True)
-        files.write_bytes(folder / key, b"\n".join([_FORMAT, _digest(body).encode(), body]))
+        files.write_bytes(folder / key, b"\n".join([_FORMAT, _digest(body).encode(), body]), durable=False)
     except OSError as error:
         warnings.warn(f"kernels are not cached in {folder} ({error}); set GPUKIT_CACHE_DIR", stacklevel=2)
 
