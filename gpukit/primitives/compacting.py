@@ -13,6 +13,7 @@ from gpukit.primitives.job import Job, pair, returned
 from gpukit.primitives.operators import Function
 from gpukit.runtime import Call, DeviceArray
 from gpukit.runtime.arguments import Array
+from gpukit.runtime.array import part
 
 INT64 = np.dtype(np.int64)
 
@@ -33,7 +34,7 @@ class Selection:
 
     @property
     def values(self) -> DeviceArray:
-        return dataclasses.replace(self.buffer, shape=self.shape, owner=self.buffer)
+        return part(self.buffer, 0, self.count)
 
     @property
     def shape(self) -> tuple[int]:

@@ -5,7 +5,7 @@ import math
 import operator
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -118,6 +118,14 @@ def c_strides(shape: tuple[int, ...], dtype: np.dtype[Any]) -> tuple[int, ...]:
 
 def dense(memory: Allocation, shape: tuple[int, ...], dtype: np.dtype[Any]) -> DeviceArray:
     return DeviceArray(memory.pointer, shape, dtype, c_strides(shape, dtype), memory)
+
+
+def part(array: DeviceArray, first: int, stop: int) -> DeviceArray:
+    """A view of `array[first:stop]`, for a contiguous array and bounds within it."""
+    row_bytes = math.prod(array.shape[1:]) * array.dtype.itemsize
+    return replace(
+        array, pointer=array.pointer + first * row_bytes, shape=(stop - first, *array.shape[1:]), owner=array
+    )
 
 
 def plain_dtype(dtype: DTypeLike, name: str) -> np.dtype[Any]:

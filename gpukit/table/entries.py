@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpukit.runtime import DeviceArray
+from gpukit.runtime.array import part
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -41,6 +42,4 @@ def batches(entries: Entries, size: int) -> Iterator[Entries]:
 
 
 def _start(array: Any, count: int) -> Any:
-    if isinstance(array, DeviceArray):
-        return dataclasses.replace(array, shape=(count, *array.shape[1:]), owner=array)
-    return array[:count]
+    return part(array, 0, count) if isinstance(array, DeviceArray) else array[:count]

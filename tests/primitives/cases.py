@@ -1,11 +1,10 @@
 """Inputs and lengths that the primitives' tests share."""
 
-import dataclasses
-
 import numpy as np
 
 import gpukit
 from gpukit.primitives import tiling
+from gpukit.runtime.array import part
 
 TYPES = ["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64", "float32", "float64"]
 SPECIAL = [np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0, 1e-45, -1e-45]
@@ -35,8 +34,7 @@ def lengths(kernel, dtype):
 def view(array, start, stop=None):
     """A slice of a device array."""
     first, last, _ = slice(start, stop).indices(array.size)
-    pointer = array.pointer + first * array.dtype.itemsize
-    return dataclasses.replace(array, pointer=pointer, shape=(last - first,), owner=array)
+    return part(array, first, last)
 
 
 def placed(host, device):

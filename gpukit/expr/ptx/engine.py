@@ -1,6 +1,5 @@
 """The PTX engine: loads a batch's modules, and launches them."""
 
-import dataclasses
 import functools
 from dataclasses import dataclass, field
 
@@ -16,6 +15,7 @@ from gpukit.expr.ptx import transpiler
 from gpukit.expr.ptx.build import Build
 from gpukit.expr.ptx.transpiler import BLOCK
 from gpukit.runtime import Call, DeviceArray, Function, Launch
+from gpukit.runtime.array import part
 
 MAX_NODES = 1000
 """A longer expression is left to the interpreter, because ptxas's time grows with the square of the length."""
@@ -104,7 +104,7 @@ class Transpiled:
             loaded.means(call, (target.pointer, slices, out.size, data.rows, out.pointer))
         for first, stop, interpreter in self._long_runs:
             own = (first, stop) if params.ndim == 2 else self._whole.param_starts[[first, stop]].tolist()
-            interpreter.run(call, mode, data, _part(params, *own), _part(out, first, stop))
+            interpreter.run(call, mode, data, part(params, *own), part(out, first, stop))
 
     def _prepare(self, loaded: _Loaded, slices: int) -> list[Launch]:
         overlaps = runtime.device().capability >= transpiler.OVERLAP_CAPABILITY
@@ -116,9 +116,3 @@ class Transpiled:
             for function, first, groups in loaded.modules
         ]
         return launches
-
-
-def _part(array: DeviceArray, first: int, stop: int) -> DeviceArray:
-    """Of a contiguous array."""
-    item = array.nbytes // max(array.shape[0], 1)
-    return dataclasses.replace(array, pointer=array.pointer + first * item, shape=(stop - first, *array.shape[1:]))
