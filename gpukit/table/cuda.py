@@ -14,17 +14,19 @@ import numpy as np
 from gpukit import runtime
 from gpukit.primitives import cuda as streaming
 from gpukit.primitives import cuda_sort, operators
+from gpukit.primitives.tiling import WARP
 from gpukit.runtime import Call, DeviceArray
 from gpukit.runtime.arguments import Array
+from gpukit.runtime.driver import Active
 from gpukit.runtime.memory import Allocation
 from gpukit.runtime.pinned import PinnedAllocation
 from gpukit.runtime.stream import Event
 from gpukit.table import launches
 from gpukit.table.entries import Entries
-from gpukit.table.launches import ANSWERS, DELTAS, ENTRIES, OFFER, PLAN, STRETCH, SWEEP, TABLE, WARP, kernel, over
+from gpukit.table.launches import ANSWERS, DELTAS, ENTRIES, OFFER, PLAN, STRETCH, SWEEP, TABLE, kernel, over
 from gpukit.table.layout import HEADER_BYTES, SLOT_BYTES, Layout
 from gpukit.table.request import Request
-from gpukit.table.scoring import Scoring
+from gpukit.table.scoring import HIGHEST, Scoring
 
 ALL_ONES = 0xFF
 COUNTING = operators.fold("add", None, np.dtype(bool), np.uint32, on_cpu=False, indexed=False)
@@ -51,7 +53,7 @@ class Store:
         addresses = self._headers.pointer, self._slots.pointer, self._near.pointer, _address(self._far)
         sizes = layout.near_rows, layout.capacity, layout.buckets, *layout.sizes, layout.vector_bytes
         self._table = TABLE.pack(*addresses, *sizes)
-        with Call(None, ()):
+        with Active():
             self._last_call = Event()
         self.clear()
 
@@ -114,13 +116,13 @@ class Store:
         return int(self._counts(range(self.layout.buckets), low, high, erase).sum(dtype=np.int64))
 
     def entries(self, buckets: range, low: int, key_dtype: np.dtype[Any]) -> Entries:
-        counts = self._counts(buckets, low, 2**64 - 1).astype(np.int64)
+        counts = self._counts(buckets, low, HIGHEST).astype(np.int64)
         n, layout = int(counts.sum()), self.layout
         arrays = runtime.empty(n, key_dtype), runtime.empty((n, layout.dim), layout.dtype), runtime.empty(n, np.uint64)
         with self._turn() as call:
             offsets = call.input(np.cumsum(counts) - counts).pointer
             out = ENTRIES.pack(*(call.output(array).pointer for array in arrays))
-            self._sweep(call, buckets, low, 2**64 - 1, False, 0, offsets, out)
+            self._sweep(call, buckets, low, HIGHEST, False, 0, offsets, out)
         return Entries(*arrays, n)
 
     def clear(self) -> None:

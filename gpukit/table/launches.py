@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from gpukit import primitives
-from gpukit.primitives.tiling import launcher
+from gpukit.primitives.tiling import WARP, launcher
 from gpukit.runtime import Constant, Kernel, Launch
 from gpukit.table.layout import SLOTS
 from gpukit.table.scoring import MAX_USES, Rule
 
-THREADS, WARP = 128, 32
+THREADS = 128
 
 BLOCKS = {"lookup": 6, "place": 6, "move": 8}
 """Registers are capped so that this many blocks fit on a multiprocessor."""

@@ -10,7 +10,7 @@ from gpukit.runtime.pinned import require_host_memory
 from gpukit.table.entries import Entries
 from gpukit.table.layout import Layout, Words, digests
 from gpukit.table.request import Request
-from gpukit.table.scoring import MAX_USES, Rule, Scoring
+from gpukit.table.scoring import HIGHEST, MAX_USES, Rule, Scoring
 
 Indices = NDArray[np.int64]
 
@@ -29,35 +29,26 @@ class Store:
         self.vectors = np.zeros((*shape, layout.dim), layout.dtype)
 
     def find(self, request: Request, scoring: Scoring) -> None:
-        batch = _Batch(self, request, scoring)
-        batch.rescore()
-        batch.answer()
+        self._look_up(request, scoring)
 
     def assign(self, request: Request, scoring: Scoring) -> None:
-        batch = _Batch(self, request, scoring)
-        batch.rescore()
-        batch.answer()
+        batch = self._look_up(request, scoring)
         self.vectors[batch.held] = batch.offered[batch.present]
 
     def accumulate(self, request: Request, scoring: Scoring) -> None:
-        batch = _Batch(self, request, scoring)
-        batch.rescore()
-        batch.answer()
+        batch = self._look_up(request, scoring)
         totals = np.zeros(batch.offered.shape, np.int8 if self.layout.dtype == np.int8 else np.float32)
         with np.errstate(all="ignore"):
             np.add.at(totals, batch.inverse, np.asarray(request.values))
             self.vectors[batch.held] += totals[batch.present]
 
     def erase(self, request: Request, scoring: Scoring) -> None:
-        batch = _Batch(self, request, scoring)
-        batch.answer()
+        batch = self._look_up(request, scoring)
         self.taken[batch.held] = False
 
     def insert(self, request: Request, scoring: Scoring) -> int:
         """First the keys that are present are updated. Then the others enter, in the order of their last places."""
-        batch = _Batch(self, request, scoring)
-        batch.rescore()
-        batch.answer()
+        batch = self._look_up(request, scoring)
         if request.fetched is None:
             self.vectors[batch.held] = batch.offered[batch.present]
         new = np.flatnonzero(~batch.present)
@@ -74,6 +65,13 @@ class Store:
                 count += len(leavers[0])
         return count
 
+    def _look_up(self, request: Request, scoring: Scoring) -> "_Batch":
+        """How every operation on keys begins."""
+        batch = _Batch(self, request, scoring)
+        batch.rescore()
+        batch.answer()
+        return batch
+
     def _admit(self, buckets: Indices, keys: Words, vectors: NDArray[Any], scores: Words) -> list[NDArray[Any]]:
         """One newcomer for each bucket. Gives the keys, vectors and scores that leave."""
         slots = np.arange(self.taken.shape[1], dtype=np.uint8)
@@ -82,7 +80,7 @@ class Store:
         full, slot = ~vacant.any(axis=1), vacant.argmax(axis=1)
 
         # In a full bucket, the lowest score gives way. Among equals, the newcomer's digest chooses.
-        held = np.where(exists[full], self.scores[buckets[full]], np.uint64(2**64 - 1))
+        held = np.where(exists[full], self.scores[buckets[full]], np.uint64(HIGHEST))
         lowest = exists[full] & (held == held.min(axis=1, keepdims=True))
         slot[full] = np.where(lowest, slots ^ digests(keys[full])[:, None], 256).argmin(axis=1)
         enters = ~full | (scores >= self.scores[buckets, slot])
@@ -104,7 +102,7 @@ class Store:
 
     def entries(self, buckets: range, low: int, key_dtype: np.dtype[Any]) -> Entries:
         lines = slice(buckets.start, buckets.stop)
-        chosen = self._between(lines, low, 2**64 - 1)
+        chosen = self._between(lines, low, HIGHEST)
         keys = self.keys[lines][chosen].view(key_dtype)
         return Entries(keys, self.vectors[lines][chosen], self.scores[lines][chosen], keys.size)
 

@@ -66,13 +66,12 @@ class Request:
         given = parts(out, name, "evicted keys", "their values", "their scores")
         kinds = ((), self.keys.dtype), ((self._layout.dim,), self._layout.dtype), ((), UINT64)
         arrays = []
-        for i, (array, (tail, dtype)) in enumerate(zip(given, kinds, strict=True)):
-            rows = self.n
+        for i, (buffer, (tail, dtype)) in enumerate(zip(given, kinds, strict=True)):
+            rows, array = self.n, None if buffer is None else given_array(buffer, f"{name}[{i}]")
             if array is not None:
-                seen = given_array(array, f"{name}[{i}]")
-                rows = max((rows, *seen.shape[:1]))
-                if not tail and seen.dtype in (INT64, UINT64):  # the bits are the same
-                    dtype = seen.dtype
+                rows = max((rows, *array.shape[:1]))
+                if not tail and array.dtype in (INT64, UINT64):  # the bits are the same
+                    dtype = array.dtype
             arrays.append(self.job.output(array, f"{name}[{i}]", (rows, *tail), dtype))
         if len({isinstance(array, DeviceArray) for array in arrays}) > 1:
             raise ArgumentError(f"the arrays of {name} must be all on the GPU or all on the host")

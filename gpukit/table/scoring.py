@@ -4,6 +4,7 @@ import enum
 from dataclasses import dataclass
 
 STRATEGIES = ("lru", "lfu", "epoch_lru", "epoch_lfu", "custom")
+HIGHEST = 2**64 - 1
 MAX_EPOCH = MAX_TICK = 2**32 - 1
 
 MAX_USES = 2**31 - 1

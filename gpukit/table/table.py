@@ -1,6 +1,5 @@
 """The table's public face: checks arguments, keeps the time, and chooses the device."""
 
-import dataclasses
 import threading
 from collections.abc import Iterable, Iterator
 from typing import Any, Self
@@ -16,10 +15,9 @@ from gpukit.table import cuda, file, interrupts, reference
 from gpukit.table.entries import Entries, batches
 from gpukit.table.layout import MAX_CAPACITY, SLOTS, Layout, integer
 from gpukit.table.request import MAX_KEYS, UINT64, Request, parts
-from gpukit.table.scoring import AS_GIVEN, MAX_EPOCH, STRATEGIES, UNTOUCHED, Clock
+from gpukit.table.scoring import AS_GIVEN, HIGHEST, MAX_EPOCH, STRATEGIES, UNTOUCHED, Clock
 
 Store = cuda.Store | reference.Store
-HIGHEST = 2**64 - 1
 
 
 class HashTable:
@@ -267,7 +265,7 @@ class HashTable:
             raise ArgumentError(
                 f"{too_small}: {missing:,} fall into full buckets; the saved capacity, {saved.capacity:,}, holds them"
             )
-        table._clock, table._key_dtype = dataclasses.replace(header.clock), header.key_dtype
+        table._clock, table._key_dtype = header.clock, header.key_dtype
         return table
 
     def _new_store(self, layout: Layout) -> Store:

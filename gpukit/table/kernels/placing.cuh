@@ -22,8 +22,6 @@ struct Victim {
     Score others;  // the lowest score in the rest of its group
 };
 
-__device__ inline Score lower(Score a, Score b) { return a < b ? a : b; }
-
 // Of two equal scores, that goes first whose number XOR the salt is smaller. With a fixed order, keys of one score
 // would all pass through one slot and leave the rest of the bucket stale.
 __device__ inline bool goes_first(Score a, int a_number, Score b, int b_number, unsigned salt) {
@@ -50,7 +48,7 @@ __device__ inline Victim lowest_in_group(const Bucket& bucket, int group, unsign
         if (goes_first(entries[k].score, first + k, victim.entry.score, victim.slot, salt))
             victim = {first + k, entries[k], victim.entry.score};
         else
-            victim.others = lower(victim.others, entries[k].score);
+            victim.others = min(victim.others, entries[k].score);
     }
     return victim;
 }
@@ -113,7 +111,7 @@ __device__ inline void place_run(const Table& table, const Offer& offer, const P
                 continue;
             }
             slot = victim.slot;
-            bucket.header->floors[slot / GROUP] = lower(victim.others, newcomer.score);
+            bucket.header->floors[slot / GROUP] = min(victim.others, newcomer.score);
             displace(plan, first, p, bucket.first_row + slot, victim.entry);
         }
         plan.rows[p] = bucket.first_row + slot;
