@@ -3,6 +3,7 @@
 import enum
 import functools
 import struct
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -28,7 +29,9 @@ def table_source(kernel: str) -> str:
     """C++ that defines the table of `kernel`'s parameters under SYMBOL."""
     header = Path(__file__).with_name("kernels").joinpath("signature.cuh").read_text()
     table = f'extern "C" {{ __device__ gpukit_signature::Table<decltype({kernel})> {SYMBOL}{{}}; }}'
-    return located(header, "signature.cuh") + located(table, f"the kernel name '{kernel}'")
+    names = sorted(set(re.findall(r"\b[A-Za-z_]\w*", re.sub("//.*", "", header))))
+    undefined = "".join(f"#undef {name}\n" for name in names)  # the source's macros may have any of these names
+    return undefined + located(header, "signature.cuh") + located(table, f"the kernel name '{kernel}'")
 
 
 @dataclass(frozen=True)

@@ -121,6 +121,13 @@ def test_constants_arrive_exactly():
     assert nvcc_directly(find_nvcc(), kernel.unit.text, []).startswith(b"\x7fELF")
 
 
+@pytest.mark.nvcc
+def test_macros_may_have_any_name():
+    constants = dict.fromkeys(["T", "SIZE", "KIND", "END", "VALUE", "Table", "size"], 1)
+    kernel = Kernel('#define kind 2\nextern "C" __global__ void k(int n) {}', "k", constants=constants)
+    assert nvcc_directly(find_nvcc(), kernel.unit.text, []).startswith(b"\x7fELF")
+
+
 @pytest.mark.parametrize("constants", [{"a b": 1}, {"A": [1]}, {"A": float("nan")}, {"A": 2**64}, {"A": np.str_}])
 def test_constant_with_no_meaning_in_cpp_is_refused(constants):
     with pytest.raises(gpukit.ArgumentError, match="constant"):
