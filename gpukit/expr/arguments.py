@@ -100,12 +100,6 @@ def float_type(dtype: DTypeLike) -> np.dtype[Any]:
     raise ArgumentError(f"dtype must be 'float32' or 'float64', not {dtype!r}")
 
 
-def whole(value: object, name: str, least: int, most: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, (int, np.integer)) or not least <= int(value) <= most:
-        raise ArgumentError(f"{name} must be a whole number from {least:,} to {most:,}, not {value!r}")
-    return int(value)
-
-
 def check_fittable(postfix: Postfix) -> None:
     if postfix.max_params > MAX_PARAMS:
         first = np.argmax(postfix.param_counts > MAX_PARAMS)

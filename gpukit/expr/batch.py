@@ -20,7 +20,7 @@ from gpukit.expr.mode import Data, Mode
 from gpukit.expr.postfix import Postfix
 from gpukit.expr.ptx import transpiler
 from gpukit.runtime import Call
-from gpukit.runtime.arguments import Array, choose
+from gpukit.runtime.arguments import Array, choose, integer
 
 ENGINES = ("auto", "interpreter", "ptx")
 
@@ -198,9 +198,9 @@ class Batch:
         given = arguments.fields(out, Fit)
         self._check_placement(stream, X=X, y=y, params=params, weights=weights, **given)
         arguments.check_fittable(self.postfix)
-        steps = arguments.whole(iterations, "iterations", 0, method.MAX_ITERATIONS)
+        steps = integer(iterations, "iterations", 0, method.MAX_ITERATIONS)
         factors = method.restart_factors(
-            arguments.whole(restarts, "restarts", 1, method.MAX_RESTARTS), arguments.whole(seed, "seed", 0, 2**64 - 1)
+            integer(restarts, "restarts", 1, method.MAX_RESTARTS), integer(seed, "seed", 0, 2**64 - 1)
         )
         start = self._parameters(self.starting_params if params is None else params)
         inputs, results = self._targets(X, y, weights, kind) | {"params": start}, dict[str, Array]()
@@ -221,7 +221,7 @@ class Batch:
 
     def ptx(self, index: int, kind: str | None = None, *, weighted: bool = False) -> str:
         """A whole PTX module for one expression, counting from 0. It needs no GPU."""
-        index = arguments.whole(index, "index", -len(self), len(self) - 1) % len(self)
+        index = integer(index, "index", -len(self), len(self) - 1) % len(self)
         capability = runtime.device().capability if self._gpu else (7, 5)
         return transpiler.transpile(self.postfix.part(index, index + 1), self._mode(kind, weighted), capability)
 

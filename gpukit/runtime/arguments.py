@@ -1,5 +1,6 @@
-"""The checks of array arguments that every family of kernels makes."""
+"""The checks of arguments that every family of kernels makes."""
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,16 @@ Array = NDArray[Any] | DeviceArray
 def choose(name: str, value: object, *choices: str) -> None:
     if not isinstance(value, str) or value not in choices:
         raise ArgumentError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}")
+
+
+def integer(value: Any, name: str, least: int, most: int) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        number = None
+    if number is None or isinstance(value, bool) or not least <= number <= most:
+        raise ArgumentError(f"{name} must be an integer from {least:,} to {most:,}, not {value!r}")
+    return number
 
 
 def host_array(value: object, name: str) -> NDArray[Any]:

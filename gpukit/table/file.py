@@ -14,9 +14,10 @@ import numpy as np
 
 from gpukit import files
 from gpukit.errors import ArgumentError, FileError
-from gpukit.runtime.arguments import choose
+from gpukit.files import PathLike
+from gpukit.runtime.arguments import choose, integer
 from gpukit.table.entries import Entries
-from gpukit.table.layout import DTYPES, Layout, integer
+from gpukit.table.layout import DTYPES, Layout
 from gpukit.table.scoring import STRATEGIES, Clock
 
 MAGIC, VERSION = b"gpukit table", 1
@@ -27,8 +28,6 @@ HEADER_BYTES = PREFIX.size + FIELDS.size + CHECKSUM.size
 
 CHUNK_BYTES = 2**24
 """About the most of a table that is on its way at a time."""
-
-PathLike = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -58,7 +57,7 @@ def chunk_entries(layout: Layout) -> int:
 
 
 def write(path: PathLike, header: Header, chunks: Iterable[Entries]) -> None:
-    with _naming(path, "write"), files.replacing(path) as file:
+    with files.naming(path, "write"), files.replacing(path) as file:
         file.write(header.pack())
         checksum = 0
         for chunk in chunks:
@@ -72,10 +71,10 @@ def write(path: PathLike, header: Header, chunks: Iterable[Entries]) -> None:
 @contextlib.contextmanager
 def reading(path: PathLike) -> Iterator[tuple[Header, Iterator[Entries]]]:
     """The entries are known to be whole only when the last has been read."""
-    with _naming(path, "read"):
+    with files.naming(path, "read"):
         file = Path(path).open("rb")  # noqa: SIM115
     with file:
-        with _naming(path, "read"):
+        with files.naming(path, "read"):
             header, status = _read_header(file, path), os.fstat(file.fileno())
         size = HEADER_BYTES + header.count * header.record.itemsize + CHECKSUM.size
         if stat.S_ISREG(status.st_mode) and status.st_size != size:
@@ -109,7 +108,7 @@ def _read_header(file: BinaryIO, path: PathLike) -> Header:
 
 def _read_entries(file: BinaryIO, path: PathLike, header: Header) -> Iterator[Entries]:
     def read(nbytes: int) -> bytes:
-        with _naming(path, "read"):
+        with files.naming(path, "read"):
             data = file.read(nbytes)
         if len(data) < nbytes:
             raise FileError(f"{path} is truncated: it ends before its {header.count:,} entries and their checksum do")
@@ -124,13 +123,3 @@ def _read_entries(file: BinaryIO, path: PathLike, header: Header) -> Iterator[En
         raise FileError(f"{path} is damaged: its entries do not match their checksum")
     if file.read(1):
         raise FileError(f"{path} is damaged: it goes on after its last checksum")
-
-
-@contextlib.contextmanager
-def _naming(path: PathLike, verb: str) -> Iterator[None]:
-    if not isinstance(path, (str, os.PathLike)) or "\0" in str(path):
-        raise ArgumentError(f"path must be the name of a file, not {path!r}")
-    try:
-        yield
-    except OSError as error:
-        raise FileError(f"cannot {verb} {path}: {error.strerror or error}") from error

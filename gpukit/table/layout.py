@@ -1,6 +1,5 @@
 """A table's shape, and the bucket that each key belongs to. kernels/bucket.cuh has the same sums for the GPU."""
 
-import operator
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -8,6 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from gpukit.errors import ArgumentError
+from gpukit.runtime.arguments import integer
 
 SLOTS = 192
 """The most in a bucket. With 128, a table of 2^27 would begin to evict near a load of 0.63; more slow a lookup."""
@@ -17,16 +17,6 @@ MAX_CAPACITY, MAX_DIM = 2**35, 1024
 DTYPES = ("float32", "float16", "int8")
 
 Words = NDArray[np.uint64]
-
-
-def integer(value: Any, name: str, least: int, most: int) -> int:
-    try:
-        number = operator.index(value)
-    except TypeError:
-        number = None
-    if number is None or isinstance(value, bool) or not least <= number <= most:
-        raise ArgumentError(f"{name} must be an integer from {least:,} to {most:,}, not {value!r}")
-    return number
 
 
 def hashes(keys: Words) -> Words:

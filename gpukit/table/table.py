@@ -8,12 +8,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from gpukit.errors import ArgumentError, FileError
+from gpukit.files import PathLike
 from gpukit.primitives.job import returned
 from gpukit.runtime import DeviceArray
-from gpukit.runtime.arguments import choose
+from gpukit.runtime.arguments import choose, integer
 from gpukit.table import cuda, file, interrupts, reference
 from gpukit.table.entries import Entries, batches
-from gpukit.table.layout import MAX_CAPACITY, SLOTS, Layout, integer
+from gpukit.table.layout import MAX_CAPACITY, SLOTS, Layout
 from gpukit.table.request import MAX_KEYS, UINT64, Request, parts
 from gpukit.table.scoring import AS_GIVEN, HIGHEST, MAX_EPOCH, STRATEGIES, UNTOUCHED, Clock
 
@@ -241,14 +242,14 @@ class HashTable:
                     return
                 capacity += -(-capacity // 8)
 
-    def save(self, path: file.PathLike) -> None:
+    def save(self, path: PathLike) -> None:
         """Write the entries, their scores and the table's settings. The file appears whole or not at all."""
         with self._lock:
             file.write(path, file.Header(self._store.layout, self._clock, self._key_dtype, len(self)), self.export())
 
     @classmethod
     def load(
-        cls, path: file.PathLike, device: str = "cuda", *, capacity: int | None = None, device_budget: int | None = None
+        cls, path: PathLike, device: str = "cuda", *, capacity: int | None = None, device_budget: int | None = None
     ) -> Self:
         """A table that was saved on either device. `capacity` is that of the saved one, unless it is given."""
         with file.reading(path) as (header, chunks):

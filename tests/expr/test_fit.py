@@ -148,10 +148,10 @@ def test_empty_input_works(device):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"iterations": -1}, "iterations must be a whole number from 0 to 1,000,000, not -1"),
-        ({"iterations": 1.5}, "iterations must be a whole number"),
-        ({"restarts": 0}, "restarts must be a whole number from 1"),
-        ({"seed": None}, "seed must be a whole number"),
+        ({"iterations": -1}, "iterations must be an integer from 0 to 1,000,000, not -1"),
+        ({"iterations": 1.5}, "iterations must be an integer"),
+        ({"restarts": 0}, "restarts must be an integer from 1"),
+        ({"seed": None}, "seed must be an integer"),
         ({"kind": "l2"}, "kind must be"),
         ({"out": np.empty(1)}, "out must be a Fit"),
         ({"out": Fit(np.empty((1, 1), "f4"), np.empty(1, "f4"), np.empty(1))}, "out.converged must be bool"),

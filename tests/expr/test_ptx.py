@@ -37,7 +37,7 @@ def test_ptx_can_be_read_without_a_gpu_and_keeps_parameters_out_of_the_code():
     assert "ex2.approx" not in loop_of(ptx)  # it needs no variable
     assert "0f41000000" in loop_of(ptx)  # 8
     assert "[%params0 + 0]" in ptx
-    with pytest.raises(gpukit.ArgumentError, match="index must be a whole number from -1 to 0"):
+    with pytest.raises(gpukit.ArgumentError, match="index must be an integer from -1 to 0"):
         Batch(["x1"], device="cpu").ptx(1)
 
 
