@@ -18,7 +18,7 @@ OVERFILL = 1.75
 
 @dataclass(frozen=True)
 class Job:
-    """`operation` is find, insert, evict or accumulate, on float32 under LRU.
+    """`operation` is find, peek (find without touching), insert, evict or accumulate, on float32 under LRU.
 
     Keys are `unique`, which the table is told; `distinct`, which it is not; or drawn by `zipf`'s law, with exponent 1.
     """
@@ -86,15 +86,15 @@ class Workload:
     def reset(self) -> None:
         if self.job.operation == "accumulate":
             self.table.assign(self.keys, self.values, out=self.found)
-        elif self.job.operation != "find":
+        elif self.job.operation in ("insert", "evict"):
             if self.erasable:
                 self.table.erase(self.keys, out=self.found)
             self.draw(self.first + self.job.n)
 
     def run(self) -> None:
         table, operation, unique = self.table, self.job.operation, self.job.keys == "unique"
-        if operation == "find":
-            table.find(self.keys, out=(self.fetched, self.found))
+        if operation in ("find", "peek"):
+            table.find(self.keys, touch=operation == "find", out=(self.fetched, self.found))
         elif operation == "insert":
             table.insert_or_assign(self.keys, self.values, unique=unique)
         elif operation == "evict":
@@ -104,7 +104,7 @@ class Workload:
 
     def check(self) -> None:
         operation, numbers = self.job.operation, self.numbers.numpy()
-        if operation != "find":
+        if operation not in ("find", "peek"):
             self.table.find(self.keys, touch=False, out=(self.fetched, self.found))
         right = self.found.numpy().all()
         if operation == "accumulate":
@@ -113,7 +113,7 @@ class Workload:
             right &= self.belong(self.keys, self.fetched)
         if operation == "evict":
             gone = self.evicted.trimmed()
-            right &= gone.count == np.unique(gone.keys.numpy()).size == np.count_nonzero(np.bincount(numbers))
+            right &= gone.count == np.count_nonzero(np.bincount(numbers)) and np.diff(np.sort(gone.keys.numpy())).all()
             right &= self.belong(gone.keys, gone.values) and not self.table.contains(gone.keys).numpy().any()
         if not right:
             raise AssertionError(f"wrong result of {self.job}")

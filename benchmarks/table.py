@@ -68,6 +68,15 @@ class Load(_Brief):
         return Job(operation, load=load)
 
 
+class Peek(_Brief):
+    """As Find, with `touch=False`. Like HierarchicalKV's find, it writes no score."""
+
+    params, param_names = [[8, 64]], ["dim"]
+
+    def choose(self, dim: int) -> Job:
+        return Job("peek", dim)
+
+
 class Repeats(_Brief):
     """Without `unique=True`, in a full table at dim 8. Of the Zipf keys, the commonest is 7% of a call."""
 

@@ -151,7 +151,8 @@ class Store:
         fetched, found = (0 if a is None else call.output(a).pointer for a in (request.fetched, request.found))
         answers = ANSWERS.pack(fetched, found, _address(rows), _address(buckets), _address(places))
         piece = launches.widest_piece(self.layout.vector_bytes, offer.vectors, fetched)
-        over(launches.copying("lookup", piece), request.n)(call, (self._table, offer.packed, answers))
+        launch, tile = launches.over_tiles(launches.copying("lookup", piece), request.n)
+        launch(call, (self._table, offer.packed, answers, tile))
 
     def _counts(self, buckets: range, low: int, high: int, erase: bool = False) -> np.ndarray[Any, Any]:
         counts = np.empty(len(buckets), np.uint8)

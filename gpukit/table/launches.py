@@ -10,14 +10,17 @@ import numpy as np
 
 from gpukit import primitives
 from gpukit.primitives.tiling import WARP, launcher
-from gpukit.runtime import Constant, Kernel, Launch
+from gpukit.runtime import Constant, Kernel, Launch, device
 from gpukit.table.layout import SLOTS
 from gpukit.table.scoring import MAX_USES, Rule
 
-THREADS = 128
+THREADS, LOOKUP_THREADS = 128, 256
 
-BLOCKS = {"lookup": 6, "place": 6, "move": 8}
+BLOCKS = {"lookup": 3, "place": 5, "move": 8}
 """Registers are capped so that this many blocks fit on a multiprocessor."""
+
+TILE_BYTES = 11
+"""The shared memory that `lookup` takes for each key of its tile."""
 
 STRETCH = 256
 """The most deltas that a thread of `accumulate` adds up one by one."""
@@ -38,7 +41,8 @@ _SUMS = {"float32": ("float", "float"), "float16": ("__half", "float"), "int8": 
 
 @functools.cache
 def kernel(name: str, **constants: Constant) -> Kernel:
-    shared: dict[str, Constant] = {"THREADS": THREADS, "BLOCKS": BLOCKS.get(name, 1), "SLOTS": SLOTS}
+    threads = LOOKUP_THREADS if name == "lookup" else THREADS
+    shared: dict[str, Constant] = {"THREADS": threads, "BLOCKS": BLOCKS.get(name, 1), "SLOTS": SLOTS}
     scoring = {"MAX_USES": f"{MAX_USES}u"} | {f"RULE_{rule.name}": str(rule.value) for rule in Rule}
     return Kernel.from_file(
         Path(__file__).with_name("kernels") / f"{name}.cu",
@@ -61,6 +65,16 @@ def widest_piece(vector_bytes: int, *addresses: int) -> int:
 
 def over(compiled: Kernel, threads: int) -> Launch:
     return launcher(compiled, -(-threads // THREADS), THREADS)
+
+
+@functools.lru_cache(256)
+def over_tiles(lookup: Kernel, keys: int) -> tuple[Launch, int]:
+    """A launch, and the keys in its tiles. They make whole waves, and leave half of the shared memory to L1."""
+    gpu, blocks = device(), BLOCKS["lookup"]
+    resident, most = gpu.multiprocessors * blocks, gpu.max_shared_bytes // 2 // blocks // TILE_BYTES
+    waves = max(-(-keys // (resident * most)), 1)
+    tile = max(-(-keys // (resident * waves * WARP)) * WARP, THREADS)
+    return launcher(lookup, -(-keys // tile), LOOKUP_THREADS, TILE_BYTES * tile), tile
 
 
 def adding(dtype: np.dtype[Any]) -> Kernel:

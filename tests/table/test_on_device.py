@@ -65,6 +65,14 @@ def test_same_keys_get_the_same_slots_as_in_the_reference(capacity, strategy):
     play_beside_the_reference(capacity, 4, "float32", strategy, 1, [1, 31, 33, 127, 129, 1000, 3 * capacity, 2049])
 
 
+def test_lookup_of_more_keys_than_one_wave_of_tiles_holds():
+    table, keys = HashTable(2**16, 1), np.arange(2**22 + 33)
+    offer(table, keys[::200])
+    values, found = table.find(keys)
+    assert_same(found, keys % 200 == 0)
+    assert_same(values[found], vectors(table, keys[found]))
+
+
 def test_large_calls_agree_with_the_reference():
     play_beside_the_reference(2**18 + 5, 8, "float32", "lru", 1, [2**20 + 3])
 

@@ -9,6 +9,7 @@ SMALL = {"capacity": 2**16, "n": 2**12}
 JOBS = [
     Job("find", 64, **SMALL),
     Job("find", load=0.75, keys="zipf", **SMALL),
+    Job("peek", **SMALL),
     Job("insert", load=0.5, **SMALL),
     Job("insert", **SMALL),
     Job("evict", on_host=True, **SMALL),
@@ -26,7 +27,7 @@ def test_check_passes_until_a_vector_is_changed(job):
         workload.run()
         workload.check()
     workload.table.accumulate(workload.keys.numpy()[:1], [[1] * job.dim])
-    if job.operation == "find":
+    if job.operation in ("find", "peek"):
         workload.run()
     with pytest.raises(AssertionError, match="wrong result"):
         workload.check()

@@ -70,13 +70,12 @@ struct SlotSet {
 
     // Removes the lowest and returns it, or SLOTS if there is none.
     __device__ int pop() {
-        int slot = SLOTS;
-        for (int w = 0; w < WORDS; ++w) {
-            if (slot < SLOTS || !words[w]) continue;
-            slot = 32 * w + cuda::std::countr_zero(words[w]);
-            words[w] &= words[w] - 1;
-        }
-        return slot;
+        int first = WORDS;
+        unsigned bits = 1;
+        for (int w = WORDS - 1; w >= 0; --w)
+            if (words[w]) first = w, bits = words[w];
+        for (int w = 0; w < WORDS; ++w) words[w] = w == first ? bits & (bits - 1) : words[w];
+        return 32 * first + cuda::std::countr_zero(bits);
     }
 };
 

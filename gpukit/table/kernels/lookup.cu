@@ -1,8 +1,12 @@
-// Looks up a key with each thread, rescores it if it is present, and reads or overwrites its vector. No key enters or
-// leaves a slot during this kernel, so it needs no lock.
+// Looks up a tile of keys with each block, rescores those that are present, and reads or overwrites their vectors. No
+// key enters or leaves a slot during this kernel, so it needs no lock. Bound by scattered accesses to memory.
+//
+// A block searches its tile roughly in the order of the buckets. All the running blocks therefore cross the table
+// together, and a header that several keys need is still in L2 for the later ones. The answers then go out in the
+// order of the call.
 //
 // A warp reads its 32 buckets' digests together, in whole sectors. Each lane then tries the slots whose digests match
-// its own: the right one, and by chance one in 255 of the others. Bound by scattered accesses to memory.
+// its own: the right one, and by chance one in 255 of the others.
 
 #include "offer.cuh"
 #include "vectors.cuh"
@@ -16,19 +20,58 @@ struct Answers {
     unsigned* places;   // 0, 1, 2, ..., to be sorted by either of those
 };
 
+constexpr int BINS = 256;
+
+// In shared memory. The keys are those from place `first` on.
+struct Tile {
+    unsigned first, size;
+    Key* keys;
+    unsigned short* order;
+    unsigned char* slots;  // SLOTS for an absent key
+};
+
+// A counting sort by the top of the hash, which is also the top of the bucket's number.
+__device__ void load_and_order(const Tile& tile, const Key* keys) {
+    __shared__ unsigned counts[BINS];
+    const auto counter = [](Key key) { return counts + hash_of(key) / (HIGHEST / BINS + 1); };
+    for (int bin = threadIdx.x; bin < BINS; bin += THREADS) counts[bin] = 0;
+#pragma unroll 8
+    for (unsigned j = threadIdx.x; j < tile.size; j += THREADS) tile.keys[j] = __ldg(keys + tile.first + j);
+    __syncthreads();
+    for (unsigned j = threadIdx.x; j < tile.size; j += THREADS) atomicAdd(counter(tile.keys[j]), 1);
+    __syncthreads();
+    if (warp_id() == 0) {
+        unsigned before = 0;
+#pragma unroll
+        for (int bin = 0; bin < BINS; bin += WARP) {
+            const unsigned count = counts[bin + lane_id()], through = warp_scan<Sum<unsigned>>(count);
+            counts[bin + lane_id()] = before + through - count;
+            before += from_lane(through, WARP - 1);
+        }
+    }
+    __syncthreads();
+    for (unsigned j = threadIdx.x; j < tile.size; j += THREADS) tile.order[atomicAdd(counter(tile.keys[j]), 1)] = j;
+}
+
 // For the whole warp: the slots of each lane's bucket that have its digest.
 __device__ SlotSet candidates_in(const Table& table, unsigned index, unsigned digest) {
     __shared__ unsigned short bits[WARPS][WARP * CHUNKS];
-    uint4 chunks[CHUNKS];
+    // Four lanes take 64 bytes of a bucket at a time, so the warp does eight buckets in a round.
+    constexpr int ROUNDS = 4, PARTS = CHUNKS / 4;
+    uint4 chunks[ROUNDS][PARTS];
 #pragma unroll
-    for (int round = 0; round < CHUNKS; ++round) {
-        const int at = round * WARP + lane_id();
-        chunks[round] = __ldcg(table.headers[from_lane(index, at / CHUNKS)].chunks + at % CHUNKS);
+    for (int round = 0; round < ROUNDS; ++round) {
+        const Header& header = table.headers[from_lane(index, 8 * round + lane_id() / 4)];
+#pragma unroll
+        for (int part = 0; part < PARTS; ++part) chunks[round][part] = __ldcg(header.chunks + 4 * part + lane_id() % 4);
     }
+    __syncwarp();
 #pragma unroll
-    for (int round = 0; round < CHUNKS; ++round) {
-        const int at = round * WARP + lane_id();
-        bits[warp_id()][at] = matches(chunks[round], from_lane(digest, at / CHUNKS));
+    for (int round = 0; round < ROUNDS; ++round) {
+        const unsigned owner = 8 * round + lane_id() / 4, wanted = from_lane(digest, owner);
+#pragma unroll
+        for (int part = 0; part < PARTS; ++part)
+            bits[warp_id()][owner * CHUNKS + 4 * part + lane_id() % 4] = matches(chunks[round][part], wanted);
     }
     __syncwarp();
     const unsigned short* const own = bits[warp_id()] + lane_id() * CHUNKS;
@@ -38,26 +81,29 @@ __device__ SlotSet candidates_in(const Table& table, unsigned index, unsigned di
     return candidates;
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) lookup(Table table, Offer offer, Answers answers) {
-    const unsigned i = blockIdx.x * THREADS + threadIdx.x;
-    const Key key = i < offer.n ? offer.keys[i] : 0, hash = hash_of(key);
-    const unsigned index = table.index_of(hash);
-    SlotSet candidates = candidates_in(table, index, digest_of(hash));
+// For the whole warp, with a position of the tile's order for each lane. A score is written while its line is in L2.
+__device__ void search(const Table& table, const Offer& offer, const Tile& tile, unsigned position) {
+    const unsigned j = tile.order[min(position, tile.size - 1)], i = tile.first + j;
+    const Key key = tile.keys[j], hash = hash_of(key);
+    SlotSet candidates = candidates_in(table, table.index_of(hash), digest_of(hash));
+    if (position >= tile.size) return;
+    const Bucket bucket = table.bucket(table.index_of(hash));
+    int slot;
+    Slot seen = {};
+    // A plain load: nvcc takes a loop around __ldcg for a wait, and lets the warp fall apart there for good.
+    while ((slot = candidates.pop()) < SLOTS && (seen = bucket.slots[slot]).key != key) {}
+    if (slot < SLOTS) offer.rescore(bucket, slot, seen.score, i);
+    tile.slots[j] = slot;
+}
 
+// For the whole warp, with a key of the tile for each lane.
+__device__ void answer(const Table& table, const Offer& offer, const Answers& answers, const Tile& tile, unsigned j) {
     char* to = nullptr;
     const char* from = nullptr;
-    if (i < offer.n) {
-        const Bucket bucket = table.bucket(index);
-        const unsigned last = offer.last_place(i);
-        int slot;
-        ulonglong2 seen = {};  // a key and its score
-        while ((slot = candidates.pop()) < SLOTS) {
-            seen = __ldcg(reinterpret_cast<const ulonglong2*>(bucket.slots + slot));
-            if (seen.x == key) break;
-        }
-        const bool found = slot < SLOTS;
-        const Row row = bucket.first_row + slot;
-        if (found) offer.rescore(bucket, slot, seen.y, i, last == i);
+    if (j < tile.size) {
+        const unsigned i = tile.first + j, last = offer.last_place(i), index = table.index_of(hash_of(tile.keys[j]));
+        const bool found = tile.slots[j] < SLOTS;
+        const Row row = table.bucket(index).first_row + tile.slots[j];
         if (!found && last != i && offer.repeats) atomicAdd(offer.repeats + last, 1);
 
         if (answers.found) answers.found[i] = found;
@@ -74,4 +120,19 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) lookup(Table table
         }
     }
     copy_vectors(to, from, table.vector_bytes);
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
+lookup(Table table, Offer offer, Answers answers, unsigned tile_size) {
+    extern __shared__ Key keys[];
+    const auto order = reinterpret_cast<unsigned short*>(keys + tile_size);
+    const auto slots = reinterpret_cast<unsigned char*>(order + tile_size);
+    const unsigned first = blockIdx.x * tile_size;
+    const Tile tile = {first, min(tile_size, offer.n - first), keys, order, slots};
+
+    load_and_order(tile, offer.keys);
+    __syncthreads();
+    for (unsigned j = threadIdx.x; j - lane_id() < tile.size; j += THREADS) search(table, offer, tile, j);
+    __syncthreads();
+    for (unsigned j = threadIdx.x; j - lane_id() < tile.size; j += THREADS) answer(table, offer, answers, tile, j);
 }

@@ -23,7 +23,7 @@ struct Offer {
 
     // For each place i of a key that is present, with the score that it was seen to have. Threads with the same key
     // run at once, so each rule has a result that does not depend on their order. Only GIVEN can lower a score.
-    __device__ void rescore(const Bucket& bucket, int slot, Score seen, unsigned i, bool is_last) const {
+    __device__ void rescore(const Bucket& bucket, int slot, Score seen, unsigned i) const {
         Score* const score = &bucket.slots[slot].score;
         if (rule == RULE_STAMP) {
             if (seen != stamp) *score = stamp;
@@ -34,7 +34,7 @@ struct Offer {
             unsigned* const halves = reinterpret_cast<unsigned*>(score);
             if ((seen ^ stamp) >> 32) halves[1] = stamp >> 32;
             if (atomicAdd(halves, 1) >= MAX_USES) atomicMin(halves, MAX_USES);
-        } else if (rule == RULE_GIVEN && is_last) {
+        } else if (rule == RULE_GIVEN && last_place(i) == i) {
             *score = scores[i];
             if (scores[i] < seen) atomicMin(bucket.header->floors + slot / GROUP, scores[i]);
         }

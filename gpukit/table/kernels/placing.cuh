@@ -16,6 +16,20 @@ struct Plan {
     bool* leaves;
 };
 
+// The positions' keys and scores. Those from `first` on are at hand, so that a run need not wait for each in turn.
+struct Queue {
+    const Slot* staged;
+    unsigned first, size;
+
+    __device__ static Slot fetch(const Offer& offer, const Plan& plan, unsigned p) {
+        return {offer.keys[plan.places[p]], offer.newcomers_score(plan.places[p])};
+    }
+
+    __device__ Slot at(const Offer& offer, const Plan& plan, unsigned p) const {
+        return p - first < size ? staged[p - first] : fetch(offer, plan, p);
+    }
+};
+
 struct Victim {
     int slot;
     Slot entry;
@@ -89,18 +103,21 @@ __device__ inline void displace(const Plan& plan, unsigned first, unsigned p, Ro
 }
 
 // `first` is the position at which a bucket's run begins.
-__device__ inline void place_run(const Table& table, const Offer& offer, const Plan& plan, unsigned first) {
+__device__ inline void place_run(
+    const Table& table, const Offer& offer, const Plan& plan, const Queue& queue, unsigned first
+) {
     const unsigned index = plan.buckets[first];
     const Bucket bucket = table.bucket(index);
     SlotSet vacant = vacancies(bucket);
+    Score least = HIGHEST;  // of the newcomers so far; a victim below it is none of them
     for (unsigned p = first; p < offer.n && plan.buckets[p] == index; ++p) {
-        const unsigned i = plan.places[p];
-        const Slot newcomer = {offer.keys[i], offer.newcomers_score(i)};
+        const Slot newcomer = queue.at(offer, plan, p);
         const unsigned digest = digest_of(hash_of(newcomer.key));
         int slot = vacant.pop();
         if (slot < bucket.size) {
-            Score& floor = bucket.header->floors[slot / GROUP];
-            if (newcomer.score < floor) floor = newcomer.score;
+            // A stamp is no lower than any score, and the first slot of a group is taken before the others.
+            if (offer.rule != RULE_STAMP || slot % GROUP == 0)
+                atomicMin(bucket.header->floors + slot / GROUP, newcomer.score);
             plan.leaves[p] = false;
         } else {
             const Victim victim = lowest(bucket, digest);
@@ -112,8 +129,9 @@ __device__ inline void place_run(const Table& table, const Offer& offer, const P
             }
             slot = victim.slot;
             bucket.header->floors[slot / GROUP] = min(victim.others, newcomer.score);
-            displace(plan, first, p, bucket.first_row + slot, victim.entry);
+            displace(plan, victim.entry.score < least ? p : first, p, bucket.first_row + slot, victim.entry);
         }
+        least = min(least, newcomer.score);
         plan.rows[p] = bucket.first_row + slot;
         bucket.slots[slot] = newcomer;
         bucket.header->digests[slot] = digest;
