@@ -18,6 +18,7 @@ nav:
       - Files: files.md
   - Primitives: primitives.md
   - Hash table: table.md
+  - TFHE: tfhe.md
   - Your own kernels: runtime.md
   - Timing: timing.md
   - Comparing and exporting: comparing.md

@@ -40,7 +40,7 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     # The rest loads on first use, so that `import gpukit` does not even pay for NumPy.
-    if name in ("bench", "expr", "primitives", "report", "runtime", "table"):
+    if name in ("bench", "expr", "primitives", "report", "runtime", "table", "tfhe"):
         return importlib.import_module(f"gpukit.{name}")
     if name in __all__:
         return getattr(importlib.import_module("gpukit.runtime"), name)

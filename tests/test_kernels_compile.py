@@ -17,6 +17,7 @@ from tests.expr import kernels as expr
 from tests.primitives import kernels as primitives
 from tests.support import ARCHITECTURES, ROOT, nvcc_directly
 from tests.table import kernels as table
+from tests.tfhe import kernels as tfhe
 
 PTX = {path.name: path.read_text() for path in (ROOT / "gpukit/bench").glob("*.ptx")}
 PTX["fma in float64"] = ceiling.chains_source("float64")
@@ -31,6 +32,7 @@ def kernels():
     yield from primitives.variants()
     yield from expr.variants()
     yield from table.variants()
+    yield from tfhe.variants()
 
 
 @functools.cache

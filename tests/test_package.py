@@ -31,8 +31,9 @@ def test_importing_gpukit_loads_nothing_heavy():
 
 
 def test_no_import_touches_cuda():
-    suite = "benchmarks.expr, benchmarks.grid, benchmarks.peers.launch_each, benchmarks.table"
-    modules, driver = loaded_by(f"import gpukit.cli, gpukit.expr, gpukit.primitives, gpukit.table, {suite}")
+    suite = "benchmarks.expr, benchmarks.grid, benchmarks.peers.launch_each, benchmarks.table, benchmarks.tfhe"
+    families = "gpukit.expr, gpukit.primitives, gpukit.table, gpukit.tfhe"
+    modules, driver = loaded_by(f"import gpukit.cli, {families}, {suite}")
     assert modules.isdisjoint(["cuda.bindings.driver", "pycuda"])
     assert not driver
 
@@ -44,6 +45,7 @@ def test_imports_point_one_way():
         "expr": {"expr", "runtime"},
         "primitives": {"primitives", "runtime"},
         "table": {"table", "primitives", "runtime"},
+        "tfhe": {"tfhe", "primitives", "runtime"},
         "report": {"report", "bench"},
     }
     for package, others in allowed.items():

@@ -2,8 +2,8 @@
 
 import enum
 import functools
-import struct
 import re
+import struct
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any

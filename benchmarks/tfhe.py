@@ -1,0 +1,158 @@
+"""TFHE at each named set. One ciphertext gives the latency, and 4,096 the throughput."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from .harness import bench, needs, needs_compiler, only_series
+
+
+def _set(name: str, bits: int, n: int, k: int, size: int, noise: tuple, split: tuple, grouping: int = 1) -> dict:
+    """A case's parameters are stored with its result, so they spell out the set and the sizes of its keys."""
+    products = n // grouping * (2**grouping if grouping > 1 else 1)
+    return {
+        "name": name,
+        "message_bits": bits,
+        "lwe_dimension": n,
+        "glwe_dimension": k,
+        "polynomial_size": size,
+        "lwe_noise": {"distribution": "TUniform", "bound_log": noise[0]},
+        "glwe_noise": {"distribution": "TUniform", "bound_log": noise[1]},
+        "bootstrap_base_log": split[0],
+        "bootstrap_levels": split[1],
+        "keyswitch_base_log": split[2],
+        "keyswitch_levels": split[3],
+        "grouping": grouping,
+        "modulus_bits": 64,
+        "keyswitch_key_bytes": 8 * k * size * split[3] * (n + 1),
+        "bootstrap_key_bytes": 8 * products * split[1] * (k + 1) ** 2 * size,
+    }
+
+
+FOUR_BITS = _set("4bit", 4, 918, 1, 2048, (45, 17), (23, 1, 4, 4))
+SETS = [
+    _set("2bit", 2, 879, 4, 512, (46, 17), (23, 1, 5, 3)),
+    FOUR_BITS,
+    _set("6bit", 6, 1077, 1, 8192, (41, 3), (15, 2, 4, 5)),
+    _set("4bit-multibit", 4, 920, 1, 2048, (45, 17), (22, 1, 3, 5), 4),
+]
+
+_SERIES = "allocations", "syncs", "registers", "spills", "ps_per_item", "throttling", "control", "marks"
+
+
+def parameters(stated: dict) -> Any:
+    tfhe = needs("gpukit.tfhe")
+    noises = {name: tfhe.TUniform(stated[name]["bound_log"]) for name in ("lwe_noise", "glwe_noise")}
+    return tfhe.Parameters(**{name: stated[name] for name in tfhe.Parameters.__dataclass_fields__} | noises)
+
+
+def _words(*shape: int) -> np.ndarray:
+    return np.random.default_rng(shape).integers(0, 2**64, shape, np.uint64)
+
+
+@functools.lru_cache(1)
+def _random_key(shape: tuple[int, ...], base_log: int) -> list[Any]:
+    """The same on the GPU and the CPU. A real key looks no different."""
+    key = _words(*shape)
+    return [needs("gpukit.tfhe").KeyswitchKey(key, base_log, shape[1], device) for device in ("cuda", "cpu")]
+
+
+@functools.lru_cache(1)
+def _keys(p: Any) -> tuple[Any, Any]:
+    return needs("gpukit.tfhe").keygen(p)
+
+
+@only_series(*_SERIES)
+class _Timed(bench.GpuBenchmark):
+    param_names, one_process, repeat = ["set", "count"], True, (5, 200, 0.2)
+
+    def work(self, stated: dict, count: int) -> bench.Work:
+        return bench.Work(items=count)
+
+
+class Keyswitch(_Timed):
+    """With a prepared key."""
+
+    params = [SETS, [1, 128, 4096]]
+
+    def prepare(self, stated: dict, count: int) -> None:
+        needs_compiler()
+        p = parameters(stated)
+        self.key, self.reference = _random_key(*self.key_of(p))
+        self.source = needs("gpukit.runtime").to_device(_words(count, p.large_dimension + 1))
+        self.out = None
+
+    def key_of(self, p: Any) -> tuple[tuple[int, ...], int]:
+        return p.keyswitch_key_shape, p.keyswitch_base_log
+
+    def run(self, stated: dict, count: int) -> None:
+        self.out = self.key(self.source, out=self.out)
+
+    def check(self, stated: dict, count: int) -> None:
+        rows = np.linspace(0, count - 1, min(count, 5), dtype=int)
+        np.testing.assert_array_equal(self.out.numpy()[rows], self.reference(self.source.numpy()[rows]))
+
+
+class Pack(Keyswitch):
+    """The packing keyswitch, with the bootstrap's decomposition."""
+
+    params = [[FOUR_BITS], [128]]
+
+    def key_of(self, p: Any) -> tuple[tuple[int, ...], int]:
+        return (p.large_dimension, p.bootstrap_levels, p.glwe_dimension + 1, p.polynomial_size), p.bootstrap_base_log
+
+    def check(self, stated: dict, count: int) -> None:
+        np.testing.assert_array_equal(self.out.numpy(), self.reference(self.source.numpy()))
+
+
+class Bootstrap(_Timed):
+    """From the small key to the large one, with a random table for each ciphertext."""
+
+    params = [SETS, [1, 4096]]
+
+    def prepare(self, stated: dict, count: int) -> None:
+        needs_compiler()
+        (self.client, self.server), rng = _keys(parameters(stated)), np.random.default_rng(0)
+        entries = 2 ** stated["message_bits"]
+        messages, tables = rng.integers(0, entries, count), rng.integers(0, entries, (count, entries))
+        self.source = self.server.keyswitch(self.client.encrypt(messages).to_device())
+        self.tables, self.expected = needs("gpukit.runtime").to_device(tables), tables[np.arange(count), messages]
+        self.out = None
+
+    def run(self, stated: dict, count: int) -> None:
+        self.out = self.server.bootstrap(self.source, self.tables, out=self.out)
+
+    def check(self, stated: dict, count: int) -> None:
+        np.testing.assert_array_equal(self.client.decrypt(self.out), self.expected)
+
+
+class _OnTheWallClock:
+    params, param_names = [[FOUR_BITS]], ["set"]
+    version, number, rounds, repeat, warmup_time = "1", 1, 1, 3, 0
+
+
+class Keygen(_OnTheWallClock):
+    """Until the server key is ready on the GPU."""
+
+    def setup(self, stated: dict) -> None:
+        needs_compiler()
+        _keys(parameters(stated))  # compiles
+
+    def time_call(self, stated: dict) -> None:
+        needs("gpukit.tfhe").keygen(parameters(stated))
+
+
+class Cpu(_OnTheWallClock):
+    """The NumPy path: a keyswitch and a bootstrap of one ciphertext."""
+
+    server = None
+
+    def setup(self, stated: dict) -> None:
+        if self.server is None:  # asv calls this before every sample
+            client, self.server = needs("gpukit.tfhe").keygen(parameters(stated), device="cpu")
+            self.source = client.encrypt(3)
+            np.testing.assert_equal(client.decrypt(self.time_call(stated)), 12)
+
+    def time_call(self, stated: dict) -> Any:
+        return self.server.apply(self.source, lambda m: 15 - m)

@@ -1,0 +1,166 @@
+"""A batch of LWE ciphertexts, and the arithmetic that needs no key."""
+
+import math
+import operator
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+
+from gpukit import runtime
+from gpukit.errors import ArgumentError
+from gpukit.files import PathLike
+from gpukit.primitives.job import Job
+from gpukit.runtime import DeviceArray
+from gpukit.runtime.array import part
+from gpukit.tfhe import checks, file, launches
+from gpukit.tfhe.checks import WORD, Keyed
+from gpukit.tfhe.parameters import Parameters
+from gpukit.tfhe.polynomials import Words
+
+
+class Ciphertexts(Keyed):
+    """Encrypted messages, in a batch of any shape. `words` adds an axis for the mask and then the body.
+
+    They are under the large key, or the `small` one after a keyswitch. `+`, `-` and `*` take plain integers or arrays
+    of them, and `+` and `-` ciphertexts of the same shape too. They run where the words are.
+    """
+
+    __array_ufunc__ = None  # so that NumPy leaves `array * ciphertexts` to this class
+
+    def __init__(self, parameters: Parameters, key_id: str, words: object, *, small: bool = False) -> None:
+        super().__init__(parameters, key_id)
+        self.small = bool(small)
+        self.words = checks.words(words, "words", None, _length(parameters, self.small))
+        if len(self.shape) > file.MAX_AXES:
+            raise ArgumentError(f"a batch may have {file.MAX_AXES} axes, not {len(self.shape)}")
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.words.shape[:-1]
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def on_device(self) -> bool:
+        return isinstance(self.words, DeviceArray)
+
+    def to_device(self) -> Self:
+        return self if self.on_device else self._with(runtime.to_device(self.words))
+
+    def to_host(self) -> Self:
+        return self._with(np.asarray(self.words))
+
+    def save(self, path: PathLike) -> None:
+        file.write(path, "ciphertexts", self, {"shape": self.shape, "small": self.small}, self.words)
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        """Onto the host."""
+
+        def shapes(p: Parameters, details: file.Details) -> file.Shapes:
+            checks.expect(details["small"], "small", bool)
+            return [(*file.batch_shape(details), _length(p, details["small"]))]
+
+        parameters, key_id, details, [words] = file.read(path, "ciphertexts", shapes)
+        return cls(parameters, key_id, words, small=details["small"])
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise ArgumentError("a single ciphertext has no length")
+        return self.shape[0]
+
+    def __bool__(self) -> bool:
+        raise ArgumentError("a ciphertext has no truth value; decrypt it, or choose with a lookup table")
+
+    def __eq__(self, other: object) -> bool:
+        raise ArgumentError("ciphertexts cannot be compared with ==; decrypt them, or look up their difference")
+
+    def __iter__(self) -> Iterator[Self]:
+        return (self[i] for i in range(len(self)))
+
+    def __getitem__(self, index: Any) -> Self:
+        """As NumPy indexes the batch. On the GPU, only an integer or a slice without a step, which gives a view."""
+        if isinstance(self.words, np.ndarray):
+            return self._with(self.words[*(index if isinstance(index, tuple) else [index]), :])
+        if not isinstance(index, (int, np.integer, slice)) or getattr(index, "step", None) not in (None, 1):
+            raise ArgumentError("ciphertexts on the GPU take only an integer or a slice without a step; see to_host()")
+        rows = range(len(self))[index if isinstance(index, slice) else operator.index(index)]
+        if isinstance(rows, range):
+            return self._with(part(self.words, rows.start, rows.start + len(rows)))
+        row = part(self.words, rows, rows + 1)
+        row.shape, row.strides = row.shape[1:], row.strides[1:]
+        return self._with(row)
+
+    def __add__(self, other: object) -> Self:
+        return self._combine(1, other, 1)
+
+    def __sub__(self, other: object) -> Self:
+        return self._combine(1, other, -1)
+
+    def __rsub__(self, other: object) -> Self:
+        return self._combine(-1, other, 1)
+
+    def __neg__(self) -> Self:
+        return self._combine(-1, 0, 1)
+
+    def __mul__(self, factor: object) -> Self:
+        if isinstance(factor, Ciphertexts):
+            raise ArgumentError("ciphertexts can be multiplied only by plain integers; a product needs lookup tables")
+        return self._combine(factor, 0, 1)
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def _combine(self, factor: object, other: object, sign: int) -> Self:
+        """factor * self + sign * other"""
+        p, job = self.parameters, Job("cuda", None)
+        factors = self._for_each(checks.integers(factor, "the factor", -(2**63), 2**63 - 1), "the factor")
+        own, others, plains = job.any_input(self.words, "words"), None, np.zeros((), WORD)
+        if isinstance(other, Ciphertexts):
+            self._admit(other, "the other operand")
+            if other.small != self.small:
+                raise ArgumentError("one operand is under the small key, and the other under the large one")
+            if other.shape != self.shape:
+                raise ArgumentError(f"the operands have the shapes {self.shape} and {other.shape}, which must be equal")
+            others = job.any_input(other.words, "other words")
+        else:
+            terms = checks.messages(other, "the plain operand", p, signed=True)
+            plains = self._for_each(sign * terms << p.message_shift, "the plain operand")
+        if not job.on_device:
+            words = np.asarray(own) * factors[..., None]
+            words[..., -1:] += plains[..., None]
+            return self._with(words if others is None else (np.add if sign > 0 else np.subtract)(words, others))
+        result = job.output(None, "out", own.shape, WORD)
+        with job.call() as call:
+            second = None if others is None else call.input(others)
+            launches.combine(call, call.input(own), factors, second, sign, plains, call.output(result))
+        return self._with(result)
+
+    def _for_each(self, numbers: Any, name: str) -> Words:
+        """One word for the whole batch, or one for each ciphertext."""
+        words = np.asarray(numbers).view(WORD)
+        try:
+            return np.broadcast_to(words, self.shape) if words.ndim else words
+        except ValueError:
+            raise ArgumentError(f"{name} has the shape {words.shape}, but the ciphertexts {self.shape}") from None
+
+    def _with(self, words: object) -> Self:
+        return type(self)(self.parameters, self.key_id, words, small=self.small)
+
+    def _facts(self) -> list[str]:
+        return [f"shape {self.shape}", *["under the small key"] * self.small, *["on the GPU"] * self.on_device]
+
+
+def admit(key: Keyed, ciphertexts: Ciphertexts, name: str = "ciphertexts", *, small: bool = False) -> None:
+    """Refuse all but ciphertexts that belong to `key`, under its large or its `small` secret."""
+    checks.expect(ciphertexts, name, Ciphertexts)
+    key._admit(ciphertexts, name)
+    if ciphertexts.small != small:
+        way = "small key, as `keyswitch` gives them" if small else "large key, as `encrypt` and `bootstrap` give them"
+        raise ArgumentError(f"{name} must be under the {way}")
+
+
+def _length(p: Parameters, small: bool) -> int:
+    return (p.lwe_dimension if small else p.large_dimension) + 1

@@ -1,0 +1,111 @@
+"""The secret key, and the keys that are made from it."""
+
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from gpukit.errors import ArgumentError, FileError
+from gpukit.files import PathLike
+from gpukit.tfhe import checks, encryption, file, packing
+from gpukit.tfhe.checks import WORD, Keyed
+from gpukit.tfhe.ciphertexts import Ciphertexts
+from gpukit.tfhe.packing import Packed, PackingKey
+from gpukit.tfhe.parameters import Parameters, decomposition
+from gpukit.tfhe.polynomials import Words
+from gpukit.tfhe.randomness import Randomness
+from gpukit.tfhe.server import ServerKey
+
+
+class ClientKey(Keyed):
+    """The two secrets, which never go to the GPU. `keygen` makes one."""
+
+    def __init__(self, parameters: Parameters, key_id: str, small: object, large: object) -> None:
+        super().__init__(parameters, key_id)
+        shapes = _secret_shapes(parameters)
+        self._small = np.array(checks.words(small, "the small secret", *shapes[0]))
+        self._large = np.array(checks.words(large, "the large secret", *shapes[1]))
+        if max(self._small.max(), self._large.max()) > 1:
+            raise ArgumentError("a secret must hold only zeros and ones")
+        self._random = Randomness()
+
+    def encrypt(self, messages: ArrayLike) -> Ciphertexts:
+        """Integers from 0 to 2^message_bits - 1, in an array of any shape. The result is on the host."""
+        p = self.parameters
+        plains = checks.messages(messages, "messages", p).view(WORD) << np.uint64(p.message_shift)
+        return Ciphertexts(p, self.key_id, encryption.lwe(plains, self._large.ravel(), p.glwe_noise, self._random))
+
+    def decrypt(self, ciphertexts: Ciphertexts | Packed) -> NDArray[np.int64]:
+        """The messages, modulo 2^message_bits."""
+        p, phases = self.parameters, self._phases(ciphertexts)
+        nearest = (phases + np.uint64(2 ** (p.message_shift - 1))).view(np.int64) >> p.message_shift
+        return np.asarray(nearest % 2**p.message_bits).reshape(ciphertexts.shape)
+
+    def noise(self, ciphertexts: Ciphertexts | Packed) -> NDArray[np.float64]:
+        """How far each is from its nearest message, on the torus. With the ciphertexts, that gives away the secret."""
+        above = self.parameters.message_bits + 1
+        errors = (self._phases(ciphertexts) << np.uint64(above)).view(np.int64)
+        return np.ldexp(errors.astype(np.float64), -64 - above).reshape(ciphertexts.shape)
+
+    def server_key(self, device: str = "cuda") -> ServerKey:
+        """A new one each time. All of them work on this key's ciphertexts."""
+        checks.require_device(device)
+        makings = self.parameters, self._small, self._large, self._random
+        keys = encryption.keyswitch_key(*makings), encryption.bootstrap_key(*makings)
+        return ServerKey(self.parameters, self.key_id, *keys, device)
+
+    def packing_key(
+        self, device: str = "cuda", *, base_log: int | None = None, levels: int | None = None
+    ) -> PackingKey:
+        """Its decomposition is that of the bootstrap, unless another is given."""
+        p = self.parameters
+        split = decomposition(
+            p.bootstrap_base_log if base_log is None else base_log, p.bootstrap_levels if levels is None else levels
+        )
+        packing.key_shape(p, split[1])
+        checks.require_device(device)
+        key = encryption.glwe(encryption.gadget(self._large.ravel(), *split), self._large, p.glwe_noise, self._random)
+        return PackingKey(p, self.key_id, key, *split, device)
+
+    def save(self, path: PathLike) -> None:
+        """The file has mode 0600, and is not encrypted."""
+        file.write(path, "client key", self, {}, self._small, self._large)
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        """It encrypts with the operating system's randomness, even if the key came from a seed."""
+        parameters, key_id, _, (small, large) = file.read(path, "client key", lambda p, _: _secret_shapes(p))
+        try:
+            return cls(parameters, key_id, small, large)
+        except ArgumentError as error:
+            raise FileError(f"{path} is damaged: {error}") from None
+
+    def _phases(self, ciphertexts: Ciphertexts | Packed) -> Words:
+        checks.expect(ciphertexts, "ciphertexts", Ciphertexts, Packed)
+        self._admit(ciphertexts, "ciphertexts")
+        words = np.asarray(ciphertexts.words)
+        if isinstance(ciphertexts, Packed):
+            return encryption.glwe_phases(words, self._large).ravel()[: np.prod(ciphertexts.shape, dtype=int)]
+        secret = self._small if ciphertexts.small else self._large.ravel()
+        return encryption.lwe_phases(words.reshape(-1, secret.size + 1), secret)
+
+    def _facts(self) -> list[str]:
+        return ["from a seed, for tests only"] * self._random.seeded
+
+
+def keygen(parameters: Parameters, seed: int | None = None, device: str = "cuda") -> tuple[ClientKey, ServerKey]:
+    """New keys, from the operating system's randomness.
+
+    A `seed` is for tests only, and warns. It fixes the keys and every encryption, so whoever has it has the secret.
+    """
+    checks.expect(parameters, "parameters", Parameters)
+    checks.require_device(device)
+    random = Randomness(seed)
+    small, large = (random.bits(*shape) for shape in _secret_shapes(parameters))
+    client = ClientKey(parameters, random.bytes(checks.ID_BYTES).hex(), small, large)
+    client._random = random
+    return client, client.server_key(device)
+
+
+def _secret_shapes(p: Parameters) -> file.Shapes:
+    return [(p.lwe_dimension,), (p.glwe_dimension, p.polynomial_size)]

@@ -1,0 +1,116 @@
+"""Many messages in one GLWE ciphertext, which is far smaller to store or to send back."""
+
+import dataclasses
+import math
+from typing import Self
+
+import numpy as np
+
+from gpukit.files import PathLike
+from gpukit.primitives.job import Job
+from gpukit.runtime import DeviceArray
+from gpukit.runtime.arguments import Array
+from gpukit.runtime.array import c_strides, part
+from gpukit.tfhe import checks, file, reference
+from gpukit.tfhe.checks import WORD, Keyed
+from gpukit.tfhe.ciphertexts import Ciphertexts, admit
+from gpukit.tfhe.parameters import Parameters, check_key_size, decomposition
+from gpukit.tfhe.switching import KeyswitchKey
+
+
+class Packed(Keyed):
+    """A batch of this `shape`, in the coefficients of GLWE ciphertexts. `words` is by ciphertext and polynomial."""
+
+    def __init__(self, parameters: Parameters, key_id: str, words: object, shape: tuple[int, ...]) -> None:
+        super().__init__(parameters, key_id)
+        self.shape = file.batch_shape({"shape": list(shape)})
+        self.words = checks.words(words, "words", *_packed_shape(parameters, self.shape))
+
+    def unpack(self) -> Ciphertexts:
+        """On the host. It needs no key, and adds no noise."""
+        p, glwes, count = self.parameters, np.asarray(self.words), math.prod(self.shape)
+        rows = np.empty((count, p.large_dimension + 1), WORD)
+        for start in range(0, count, reference.BATCH):
+            places = np.arange(start, min(start + reference.BATCH, count))
+            rows[places] = reference.extract(glwes[places // p.polynomial_size], places % p.polynomial_size)
+        return Ciphertexts(p, self.key_id, rows.reshape(*self.shape, rows.shape[1]))
+
+    def save(self, path: PathLike) -> None:
+        file.write(path, "packed ciphertexts", self, {"shape": self.shape}, self.words)
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        """Onto the host."""
+        parameters, key_id, details, [words] = file.read(
+            path, "packed ciphertexts", lambda p, details: [_packed_shape(p, file.batch_shape(details))]
+        )
+        return cls(parameters, key_id, words, details["shape"])
+
+    def _facts(self) -> list[str]:
+        return [f"shape {self.shape}"]
+
+
+class PackingKey(Keyed):
+    """The key of a packing keyswitch, prepared for a device. It holds no secret."""
+
+    def __init__(
+        self, parameters: Parameters, key_id: str, key: object, base_log: int, levels: int, device: str = "cuda"
+    ) -> None:
+        super().__init__(parameters, key_id)
+        self.base_log, self.levels = decomposition(base_log, levels)
+        self.key = np.asarray(checks.words(key, "key", *key_shape(parameters, self.levels)))
+        self.device, self._switch = device, KeyswitchKey(self.key, base_log, levels, device)
+
+    def pack(self, ciphertexts: Ciphertexts, *, out: object = None, stream: object = None) -> Packed:
+        """`out` is an earlier result of the same shape, or an array for its words."""
+        admit(self, ciphertexts)
+        if isinstance(out, Packed):
+            self._admit(out, "out")
+            out = out.words
+        p, job = self.parameters, Job(self.device, stream)
+        source = job.any_input(ciphertexts.words, "ciphertexts")
+        result = job.output(out, "out", _packed_shape(p, ciphertexts.shape), WORD)
+        if isinstance(result, np.ndarray) and job.on_cpu:
+            for i, rows in enumerate(_runs(source, p.polynomial_size)):
+                result[i] = self._switch(rows)
+        else:
+            with job.call() as call:
+                target = call.output(result)
+                for i, rows in enumerate(_runs(source, p.polynomial_size)):
+                    self._switch.launch(call, rows, part(target, i, i + 1))
+        return Packed(p, self.key_id, result, ciphertexts.shape)
+
+    def save(self, path: PathLike) -> None:
+        file.write(path, "packing key", self, {"base_log": self.base_log, "levels": self.levels}, self.key)
+
+    @classmethod
+    def load(cls, path: PathLike, device: str = "cuda") -> Self:
+        checks.require_device(device)
+        parameters, key_id, details, [key] = file.read(
+            path, "packing key", lambda p, given: [key_shape(p, decomposition(given["base_log"], given["levels"])[1])]
+        )
+        return cls(parameters, key_id, key, details["base_log"], details["levels"], device)
+
+    def _facts(self) -> list[str]:
+        return [f"on {self.device}"]
+
+
+def key_shape(p: Parameters, levels: int) -> tuple[int, ...]:
+    shape = p.large_dimension, levels, p.glwe_dimension + 1, p.polynomial_size
+    check_key_size("packing key", shape)
+    return shape
+
+
+def _packed_shape(p: Parameters, shape: tuple[int, ...]) -> tuple[int, ...]:
+    return -(-math.prod(shape) // p.polynomial_size), p.glwe_dimension + 1, p.polynomial_size
+
+
+def _runs(words: Array, length: int) -> list[Array]:
+    """The ciphertexts as matrices of up to `length` rows."""
+    count, columns = shape = math.prod(words.shape[:-1]), words.shape[-1]
+    starts = range(0, count, length)
+    if isinstance(words, DeviceArray):
+        matrix = dataclasses.replace(words, shape=shape, strides=c_strides(shape, WORD))
+        return [part(matrix, start, min(start + length, count)) for start in starts]
+    rows = words.reshape(count, columns)
+    return [rows[start : start + length] for start in starts]

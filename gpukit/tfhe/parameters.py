@@ -1,0 +1,187 @@
+"""Parameter sets, and the noise that they call for."""
+
+import math
+from dataclasses import dataclass, replace
+
+from gpukit.errors import ArgumentError
+from gpukit.runtime.arguments import choose, integer
+
+MAX_DIMENSION, MAX_GLWE_DIMENSION, MAX_GROUPING = 4096, 8, 4
+MIN_SIZE, MAX_SIZE = 16, 16384
+
+MAX_COEFFICIENTS = 32768
+"""In a GLWE ciphertext, which one block of threads keeps in its registers."""
+
+MAX_KEY_BYTES = 2**34
+
+
+@dataclass(frozen=True)
+class TUniform:
+    """Every integer from -2^bound_log to 2^bound_log is equally likely, and the two ends half as likely."""
+
+    bound_log: int
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "bound_log", integer(self.bound_log, "bound_log", 0, 62))
+
+    @property
+    def variance(self) -> float:
+        """On the torus, where the modulus is 1."""
+        return math.ldexp((2 * 4.0**self.bound_log + 1) / 6, -128)
+
+
+@dataclass(frozen=True)
+class Gaussian:
+    """`std` is the standard deviation on the torus, where the modulus is 1."""
+
+    std: float
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.std, float) or not 2**-64 <= self.std <= 2**-5:
+            raise ArgumentError(f"std must be a fraction of the modulus, from 2**-64 to 2**-5, not {self.std!r}")
+        object.__setattr__(self, "std", float(self.std))
+
+    @property
+    def variance(self) -> float:
+        return self.std**2
+
+
+Noise = TUniform | Gaussian
+
+
+def decomposition(base_log: object, levels: object, prefix: str = "", widest: int = 64) -> tuple[int, int]:
+    checked = integer(base_log, f"{prefix}base_log", 1, widest), integer(levels, f"{prefix}levels", 1, 64)
+    if (bits := math.prod(checked)) > 64:
+        raise ArgumentError(f"{prefix}base_log times {prefix}levels is {bits}, but a word has 64 bits")
+    return checked
+
+
+def check_key_size(name: str, shape: tuple[int, ...]) -> None:
+    if (size := 8 * math.prod(shape)) > MAX_KEY_BYTES:
+        raise ArgumentError(f"the {name} would take {size:,} bytes, but a key may take {MAX_KEY_BYTES:,}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Parameters:
+    """A parameter set. Nothing checks that one of your own is secure; `noise.failure_log2` says if it is reliable.
+
+    The small key has `lwe_dimension` bits, and the large one `glwe_dimension` polynomials of `polynomial_size`. A
+    `grouping` above 1 makes the bootstrap multi-bit.
+    """
+
+    message_bits: int
+    lwe_dimension: int
+    glwe_dimension: int
+    polynomial_size: int
+    lwe_noise: Noise
+    glwe_noise: Noise
+    bootstrap_base_log: int
+    bootstrap_levels: int
+    keyswitch_base_log: int
+    keyswitch_levels: int
+    grouping: int = 1
+
+    def __post_init__(self) -> None:
+        def settle(name: str, least: int, most: int) -> int:
+            object.__setattr__(self, name, number := integer(getattr(self, name), name, least, most))
+            return number
+
+        if (size := settle("polynomial_size", MIN_SIZE, MAX_SIZE)).bit_count() != 1:
+            raise ArgumentError(f"polynomial_size must be a power of two, not {size:,}")
+        if (settle("glwe_dimension", 1, MAX_GLWE_DIMENSION) + 1) * size > MAX_COEFFICIENTS:
+            raise ArgumentError(f"(glwe_dimension + 1) * polynomial_size must be at most {MAX_COEFFICIENTS:,}")
+        settle("message_bits", 1, size.bit_length() - 1)
+        if settle("lwe_dimension", 1, MAX_DIMENSION) % settle("grouping", 1, MAX_GROUPING):
+            raise ArgumentError(f"lwe_dimension must be a multiple of the grouping, {self.grouping}")
+        for step, widest in ("bootstrap_", 32), ("keyswitch_", 64):
+            decomposition(settle(f"{step}base_log", 1, widest), settle(f"{step}levels", 1, 64), step)
+        for name in "lwe_noise", "glwe_noise":
+            if not isinstance(getattr(self, name), Noise):
+                raise ArgumentError(f"{name} must be a TUniform or a Gaussian, not {getattr(self, name)!r}")
+        check_key_size("bootstrap key", self.bootstrap_key_shape)
+        check_key_size("keyswitch key", self.keyswitch_key_shape)
+
+    @staticmethod
+    def named(name: str) -> "Parameters":
+        choose("name", name, *NAMED)
+        return NAMED[name]
+
+    @property
+    def name(self) -> str:
+        """That of the named set that it equals, or else "custom"."""
+        return next((name for name, named in NAMED.items() if named == self), "custom")
+
+    @property
+    def large_dimension(self) -> int:
+        return self.glwe_dimension * self.polynomial_size
+
+    @property
+    def message_shift(self) -> int:
+        """A message stands so many bits up in a word, below one bit of padding."""
+        return 63 - self.message_bits
+
+    @property
+    def steps(self) -> int:
+        """The external products of a bootstrap."""
+        return self.lwe_dimension // self.grouping
+
+    @property
+    def keyswitch_key_shape(self) -> tuple[int, int, int]:
+        return self.large_dimension, self.keyswitch_levels, self.lwe_dimension + 1
+
+    @property
+    def bootstrap_key_shape(self) -> tuple[int, int, int, int, int, int]:
+        """By step, term, level, row, column and coefficient. A classic step has one term, and others 2^grouping."""
+        polynomials, terms = self.glwe_dimension + 1, 2**self.grouping if self.grouping > 1 else 1
+        return self.steps, terms, self.bootstrap_levels, polynomials, polynomials, self.polynomial_size
+
+    @property
+    def keyswitch_key_bytes(self) -> int:
+        return 8 * math.prod(self.keyswitch_key_shape)
+
+    @property
+    def bootstrap_key_bytes(self) -> int:
+        return 8 * math.prod(self.bootstrap_key_shape)
+
+
+_FOUR_BITS = Parameters(
+    message_bits=4,
+    lwe_dimension=918,
+    glwe_dimension=1,
+    polynomial_size=2048,
+    lwe_noise=TUniform(45),
+    glwe_noise=TUniform(17),
+    bootstrap_base_log=23,
+    bootstrap_levels=1,
+    keyswitch_base_log=4,
+    keyswitch_levels=4,
+)
+
+NAMED = {
+    "2bit": replace(
+        _FOUR_BITS,
+        message_bits=2,
+        lwe_dimension=879,
+        glwe_dimension=4,
+        polynomial_size=512,
+        lwe_noise=TUniform(46),
+        keyswitch_base_log=5,
+        keyswitch_levels=3,
+    ),
+    "4bit": _FOUR_BITS,
+    "6bit": replace(
+        _FOUR_BITS,
+        message_bits=6,
+        lwe_dimension=1077,
+        polynomial_size=8192,
+        lwe_noise=TUniform(41),
+        glwe_noise=TUniform(3),
+        bootstrap_base_log=15,
+        bootstrap_levels=2,
+        keyswitch_levels=5,
+    ),
+    "4bit-multibit": replace(
+        _FOUR_BITS, lwe_dimension=920, bootstrap_base_log=22, keyswitch_base_log=3, keyswitch_levels=5, grouping=4
+    ),
+}
+"""The sets that Zama publishes with TFHE-rs, for 128 bits of security."""

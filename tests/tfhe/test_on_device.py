@@ -1,0 +1,107 @@
+"""What holds when keys and ciphertexts are on the GPU."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+
+import gpukit
+from gpukit import runtime, tfhe
+from gpukit.bench import audit
+from gpukit.tfhe import cuda_bootstrap, cuda_keyswitch, launches
+from tests.support import assert_sanitized, fill_late
+from tests.tfhe.cases import SHAPES, TOY, keys, random_words, toy
+from tests.tfhe.test_bootstrap import every_message_through_random_tables
+
+pytestmark = pytest.mark.gpu
+
+
+@pytest.mark.parametrize("p", [TOY, SHAPES["pairs"]], ids=["classic", "multi-bit"])
+@pytest.mark.parametrize("count", [1, 1001])
+def test_warm_calls_neither_allocate_nor_synchronise(p, count):
+    (client, server), stream, messages = keys(p, "cuda"), gpukit.Stream(), np.arange(count) % 2
+    packer, source = client.packing_key(), client.encrypt(messages).to_device()
+    table = gpukit.to_device(np.arange(2**p.message_bits) ^ 1)
+    small, result, packed = server.keyswitch(source), server.apply(source, table), packer.pack(source)
+
+    def calls():
+        server.bootstrap(server.keyswitch(source, out=small, stream=stream), table, out=result, stream=stream)
+        server.apply(result, table, out=result, stream=stream)
+        packer.pack(result, out=packed, stream=stream)
+
+    calls(), calls()
+    with audit() as counts:
+        calls()
+    assert (counts.allocations, counts.frees, counts.syncs, counts.copies) == (0, 0, 0, 0)
+    np.testing.assert_array_equal(client.decrypt(packed), messages)
+
+
+def test_arithmetic_gives_the_hosts_words():
+    client, _ = keys(TOY)
+    a, b, each = client.encrypt(np.ones((3, 5), int)), client.encrypt(np.ones((3, 5), int)), np.arange(-2, 3)
+
+    def results(a, b):
+        return [a + b, b - a, -a, -3 * a, a * each, a + 2, each - a, a[1], a[-2:], a[2][4] + 1, a[3:] * 2]
+
+    for found, expected in zip(results(a.to_device(), b), results(a, b), strict=True):
+        assert found.on_device
+        np.testing.assert_array_equal(found.to_host().words, expected.words, strict=True)
+    with pytest.raises(gpukit.ArgumentError, match="only an integer or a slice without a step"):
+        a.to_device()[::2]
+
+
+def test_ciphertexts_are_awaited_on_their_own_stream():
+    client, server = keys(TOY, "cuda")
+    source = client.encrypt([5, 6]).to_device()
+    server.apply(source, abs)
+    floats = dataclasses.replace(source.words, shape=(2 * source.words.size,), dtype=np.dtype("f4"), strides=(4,))
+    fill_late(floats, 0, gpukit.Stream())
+    source.words.stream = floats.stream
+    assert client.decrypt(server.apply(source, lambda m: 7 - m, stream=gpukit.Stream())).tolist() == [7, 7]
+
+
+@pytest.mark.parametrize("library", ["torch", "cupy"])
+def test_other_libraries_lend_their_arrays(library):
+    module = pytest.importorskip(library)
+    take = module.asarray if library == "cupy" else lambda array: module.as_tensor(array, device="cuda")
+    key, source = random_words(0, 40, 4, 9), random_words(1, 20, 41)
+    found = tfhe.keyswitch(take(source), take(key), 4, 4)
+    assert take(found).tolist() == tfhe.keyswitch(source, key, 4, 4, device="cpu").tolist()
+
+
+@pytest.mark.parametrize("p", [TOY, SHAPES["pairs"]], ids=["classic", "multi-bit"])
+def test_batch_that_outgrows_the_scratch_goes_in_turns(p, monkeypatch):
+    monkeypatch.setattr(cuda_bootstrap, "SCRATCH_BYTES", 1)
+    assert every_message_through_random_tables(*keys(p, "cuda"), 5001).size > 10_000
+
+
+@pytest.mark.parametrize("name", ["as 4bit", "as 6bit"])
+def test_gpu_with_little_shared_memory_gets_the_same_answers(name, monkeypatch):
+    """It also has the tensor cores' older instruction."""
+    gpu, kernel = dataclasses.replace(runtime.device(), max_shared_bytes=64 * 1024), launches.kernel
+    monkeypatch.setattr(runtime, "device", lambda: gpu)
+    monkeypatch.setattr(launches, "kernel", lambda name, **constants: kernel(name, AS_TURING=1, **constants))
+    client, server = tfhe.keygen(SHAPES[name], seed=0)
+    for repeats in 1, 151:
+        results = every_message_through_random_tables(client, server, repeats)
+        np.testing.assert_array_equal(server.keyswitch(results).words, server.to("cpu").keyswitch(results).words)
+    assert cuda_keyswitch.ring(gpu.max_shared_bytes).depth == 2
+
+
+def exercise():
+    """Every kernel and tuned shape, briefly enough for a sanitizer."""
+    for name in "least", "pairs", "as 2bit", "as 4bit", "as 6bit", "as multibit":
+        p = dataclasses.replace(SHAPES[name], lwe_dimension=2 * SHAPES[name].grouping)
+        client, server = tfhe.keygen(p, seed=0)
+        for count in 1, runtime.device().multiprocessors // 2 + 1, runtime.device().multiprocessors + 1:
+            small = server.to("cpu").keyswitch(client.encrypt([1] * count))
+            assert client.decrypt(server.bootstrap(small, [1, 0])).tolist() == [0] * count
+    client, server = tfhe.keygen(toy(32, 3, keyswitch_levels=3), seed=0)
+    for count in 1, 133:
+        results = server.apply(client.encrypt([0] * count).to_device() + 1, abs)
+        assert client.decrypt(client.packing_key().pack(results)).tolist() == [1] * count
+
+
+@pytest.mark.parametrize("tool", ["memcheck", "racecheck", "synccheck"])
+def test_sanitizer_finds_nothing(tool):
+    assert_sanitized(tool, f"from {__name__} import exercise; exercise()")
