@@ -13,6 +13,9 @@ from gpukit.tfhe.polynomials import Words
 
 SEED_BYTES = 32
 
+SHARP_BITS = 24
+"""Of Gaussian noise, so many top bits come from a float, and any below them are uniform."""
+
 
 class InsecureSeedWarning(UserWarning):
     """Keys were made from a seed, which is for tests: whoever knows or guesses it has the secret."""
@@ -51,4 +54,8 @@ class Randomness:
             return (drawn >> np.uint64(1)) + (drawn & np.uint64(1)) - np.uint64(2**kind.bound_log)  # type: ignore[no-any-return]
         radius, angle = ((self.words(2, *shape) >> np.uint64(11)) + np.uint64(1)) * 2.0**-53
         normal = np.sqrt(-2 * np.log(radius)) * np.cos(2 * np.pi * angle)  # Box and Muller's; below 8.6 in size
-        return np.rint(normal * kind.std * 2.0**64).astype(np.int64).view(np.uint64)  # type: ignore[no-any-return]
+        drawn: Words = np.rint(normal * kind.std * 2.0**64).astype(np.int64).view(np.uint64)
+        # A large float has no low bits, and noise that is even more often than odd gives away the secret modulo 2.
+        if (blurred := math.frexp(kind.std)[1] + 64 - SHARP_BITS) > 0:
+            drawn += (self.words(*shape) >> np.uint64(64 - blurred)) - np.uint64(2 ** (blurred - 1))
+        return drawn

@@ -77,6 +77,12 @@ def test_gaussian_is_normal(std):
     )
 
 
+@pytest.mark.parametrize("std", [2.0**-50, 2.0**-12, 2.0**-5])
+def test_gaussian_has_uniform_low_bits_however_large_it_is(std):
+    lowest = Randomness(0).noise(tfhe.Gaussian(std), 10**5).view(np.int64) % 64
+    assert stats.chisquare(np.bincount(lowest, minlength=64)).pvalue > 0.01
+
+
 @pytest.mark.parametrize("kind", [tfhe.TUniform(17), tfhe.Gaussian(2.0**-30)])
 def test_fresh_ciphertexts_have_uniform_masks_and_the_stated_noise(kind):
     client, _ = keys(replace(TOY, glwe_noise=kind))
