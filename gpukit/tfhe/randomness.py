@@ -54,8 +54,8 @@ class Randomness:
             return (drawn >> np.uint64(1)) + (drawn & np.uint64(1)) - np.uint64(2**kind.bound_log)  # type: ignore[no-any-return]
         radius, angle = ((self.words(2, *shape) >> np.uint64(11)) + np.uint64(1)) * 2.0**-53
         normal = np.sqrt(-2 * np.log(radius)) * np.cos(2 * np.pi * angle)  # Box and Muller's; below 8.6 in size
-        drawn: Words = np.rint(normal * kind.std * 2.0**64).astype(np.int64).view(np.uint64)
+        errors: Words = np.rint(normal * kind.std * 2.0**64).astype(np.int64).view(np.uint64)
         # A large float has no low bits, and noise that is even more often than odd gives away the secret modulo 2.
         if (blurred := math.frexp(kind.std)[1] + 64 - SHARP_BITS) > 0:
-            drawn += (self.words(*shape) >> np.uint64(64 - blurred)) - np.uint64(2 ** (blurred - 1))
-        return drawn
+            errors += (self.words(*shape) >> np.uint64(64 - blurred)) - np.uint64(2 ** (blurred - 1))
+        return errors
