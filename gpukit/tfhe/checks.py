@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from gpukit import runtime
 from gpukit.errors import ArgumentError
 from gpukit.primitives.job import Job
-from gpukit.runtime.arguments import Array, choose, host_array
+from gpukit.runtime.arguments import Array, choose, host_array, integer
 from gpukit.tfhe.parameters import Parameters
 
 WORD = np.dtype(np.uint64)
@@ -89,9 +89,9 @@ def messages(value: object, name: str, p: Parameters, *, signed: bool = False) -
     return integers(value, name, -most * signed, most, f" that {p.message_bits} bits have")
 
 
-def table(value: Any, p: Parameters, shape: tuple[int, ...], job: Job) -> Array:
+def table(value: Any, p: Parameters, shape: tuple[int, ...], precision: int | None, job: Job) -> Array:
     """The results for each message: once, or for each of a batch of ciphertexts that has this shape."""
-    entries = 2**p.message_bits
+    entries = 2 ** (p.message_bits if precision is None else integer(precision, "precision", 1, p.message_bits))
 
     def tabulated(item: Any) -> Any:
         return [item(message) for message in range(entries)] if callable(item) else item

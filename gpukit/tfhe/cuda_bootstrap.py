@@ -54,7 +54,7 @@ class Rotator:
 
     def bootstrap(self, call: Call, ciphertexts: DeviceArray, lookups: DeviceArray, out: DeviceArray) -> None:
         """`lookups` is one table of 64-bit integers, or one for each ciphertext."""
-        p, count, entries = self._p, math.prod(ciphertexts.shape[:-1]), 2**self._p.message_bits
+        p, count, entries = self._p, math.prod(ciphertexts.shape[:-1]), lookups.shape[-1]
         if not count:
             return
         plan = _plan(p, count, runtime.device())
@@ -68,7 +68,9 @@ class Rotator:
             start, extract = (launcher(teams.kernel(name, p), n, THREADS) for name in ("start", "extract"))
             rotate, state = teams.launch(p, plan.teams, n), (degrees, self._tables.pointer, n, accumulators, spare)
 
-            start(call, (source, p.steps, table, stride, p.message_bits, degrees, accumulators))
+            start(
+                call, (source, p.steps, table, stride, entries.bit_length() - 1, p.message_bits, degrees, accumulators)
+            )
             for step in range(0, p.steps, plan.stretch):
                 steps = min(plan.stretch, p.steps - step)
                 if p.grouping > 1:

@@ -9,8 +9,8 @@ from gpukit.runtime.arguments import choose, integer
 MAX_DIMENSION, MAX_GLWE_DIMENSION, MAX_GROUPING = 4096, 8, 4
 MIN_SIZE, MAX_SIZE = 16, 16384
 
-MAX_COEFFICIENTS = 32768
-"""In a GLWE ciphertext, which one block of threads keeps in its registers."""
+COVERED = "gpukit's kernels cover k up to 8 for N up to 4,096, k up to 6 for N = 8,192, and k = 1 for N = 16,384"
+"""One block of threads has a whole GLWE ciphertext."""
 
 MAX_KEY_BYTES = 2**34
 
@@ -47,6 +47,10 @@ class Gaussian:
 
 
 Noise = TUniform | Gaussian
+
+
+def is_covered(k: int, size: int) -> bool:
+    return size <= MAX_SIZE and k <= {8192: 6, 16384: 1}.get(size, MAX_GLWE_DIMENSION)
 
 
 def decomposition(base_log: object, levels: object, prefix: str = "", widest: int = 64) -> tuple[int, int]:
@@ -88,8 +92,8 @@ class Parameters:
 
         if (size := settle("polynomial_size", MIN_SIZE, MAX_SIZE)).bit_count() != 1:
             raise ArgumentError(f"polynomial_size must be a power of two, not {size:,}")
-        if (settle("glwe_dimension", 1, MAX_GLWE_DIMENSION) + 1) * size > MAX_COEFFICIENTS:
-            raise ArgumentError(f"(glwe_dimension + 1) * polynomial_size must be at most {MAX_COEFFICIENTS:,}")
+        if not is_covered(settle("glwe_dimension", 1, MAX_GLWE_DIMENSION), size):
+            raise ArgumentError(f"glwe_dimension is {self.glwe_dimension} and polynomial_size {size:,}, but {COVERED}")
         settle("message_bits", 1, size.bit_length() - 1)
         if settle("lwe_dimension", 1, MAX_DIMENSION) % settle("grouping", 1, MAX_GROUPING):
             raise ArgumentError(f"lwe_dimension must be a multiple of the grouping, {self.grouping}")

@@ -66,18 +66,18 @@ def extract(glwes: Words, degrees: Degrees | int = 0) -> Words:
     return np.concatenate([masks.reshape(count, (polynomials - 1) * size), turned[:, -1, :1]], axis=-1)
 
 
-def switch_modulus(ciphertexts: Words, p: Parameters) -> tuple[Degrees, Degrees]:
+def switch_modulus(ciphertexts: Words, p: Parameters, entries: int) -> tuple[Degrees, Degrees]:
     """The degree of each subset of each group of mask words, and that of the body: all are modulo 2N.
 
     The key picks one subset of each group, so the body gives up the mean of their rounding errors. It is also moved
-    to the middle of its message's stretch of the table.
+    to the middle of its message's stretch of a table that has so many `entries`.
     """
     unit = np.uint64(2**63 // p.polynomial_size)
     subsets = (np.arange(2**p.grouping) >> np.arange(p.grouping)[:, None] & 1).astype(np.uint64)
     sums = ciphertexts[:, :-1].reshape(len(ciphertexts), p.steps, p.grouping) @ subsets
     degrees = (sums + (unit >> ONE)) // unit
     errors = ((sums - degrees * unit).view(np.int64) >> p.grouping).sum(axis=(1, 2)).view(np.uint64)
-    bodies = (ciphertexts[:, -1] - errors + np.uint64(2 ** (p.message_shift - 1))) // unit
+    bodies = (ciphertexts[:, -1] - errors + np.uint64(2**62 // entries)) // unit
     return degrees.astype(np.int64), bodies.astype(np.int64)
 
 
@@ -89,9 +89,9 @@ def external_product(glwes: Words, key: Spectra, base_log: int) -> Words:
 
 def blind_rotate(ciphertexts: Words, tables: Words, p: Parameters, multiply: Multiply) -> Words:
     """Each table, as a GLWE ciphertext, times X to minus its ciphertext's phase."""
-    degrees, bodies = switch_modulus(ciphertexts, p)
+    degrees, bodies = switch_modulus(ciphertexts, p, tables.shape[-1])
     glwes = np.zeros((len(ciphertexts), p.glwe_dimension + 1, p.polynomial_size), np.uint64)
-    stretched = np.repeat(tables << np.uint64(p.message_shift), p.polynomial_size >> p.message_bits, axis=-1)
+    stretched = np.repeat(tables << np.uint64(p.message_shift), p.polynomial_size // tables.shape[-1], axis=-1)
     glwes[:, -1] = turn(stretched, -bodies)
     for step in range(p.steps):
         if p.grouping == 1:
@@ -116,7 +116,7 @@ def multiplier(key: Spectra, p: Parameters) -> Multiply:
 def bootstrap(ciphertexts: Words, tables: Words, key: Spectra, p: Parameters) -> Words:
     """`tables` has a row for each ciphertext, or one for all."""
     result = np.empty((len(ciphertexts), p.large_dimension + 1), np.uint64)
-    tables = np.broadcast_to(tables, (len(ciphertexts), 2**p.message_bits))
+    tables = np.broadcast_to(tables, (len(ciphertexts), tables.shape[-1]))
     for start in range(0, len(ciphertexts), BATCH):
         rows = slice(start, start + BATCH)
         result[rows] = extract(blind_rotate(ciphertexts[rows], tables[rows], p, multiplier(key, p)))

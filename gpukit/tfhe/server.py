@@ -25,7 +25,8 @@ class ServerKey(Keyed):
     """The keyswitch and bootstrap keys, prepared for a device. It holds no secret.
 
     A `table` is a function of one message, or its values for all the messages; or it is one of those for each
-    ciphertext. `out` is an earlier result of the same kind and shape, or an array for its words.
+    ciphertext. With a `precision`, it is indexed by only so many top bits of a message, whose other bits must be 0.
+    `out` is an earlier result of the same kind and shape, or an array for its words.
     """
 
     def __init__(
@@ -51,11 +52,17 @@ class ServerKey(Keyed):
         return type(self)(self.parameters, self.key_id, self.keyswitch_key, self.bootstrap_key, device)
 
     def apply(
-        self, ciphertexts: Ciphertexts, table: Table, *, out: object = None, stream: object = None
+        self,
+        ciphertexts: Ciphertexts,
+        table: Table,
+        *,
+        precision: int | None = None,
+        out: object = None,
+        stream: object = None,
     ) -> Ciphertexts:
         """A keyswitch, and then a bootstrap. `out` may be `ciphertexts` itself."""
         admit(self, ciphertexts)
-        return self._look_up(ciphertexts, table, out, stream)
+        return self._look_up(ciphertexts, table, precision, out, stream)
 
     def keyswitch(self, ciphertexts: Ciphertexts, *, out: object = None, stream: object = None) -> Ciphertexts:
         """The same messages, under the small key."""
@@ -64,11 +71,17 @@ class ServerKey(Keyed):
         return Ciphertexts(self.parameters, self.key_id, words, small=True)
 
     def bootstrap(
-        self, ciphertexts: Ciphertexts, table: Table, *, out: object = None, stream: object = None
+        self,
+        ciphertexts: Ciphertexts,
+        table: Table,
+        *,
+        precision: int | None = None,
+        out: object = None,
+        stream: object = None,
     ) -> Ciphertexts:
         """Look up messages that are under the small key. The results are under the large one, with fresh noise."""
         admit(self, ciphertexts, small=True)
-        return self._look_up(ciphertexts, table, out, stream)
+        return self._look_up(ciphertexts, table, precision, out, stream)
 
     def save(self, path: PathLike) -> None:
         file.write(path, "server key", self, {}, self.keyswitch_key, self.bootstrap_key)
@@ -79,10 +92,12 @@ class ServerKey(Keyed):
         p, key_id, _, keys = file.read(path, "server key", lambda p, _: [p.keyswitch_key_shape, p.bootstrap_key_shape])
         return cls(p, key_id, keys[0], keys[1], device)
 
-    def _look_up(self, ciphertexts: Ciphertexts, table: Table, out: object, stream: object) -> Ciphertexts:
+    def _look_up(
+        self, ciphertexts: Ciphertexts, table: Table, precision: int | None, out: object, stream: object
+    ) -> Ciphertexts:
         p, job, shape = self.parameters, Job(self.device, stream), ciphertexts.shape
         source: Array = job.any_input(ciphertexts.words, "ciphertexts")
-        lookups = checks.table(table, p, shape, job)
+        lookups = checks.table(table, p, shape, precision, job)
         room = self._words_of(out, small=False)
         over = "" if ciphertexts.small else "ciphertexts"
         result = job.output(room, "out", (*shape, p.large_dimension + 1), WORD, over=over)
@@ -96,7 +111,7 @@ class ServerKey(Keyed):
             assert isinstance(result, np.ndarray)
             assert self._spectra is not None
             rows = np.reshape(source if ciphertexts.small else self._switch(source), (-1, p.lwe_dimension + 1))
-            entries = np.reshape(lookups, (-1, 2**p.message_bits)).view(WORD)
+            entries = np.reshape(lookups, (-1, lookups.shape[-1])).view(WORD)
             result[...] = reference.bootstrap(rows, entries, self._spectra, p).reshape(result.shape)
         return Ciphertexts(p, self.key_id, result)
 

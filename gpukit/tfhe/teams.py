@@ -3,7 +3,7 @@
 import enum
 import functools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -53,23 +53,41 @@ class Room(enum.IntEnum):
         return cls(min(gpu.multiprocessors // ciphertexts, 2 if gpu.capability >= (9, 0) else 1))
 
 
+MAX_HELD = 25
+"""The most values of the key that a thread can ask for ahead, without spilling."""
+
 _PAIR = Teams(8, paired=True)
 _TUNED = {
-    (2, 2048, 1, False): (Teams(32, together=2, blocks=2, ahead=8, overlaid=True), Teams(8), _PAIR),
-    (2, 2048, 1, True): (Teams(16, blocks=4, overlaid=True), Teams(8), _PAIR),
-    (5, 512, 1, False): (Teams(16, together=2, blocks=2), Teams(16, ahead=2), Teams(16, ahead=2)),
-    (2, 8192, 2, False): (Teams(16, ahead=2), Teams(16, ahead=2), Teams(16, ahead=0, paired=True)),
+    (5, 256, 1, 32, False): (Teams(8, blocks=4, ahead=0), Teams(8, ahead=0)),
+    (5, 256, 2, 32, False): (Teams(8, blocks=4, ahead=0), Teams(8, ahead=0)),
+    (3, 512, 1, 32, False): (Teams(16, together=2, blocks=3), Teams(16)),
+    (4, 512, 1, 32, False): (Teams(16, together=2, blocks=2), Teams(16, ahead=2)),
+    (4, 512, 2, 64, False): (Teams(16, together=2, blocks=2), Teams(16)),
+    (2, 1024, 1, 32, False): (Teams(16, together=2, blocks=2), Teams(8, blocks=2, ahead=2)),
+    (2, 1024, 2, 64, False): (Teams(16, blocks=4), Teams(8, blocks=2, ahead=2)),
+    (1, 2048, 1, 32, False): (Teams(32, together=2, blocks=2, ahead=8, overlaid=True), Teams(8), _PAIR),
+    (1, 2048, 1, 32, True): (Teams(16, blocks=4, overlaid=True), Teams(8), _PAIR),
+    (1, 2048, 2, 32, False): (Teams(16, blocks=3), Teams(16), _PAIR),
+    (1, 4096, 1, 32, False): (Teams(16, blocks=2, ahead=0), Teams(16, ahead=0), Teams(8, ahead=0, paired=True)),
+    (1, 4096, 2, 32, False): (Teams(16, ahead=0), Teams(16, ahead=0), Teams(8, ahead=0, paired=True)),
+    (1, 8192, 1, 32, False): (Teams(32), Teams(32), Teams(16, ahead=0, paired=True)),
+    (1, 8192, 2, 32, False): (Teams(16, ahead=2), Teams(16, ahead=2), Teams(16, ahead=0, paired=True)),
 }
-"""For each Room, on an H100: by polynomials, their size, levels and whether it is multi-bit."""
+"""For each Room, on an H100: by k, N, levels, the bits of a word and whether it is multi-bit."""
 
 
 @functools.lru_cache(256)
 def word_type(p: Parameters) -> np.dtype[np.unsignedinteger]:
-    """32 bits, if rounding to them adds under a tenth to the variance, and a product is 20 deviations below 2^63."""
+    """32 bits, if the model leaves room for rounding to them, and a product is 20 deviations below 2^63.
+
+    The room is a hundredth of the variance, and a quarter of the FFT's part, which the kernels do not use up.
+    """
     _, terms, levels, polynomials, _, size = p.bootstrap_key_shape
-    added = p.steps * levels * (1 + p.large_dimension / 2) * 2.0**-64 / 12
+    added = levels * (1 + p.large_dimension / 2) * 2.0**-64 / 12
+    fft = terms * noise.fft_error(p.glwe_dimension, size, p.bootstrap_base_log, levels)
     deviation = math.sqrt(terms * polynomials * size) * 2.0 ** (p.bootstrap_base_log + 32) / 12
-    narrow = p.bootstrap_base_log * levels < 32 and added < noise.bootstrap_variance(p) / 10 and 20 * deviation < 2**63
+    fits = added < noise.bootstrap_variance(p) / p.steps / 100 + fft / 4
+    narrow = p.bootstrap_base_log * levels < 32 and fits and 20 * deviation < 2**63
     return np.dtype(np.uint32 if narrow else np.uint64)
 
 
@@ -82,11 +100,13 @@ def choose(p: Parameters, room: Room, max_shared: int) -> Teams:
         return 1 << (points.bit_length() - 1) % (radix.bit_length() - 1)
 
     radixes = [r for r in (16, 8, 32) if r <= points and rest(r) <= 4 and polynomials * points <= 1024 * r]
-    tuned = _TUNED.get((polynomials, p.polynomial_size, p.bootstrap_levels, p.grouping > 1), ())
-    for teams in [*(tuned[room::-1] if word_type(p) == np.uint32 else ()), Teams(radixes[0])]:
+    shape = p.glwe_dimension, p.polynomial_size, p.bootstrap_levels
+    tuned = _TUNED.get((*shape, 8 * word_type(p).itemsize, p.grouping > 1), ())
+    plain = Teams(radixes[0], ahead=int(polynomials**2 * rest(radixes[0]) <= MAX_HELD))
+    for teams in [*tuned[room::-1], plain]:
         if teams.workspace_bytes(p) <= max_shared:
             return teams
-    return Teams(radixes[0], in_shared=False)
+    return replace(plain, in_shared=False)
 
 
 def kernel(name: str, p: Parameters, **constants: int | str) -> Kernel:

@@ -37,6 +37,7 @@ SHAPES = {
     "binary digits": toy(128, 3, (1, 20), lwe_dimension=7),
     "gaussian": toy(256, lwe_noise=tfhe.Gaussian(2.0**-30), glwe_noise=tfhe.Gaussian(2.0**-50)),
     "odd steps": toy(1024, 2, (18, 2), lwe_dimension=3),
+    "five masks": toy(256, 5),
     "as 2bit": toy(512, 4, (23, 1)),
     "as 4bit": toy(2048, 1, (23, 1), lwe_dimension=33),
     "large": toy(4096, 1, (12, 2), lwe_dimension=5),

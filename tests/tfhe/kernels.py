@@ -26,4 +26,6 @@ def variants():
     yield "rotate-paired", rotation(NAMED["4bit"], "sm_120", teams.Room.TWO), ["sm_120"]
     yield from ((f"switch_few-{b}", cuda_keyswitch.kernel("switch_few", b, 64 // b), ["sm_90"]) for b in (20, 64))
     yield from ((f"rotate-one-{name}", rotation(p, "sm_90", teams.Room.TWO), ["sm_90"]) for name, p in NAMED.items())
-    yield from ((f"rotate-{name}", rotation(SHAPES[name], "sm_90"), ["sm_90"]) for name in ("every bit", "pairs"))
+    yield from (
+        (f"rotate-{name}", rotation(SHAPES[name], "sm_90"), ["sm_90"]) for name in ("every bit", "pairs", "five masks")
+    )

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import gpukit
 from gpukit import tfhe
-from gpukit.tfhe import noise, reference, teams
+from gpukit.tfhe import noise, parameters, reference, teams
 from tests.tfhe.cases import SHAPES, TOY, keys, random_words, toy
 
 
@@ -30,7 +30,7 @@ def test_any_words_turn_the_table_by_exactly_their_switched_phase(device, name):
     spelt = client._small.reshape(p.steps, p.grouping).astype(int) @ 2 ** np.arange(p.grouping)
     for count in [1, 3, 67, 301] if device == "cuda" else [3]:
         words, table = random_words(count, count, p.lwe_dimension + 1), np.random.default_rng(0).permutation(entries)
-        degrees, bodies = reference.switch_modulus(words, p)
+        degrees, bodies = reference.switch_modulus(words, p, entries)
         places = (bodies - degrees[:, np.arange(p.steps), spelt].sum(axis=1)) % (2 * size) * entries // size
         results = server.bootstrap(tfhe.Ciphertexts(p, client.key_id, words, small=True), table)
         expected = np.where(places < entries, 1, -1) * table[places % entries] % entries
@@ -61,10 +61,21 @@ def test_named_set_looks_up_every_message_with_the_models_noise(name):
 @pytest.mark.parametrize("max_shared", [64 * 1024, 227 * 1024])
 def test_every_size_within_the_limits_has_a_block_that_fits(max_shared):
     for size, k, room in itertools.product([2**log for log in range(4, 15)], range(1, 9), teams.Room):
-        if (k + 1) * size <= 32768:
+        if parameters.is_covered(k, size):
             shape = teams.choose(p := toy(size, k), room, max_shared)
             assert shape.threads(p) <= 1024
             assert shape.in_shared == (shape.workspace_bytes(p) <= max_shared)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("tuned", [shape for shape in teams._TUNED if not shape[-1]], ids=str)
+def test_tuned_shape_is_right_for_few_ciphertexts_and_for_many(tuned):
+    k, size, levels, bits, _ = tuned
+    split = (20, 1) if levels == 1 else (12, 2) if bits == 32 else (16, 2)
+    client, server = tfhe.keygen(p := toy(size, k, split, message_bits=2), seed=0)
+    assert 8 * teams.word_type(p).itemsize == bits
+    for repeats in 1, 25, 151:
+        every_message_through_random_tables(client, server, repeats)
 
 
 def test_real_parameters_work(device):
@@ -169,3 +180,16 @@ def test_bad_table_is_refused(table, message):
     client, server = keys(TOY)
     with pytest.raises(gpukit.ArgumentError, match=message):
         server.apply(client.encrypt([0, 1]), table)
+
+
+@pytest.mark.parametrize("precision", [1, 2, 3])
+def test_lookup_of_fewer_bits_has_the_wider_margin_on_both_sides(device, precision):
+    (client, server), entries = keys(TOY, device), 2**precision
+    messages, table = np.arange(entries).repeat(2), np.arange(7, 7 - entries, -1)
+    ciphertexts = client.encrypt(messages << (3 - precision))
+    ciphertexts.words[:, -1] += (np.tile([-0.7, 0.7], entries) * 2.0 ** (62 - precision)).astype(int).view("u8")
+    np.testing.assert_array_equal(
+        client.decrypt(server.apply(ciphertexts, table, precision=precision)), table[messages]
+    )
+    with pytest.raises(gpukit.ArgumentError, match="precision must be an integer from 1 to 3"):
+        server.apply(ciphertexts, table, precision=4)

@@ -39,7 +39,7 @@ def test_named_sets_are_the_published_ones():
     [
         ({"polynomial_size": 300}, "polynomial_size must be a power of two, not 300"),
         ({"polynomial_size": 8}, "polynomial_size must be an integer from 16 to 16,384"),
-        ({"polynomial_size": 16384, "glwe_dimension": 2}, "must be at most 32,768"),
+        ({"polynomial_size": 16384, "glwe_dimension": 2}, "kernels cover .* k = 1 for N = 16,384"),
         ({"message_bits": 9}, "message_bits must be an integer from 1 to 8, not 9"),
         ({"lwe_dimension": 12.0}, "lwe_dimension must be an integer"),
         ({"lwe_dimension": 13, "grouping": 2}, "lwe_dimension must be a multiple of the grouping, 2"),

@@ -89,9 +89,10 @@ def test_gpu_with_little_shared_memory_gets_the_same_answers(name, monkeypatch):
 
 
 def exercise():
-    """Every kernel and tuned shape, briefly enough for a sanitizer."""
-    for name in "least", "pairs", "as 2bit", "as 4bit", "as 6bit", "as multibit":
-        p = dataclasses.replace(SHAPES[name], lwe_dimension=2 * SHAPES[name].grouping)
+    """Every kernel, and every way to spread a rotation, briefly enough for a sanitizer."""
+    names = "least", "pairs", "five masks", "as 2bit", "as 4bit", "as 6bit", "as multibit"
+    for shape in *(SHAPES[name] for name in names), toy(4096):
+        p = dataclasses.replace(shape, lwe_dimension=2 * shape.grouping)
         client, server = tfhe.keygen(p, seed=0)
         for count in 1, runtime.device().multiprocessors // 2 + 1, runtime.device().multiprocessors + 1:
             small = server.to("cpu").keyswitch(client.encrypt([1] * count))

@@ -61,7 +61,7 @@ def test_bootstrap_agrees_with_exact_products_at_every_step(p):
 def test_centred_modulus_switch_has_no_bias_and_the_models_variance(name):
     p, count = NAMED[name], 2000
     words, secret = random_words(0, count, p.lwe_dimension + 1), random_words(1, p.lwe_dimension) % np.uint64(2)
-    degrees, bodies = reference.switch_modulus(words, p)
+    degrees, bodies = reference.switch_modulus(words, p, 2**p.message_bits)
     spelt = secret.reshape(p.steps, p.grouping).astype(int) @ 2 ** np.arange(p.grouping)
     switched = (bodies - degrees[:, np.arange(p.steps), spelt].sum(axis=1) + 0.5) / (2 * p.polynomial_size)
     errors = (switched - 2.0**-6 - encryption.lwe_phases(words, secret) / Q + 0.5) % 1 - 0.5

@@ -14,19 +14,25 @@ struct Workspace {
     Word words[OVERLAID ? 1 : TEAMS][OVERLAID ? 4 : SIZE];
 };
 
-// The part of the key that a thread needs in one round.
+// The part of the key that a thread needs in one round. With none AHEAD, it is read as it is used: for a large k it
+// would not fit in registers.
 struct Factors {
     Complex of[POLYS][POLYS][REST];  // by row, column and frequency
+    const Complex* source;
 
     __device__ static bool exist(int round) {
         return (round + 1) * THREADS <= ITEMS || round * THREADS + threadIdx.x < ITEMS;
     }
 
     __device__ __forceinline__ void fetch(const Complex* key, int round) {
-        key += exist(round) ? round * THREADS + threadIdx.x : 0;
+        source = key + (exist(round) ? round * THREADS + threadIdx.x : 0);
 #pragma unroll
-        for (int k = 0; k < POLYS * POLYS * REST; ++k)
-            of[k / (POLYS * REST)][k / REST % POLYS][k % REST] = load_past_l1(key + k * ITEMS);
+        for (int k = 0; k < (AHEAD ? POLYS * POLYS * REST : 0); ++k)
+            of[k / (POLYS * REST)][k / REST % POLYS][k % REST] = load_past_l1(source + k * ITEMS);
+    }
+
+    __device__ __forceinline__ Complex at(int row, int k) const {
+        return AHEAD ? of[row][k / REST][k % REST] : load_past_l1(source + (row * POLYS * REST + k) * ITEMS);
     }
 
     __device__ __forceinline__ void apply(Workspace& workspace, const Tables* tables, int round) const {
@@ -44,7 +50,7 @@ struct Factors {
 #pragma unroll
                 for (int k = 0; k < POLYS * REST; ++k) {
                     Complex& sum = sums[k / REST][k % REST];
-                    const Complex factor = of[row][k / REST][k % REST];
+                    const Complex factor = at(row, k);
                     sum = row ? multiply_add(x[k % REST], factor, sum) : x[k % REST] * factor;
                 }
             }
@@ -66,7 +72,7 @@ struct Product {
 
     // For the whole block. The key's first AHEAD rounds arrive while the other teams finish.
     __device__ __forceinline__ void operator()(const Complex* key) {
-        constexpr int HELD = AHEAD < ROUNDS ? AHEAD : ROUNDS;
+        constexpr int HELD = AHEAD == 0 ? 1 : AHEAD < ROUNDS ? AHEAD : ROUNDS;
         Factors held[HELD];
 #pragma unroll
         for (int round = 0; round < HELD; ++round) held[round].fetch(key, round);

@@ -6,10 +6,10 @@
 
 constexpr Torus UNIT = (1ull << 63) / SIZE;
 
-// `table_stride` is 0 if all the ciphertexts have one table.
+// `table_stride` is 0 if all the ciphertexts have one table. The top `index_bits` of a message pick its entry.
 extern "C" __global__ void __launch_bounds__(THREADS) start(
-    const Torus* __restrict__ input, int steps, const Torus* __restrict__ tables, int table_stride, int message_bits,
-    Degree* __restrict__ degrees, Word* __restrict__ accumulators
+    const Torus* __restrict__ input, int steps, const Torus* __restrict__ tables, int table_stride, int index_bits,
+    int message_bits, Degree* __restrict__ degrees, Word* __restrict__ accumulators
 ) {
     __shared__ long long errors[WARPS];
     input += size_t(blockIdx.x) * (steps * GROUPING + 1);
@@ -27,7 +27,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) start(
     if (lane_id() == 0) errors[warp_id()] = error;
     __syncthreads();
 
-    Torus centred = body + (1ull << (62 - message_bits));
+    Torus centred = body + (1ull << (62 - index_bits));
     for (const long long part : errors) centred -= part;
     const Torus* const table = tables + size_t(blockIdx.x) * table_stride;
     Word* const accumulator = accumulators + size_t(blockIdx.x) * POLYS * SIZE;
@@ -35,7 +35,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) start(
 #pragma unroll 4
     for (int i = threadIdx.x; i < SIZE; i += THREADS) {
         const unsigned degree = i + centred / UNIT;
-        const Word word = Word(table[(degree % SIZE << message_bits) / SIZE]) << (WORD_BITS - 1 - message_bits);
+        const Word word = Word(table[(degree % SIZE << index_bits) / SIZE]) << (WORD_BITS - 1 - message_bits);
         accumulator[(POLYS - 1) * SIZE + i] = degree & SIZE ? 0 - word : word;
     }
 }
