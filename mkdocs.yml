@@ -18,7 +18,9 @@ nav:
       - Files: files.md
   - Primitives: primitives.md
   - Hash table: table.md
-  - TFHE: tfhe.md
+  - TFHE:
+      - Keys and lookups: tfhe.md
+      - Choosing parameters: parameters.md
   - Your own kernels: runtime.md
   - Timing: timing.md
   - Comparing and exporting: comparing.md

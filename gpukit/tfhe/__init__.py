@@ -6,12 +6,17 @@ from gpukit.tfhe.client import ClientKey, keygen
 from gpukit.tfhe.packing import Packed, PackingKey
 from gpukit.tfhe.parameters import NAMED, Gaussian, Parameters, TUniform
 from gpukit.tfhe.randomness import InsecureSeedWarning
+from gpukit.tfhe.search.cases import optimize, parameter_table
+from gpukit.tfhe.search.circuit import Circuit
+from gpukit.tfhe.search.solution import Solution
+from gpukit.tfhe.search.space import Space
 from gpukit.tfhe.server import ServerKey
 from gpukit.tfhe.switching import KeyswitchKey, keyswitch, packing_keyswitch
 
 __all__ = [
     "NAMED",
     "Ciphertexts",
+    "Circuit",
     "ClientKey",
     "Gaussian",
     "InsecureSeedWarning",
@@ -20,9 +25,13 @@ __all__ = [
     "PackingKey",
     "Parameters",
     "ServerKey",
+    "Solution",
+    "Space",
     "TUniform",
     "keygen",
     "keyswitch",
     "noise",
+    "optimize",
     "packing_keyswitch",
+    "parameter_table",
 ]

@@ -1,8 +1,11 @@
 """The TFHE benchmarks: what they store with a result is true, and a wrong answer fails their check."""
 
+import functools
+
 import pytest
 
 from benchmarks import tfhe as benchmarks
+from benchmarks import tfhe_tables
 from gpukit import tfhe
 from gpukit.report import parameters
 
@@ -30,3 +33,11 @@ def test_check_passes_until_the_result_is_changed(kind):
         case.out = case.key(case.source.numpy()[::-1], out=case.out)
     with pytest.raises(AssertionError, match="not equal"):
         case.check(*params)
+
+
+@pytest.mark.parametrize("kind", tfhe_tables.TIMED)
+def test_timed_table_fails_if_it_solves_fewer_cases(kind, monkeypatch):
+    tfhe_tables.timed_table(kind)
+    monkeypatch.setattr(tfhe, "parameter_table", functools.partial(tfhe.parameter_table, failure=1e-9))
+    with pytest.raises(AssertionError, match="not equal"):
+        tfhe_tables.timed_table(kind)

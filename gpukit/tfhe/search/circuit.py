@@ -1,0 +1,179 @@
+"""A DAG of inputs, weighted sums and lookups, kept as just what decides its parameters."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from numbers import Integral
+from typing import TypeVar
+
+import numpy as np
+
+from gpukit.errors import ArgumentError
+from gpukit.runtime.arguments import choose, integer
+from gpukit.tfhe import checks, noise
+from gpukit.tfhe.search.answering import Question
+from gpukit.tfhe.search.demands import Demands, WholeCircuit
+from gpukit.tfhe.search.fronts import Integers
+from gpukit.tfhe.search.problems import Lookups
+from gpukit.tfhe.search.solution import Solution
+from gpukit.tfhe.search.space import FOUR_SIGMA, MAX_PRECISION, Setting, Space
+
+MAX_NODES, MAX_TERMS = 10**6, 2**40
+
+_ONE = np.ones(1, np.int64)
+
+Item = TypeVar("Item")
+
+Squares = tuple[float, float]
+"""The sums of the squares of the weights: of the inputs, and of the results of lookups."""
+
+
+class Value:
+    """An encrypted number in a Circuit. `+` and `-` take values and integers, and `*` integers.
+
+    It is a weighted sum of sources, which are in order: inputs are below 0, and lookups from 0 up. Weights wrap around
+    at 2^64, as ciphertexts do.
+    """
+
+    __slots__ = "_circuit", "_sources", "_weights"
+    __array_ufunc__ = None  # so that NumPy leaves `integer * value` to this class
+
+    def __init__(self, circuit: "Circuit", sources: Integers, weights: Integers) -> None:
+        self._circuit, self._sources, self._weights = circuit, sources, weights
+
+    def __add__(self, other: "Value | int") -> "Value":
+        return self._plus(1, other, 1)
+
+    def __sub__(self, other: "Value | int") -> "Value":
+        return self._plus(1, other, -1)
+
+    def __rsub__(self, other: "Value | int") -> "Value":
+        return self._plus(-1, other, 1)
+
+    def __neg__(self) -> "Value":
+        return self * -1
+
+    def __mul__(self, factor: int) -> "Value":
+        if isinstance(factor, Value):
+            raise ArgumentError("values can be multiplied only by plain integers; a product needs lookups")
+        return self._circuit.sum([self], [factor])
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def _plus(self, factor: int, other: "Value | int", sign: int) -> "Value":
+        if isinstance(other, Value):
+            return self._circuit.sum([self, other], [factor, sign])
+        checks.expect(other, "the other operand", Value, Integral)
+        return self if factor == 1 else -self
+
+    def _squares(self) -> Squares:
+        if len(self._sources) == 1:
+            square = float(self._weights.item()) ** 2
+            return (square, 0) if self._sources.item() < 0 else (0, square)
+        inputs, results = np.split(self._weights.astype(float), [self._sources.searchsorted(0)])
+        return float(inputs @ inputs), float(results @ results)
+
+
+class Circuit:
+    """Its nodes are made by `input`, `sum`, `lookup` and the operators of a Value. One parameter set serves all."""
+
+    def __init__(self) -> None:
+        self._nodes = self._lookups = self._terms = self._precision = 0
+        self._readings: list[tuple[float, float, int]] = []  # with the lookup's precision, or 0 for an output
+        self._unread: set[int] = set()
+
+    def __repr__(self) -> str:
+        return f"<Circuit: {self._nodes:,} nodes, {self._lookups:,} lookups>"
+
+    def input(self) -> Value:
+        """A fresh ciphertext."""
+        return Value(self, np.array([-self._next()]), _ONE)
+
+    def sum(self, values: Iterable[Value], weights: Iterable[int] | None = None, *, terms: int | None = None) -> Value:
+        """The weights are integers, and 1 if none are given. It costs as a sum of so many `terms`, if that is given."""
+        values = [self._own(value) for value in _listed(values, "values")]
+        weights = [1] * len(values) if weights is None else _listed(weights, "weights")
+        if not values or len(weights) != len(values):
+            raise ArgumentError(f"a sum needs values, and a weight for each, not {len(values)} and {len(weights)}")
+        scaled = []
+        for value, weight in zip(values, weights, strict=True):
+            factor = integer(weight, "a weight", -(2**63), 2**63 - 1)
+            scaled.append(value._weights if factor == 1 else value._weights * factor)
+        terms = len(values) if terms is None else integer(terms, "terms", 0, MAX_TERMS)
+        self._next()
+        self._terms += terms
+        if len(values) == 1:
+            return Value(self, values[0]._sources, scaled[0])
+        sources = np.concatenate([value._sources for value in values])
+        sources = sources.take(order := sources.argsort(kind="stable"))
+        starts = np.flatnonzero(np.concatenate([[True], sources[1:] != sources[:-1]]))
+        return Value(self, sources.take(starts), np.add.reduceat(np.concatenate(scaled).take(order), starts))
+
+    def lookup(self, value: Value, precision: int) -> Value:
+        """A keyswitch and a bootstrap, through any table that is indexed by so many bits."""
+        value, precision = self._own(value), integer(precision, "precision", 1, MAX_PRECISION)
+        source = self._next()
+        self._read(value, precision)
+        self._lookups, self._precision = self._lookups + 1, max(self._precision, precision)
+        self._unread.add(source)
+        return Value(self, np.array([source]), _ONE)
+
+    def output(self, value: Value) -> None:
+        """It is to be decrypted, at the circuit's greatest precision. So is each lookup that nothing reads."""
+        self._read(self._own(value), 0)
+
+    def optimize(
+        self,
+        *,
+        failure: float = FOUR_SIGMA,
+        per: str = "lookup",
+        security: int = 128,
+        space: Space | None = None,
+        model: str = "concrete",
+        cost: str = "operations",
+        batch: int = 4096,
+    ) -> Solution | None:
+        """As `tfhe.optimize`. `failure` is `per` "lookup" and output, or for the whole "circuit"."""
+        return question([self], failure, per).best(Setting.of("dag", space, security, model), cost, batch)
+
+    def _next(self) -> int:
+        if self._nodes == MAX_NODES:
+            raise ArgumentError(f"a circuit may have {MAX_NODES:,} nodes")
+        self._nodes += 1
+        return self._nodes
+
+    def _own(self, value: Value) -> Value:
+        checks.expect(value, "a value", Value)
+        if value._circuit is not self:
+            raise ArgumentError("a value belongs to another circuit")
+        return value
+
+    def _read(self, value: Value, precision: int) -> None:
+        self._readings.append((*value._squares(), precision))
+        if self._unread:
+            self._unread.difference_update(value._sources.compress(value._weights).tolist())
+
+    def _distinct(self) -> Counter[tuple[float, float, bool, int]]:
+        """The readings: their Squares, whether they switch, and their precision."""
+        if not self._lookups:
+            raise ArgumentError("the circuit has no lookup, so it needs no parameters but a secure dimension")
+        readings = self._readings + [(0, 1, 0)] * len(self._unread)
+        return Counter([(fresh, result, bits > 0, bits or self._precision) for fresh, result, bits in readings])
+
+
+def question(circuits: Sequence[Circuit], failure: float, per: str = "lookup") -> Question:
+    """Several circuits must have as many distinct readings each, and a failure per lookup."""
+    choose("per", per, "lookup", "circuit")
+    distinct = [circuit._distinct() for circuit in circuits]
+    readings = np.array([list(counted) for counted in distinct], float).T
+    weights, counts = readings[:3] / noise.margin(readings[3]) ** 2, np.array(list(distinct[0].values()))
+    demands = Demands(weights, failure) if per == "lookup" else WholeCircuit(weights, counts, failure)
+    precisions, lookups, terms = zip(*((c._precision, c._lookups, c._terms) for c in circuits), strict=True)
+    return Question(precisions, demands, lambda setting, limits: Lookups(setting, limits, lookups, terms))
+
+
+def _listed(items: Iterable[Item], name: str) -> list[Item]:
+    try:
+        each = iter(items)
+    except TypeError:
+        raise ArgumentError(f"{name} must be a list, not {type(items).__name__}") from None
+    return list(each)
