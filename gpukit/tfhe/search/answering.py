@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -12,7 +13,6 @@ from gpukit.tfhe.parameters import COVERED, is_covered
 from gpukit.tfhe.search import measuring
 from gpukit.tfhe.search.branching import firsts
 from gpukit.tfhe.search.demands import Demands
-from gpukit.tfhe.search.fronts import Floats
 from gpukit.tfhe.search.problems import DOT_TERMS, MODULI, Field, Lookups, Problem, WithoutPadding, widths
 from gpukit.tfhe.search.solution import Solution
 from gpukit.tfhe.search.space import Setting
@@ -21,25 +21,26 @@ MAX_BATCH = 2**16
 
 
 class Question:
-    """Some cases, each with its greatest precision. `problem` poses them in a setting, under some limits."""
+    """Some cases, each with its greatest precision. `problem` poses them in a setting."""
 
-    def __init__(
-        self, precisions: Sequence[int], demands: Demands, problem: Callable[[Setting, Floats], Problem]
-    ) -> None:
+    def __init__(self, precisions: Sequence[int], demands: Demands, problem: Callable[[Setting], Problem]) -> None:
         self._precisions, self._demands, self._problem = np.array(precisions), demands, problem
 
     @classmethod
     def of_norms(cls, kind: str, precisions: Sequence[int], norms: Sequence[float], failure: float) -> "Question":
         """A weighted sum of earlier results and then a lookup, with a padding bit or for "wop" without."""
-        ones, gains, margins = [1] * len(norms), np.array(norms, float) ** 2, noise.margin(np.array(precisions))
+        ones, gains = [1] * len(norms), np.array(norms, float) ** 2
+        problem: Callable[[Setting], Problem]
         if kind == "wop":
             residues = {p: (sum(widths(p)) * 4 ** (max(widths(p)) - 1), 0.25 / max(MODULI[p])) for p in {*precisions}}
             more, margins = np.array([residues[p] for p in precisions]).T
             gains *= more
-        demands = Demands((np.array([np.zeros(len(ones)), gains, ones]) / margins**2)[:, None], failure)
-        if kind == "wop":
-            return cls(precisions, demands, lambda setting, limits: WithoutPadding(setting, limits, precisions))
-        return cls(precisions, demands, lambda setting, limits: Lookups(setting, limits, ones, [DOT_TERMS] * len(ones)))
+            problem = partial(WithoutPadding, precisions=precisions)
+        else:
+            margins = noise.margin(np.array(precisions))
+            problem = partial(Lookups, lookups=ones, terms=[DOT_TERMS] * len(ones))
+        weights = np.array([np.zeros(len(ones)), gains, ones]) / margins**2
+        return cls(precisions, Demands(weights[:, None], failure), problem)
 
     def cheapest(self, setting: Setting, share: float = 1) -> list[Solution | None]:
         """For each case, with that `share` of its cost."""
@@ -64,7 +65,8 @@ class Question:
 
     def _solutions(self, setting: Setting, slack: float | None = None, share: float = 1) -> list[tuple[int, Solution]]:
         """With their cases: the first of each, or else all within `slack` of it."""
-        problem, found, costs, failures = self._demands.solve(lambda limits: self._problem(setting, limits), slack or 1)
+        problem = self._problem(setting)
+        found, costs, failures = self._demands.solve(problem, slack or 1)
         kept = slice(None) if slack else firsts(found)
         found = found[:, kept]
         case, ring, levels, n = found[[Field.CASE, Field.RING, Field.KEYSWITCH, Field.DIMENSION]]

@@ -15,19 +15,22 @@ from gpukit.tfhe.search.problems import Candidates, Field, Problem
 Priced = tuple[Candidates, Floats]
 
 
-def search(problem: Problem, slack: float = 1) -> Priced:
-    """The candidates that cost at most `slack` times their case's least, by case."""
+def search(problem: Problem, limits: Floats, slack: float) -> Priced:
+    """The candidates that cost at most `slack` times their case's least, by case.
+
+    `limits` has the weights of `Problem.variances`, by variance, limit and case. Each such sum must be at most 1.
+    """
     ceilings = np.full(len(problem.switches), np.inf)
     roots = np.zeros((len(Field), len(ceilings)), np.int64)
     roots[Field.CASE], roots[Field.DIMENSION] = np.arange(len(ceilings)), problem.keyswitches.first
-    found, costs = _branch(problem, roots, Field.RING, ceilings)
+    found, costs = _branch(problem, limits, roots, Field.RING, ceilings)
 
     choices = [*problem.fronts, Field.KEYSWITCH]
     for made, field in enumerate(choices, 1):
-        found, costs = _branch(problem, found, field, slack * ceilings)
+        found, costs = _branch(problem, limits, found, field, slack * ceilings)
         best, least = _cheapest(found, costs)
         for later in choices[made:]:
-            best, least = _cheapest(*_branch(problem, best, later, ceilings))
+            best, least = _cheapest(*_branch(problem, limits, best, later, ceilings))
         ceilings[best[Field.CASE]] = np.minimum(least, ceilings[best[Field.CASE]])
         kept = np.flatnonzero(costs <= slack * ceilings.take(found[Field.CASE]))
         found, costs = found.take(kept, axis=1), costs.take(kept)
@@ -46,7 +49,7 @@ def _cheapest(candidates: Candidates, costs: Floats) -> Priced:
     return ties.take(firsts(ties), axis=1), least
 
 
-def _branch(problem: Problem, parents: Candidates, field: Field, ceilings: Floats) -> Priced:
+def _branch(problem: Problem, limits: Floats, parents: Candidates, field: Field, ceilings: Floats) -> Priced:
     """Each option for `field` that is feasible within its case's ceiling."""
     if field == Field.RING:
         counts = np.full(parents.shape[1], len(problem.rings.d))
@@ -61,20 +64,20 @@ def _branch(problem: Problem, parents: Candidates, field: Field, ceilings: Float
     most = np.minimum((ceilings.take(children[Field.CASE]) - fixed) / each, problem.keyswitches.last)
     kept = np.flatnonzero(children[Field.DIMENSION] <= most)
     children = children.take(kept, axis=1)
-    n = children[Field.DIMENSION] = _least_dimensions(problem, children, most.take(kept))
+    n = children[Field.DIMENSION] = _least_dimensions(problem, limits, children, most.take(kept))
     feasible = np.flatnonzero(n)
     kept = kept.take(feasible)
     return children.take(feasible, axis=1), fixed.take(kept) + each.take(kept) * n.take(feasible)
 
 
-def _least_dimensions(problem: Problem, candidates: Candidates, most: Floats) -> Integers:
+def _least_dimensions(problem: Problem, limits: Floats, candidates: Candidates, most: Floats) -> Integers:
     """For each candidate the least feasible n from its own up to `most`, or 0.
 
     As n rises the keyswitch's variance falls, but so does the room that the rest leaves for it. So it is safe to jump
     to the first n whose keyswitch would fit the present room.
     """
     ring, levels, n = candidates[Field.RING], candidates[Field.KEYSWITCH], candidates[Field.DIMENSION]
-    fresh, result, switched = problem.limits.take(candidates[Field.CASE], axis=2)
+    fresh, result, switched = limits.take(candidates[Field.CASE], axis=2)
     (fixed, each), (body, word) = problem.result_variance(candidates), problem.modulus_switch
     scale = 1 / (np.maximum(switched, 2.0**-400) * problem.rings.d.take(ring))
     start = (1 - fresh * problem.rings.fresh.take(ring) - result * fixed - switched * body.take(ring)) * scale

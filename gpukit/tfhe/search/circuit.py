@@ -168,7 +168,7 @@ def question(circuits: Sequence[Circuit], failure: float, per: str = "lookup") -
     weights, counts = readings[:3] / noise.margin(readings[3]) ** 2, np.array(list(distinct[0].values()))
     demands = Demands(weights, failure) if per == "lookup" else WholeCircuit(weights, counts, failure)
     precisions, lookups, terms = zip(*((c._precision, c._lookups, c._terms) for c in circuits), strict=True)
-    return Question(precisions, demands, lambda setting, limits: Lookups(setting, limits, lookups, terms))
+    return Question(precisions, demands, lambda setting: Lookups(setting, lookups, terms))
 
 
 def _listed(items: Iterable[Item], name: str) -> list[Item]:

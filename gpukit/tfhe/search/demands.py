@@ -6,7 +6,6 @@ another for each answer that turns out to fail too often. No limit shuts out a v
 
 import bisect
 import math
-from collections.abc import Callable
 
 import numpy as np
 
@@ -31,18 +30,18 @@ class Demands:
         self.weights, self.failure = weights, chance(failure)
         self._tolerance = tolerance(self.failure)
 
-    def solve(self, problem: Callable[[Floats], Problem], slack: float) -> tuple[Problem, Candidates, Floats, Floats]:
+    def solve(self, problem: Problem, slack: float) -> tuple[Candidates, Floats, Floats]:
         """What `search` finds under the whole demand, with its costs and its chances of failure."""
         cases = np.arange(self.weights.shape[2])
         limits = self.weights[:, self.weights[1].argmax(axis=0), cases][:, None] / self._tolerance
         while True:
-            found, costs = search(posed := problem(limits), slack)
-            case, variances = found[Field.CASE], posed.variances(found)
+            found, costs = search(problem, limits, slack)
+            case, variances = found[Field.CASE], problem.variances(found)
             spreads = np.einsum("vrc,vc->rc", self.weights[..., case] if len(cases) > 1 else self.weights, variances)
             failures = self._chances(spreads)
             if not len(wrong := np.flatnonzero(failures > self.failure)):
                 order = np.lexsort((failures, costs, case))
-                return posed, found[:, order], costs[order], failures[order]
+                return found[:, order], costs[order], failures[order]
             for place in wrong[:: -(-len(wrong) // LIMITS_AT_ONCE)]:
                 limit = np.zeros((3, 1, len(cases)))
                 limit[:, 0, case[place]] = self._limit(self.weights[..., case[place]], spreads[:, place])

@@ -40,18 +40,17 @@ def fastest(candidates: Iterable[Solution], batch: int) -> Solution | None:
     if not sets:
         return None
     cheapest, first = next(iter(sets.items()))
-    probes = {_rotation(p): (_probe(p), "bootstrap") for p in reversed(sets.values())}
-    switch, *rotations = seconds([(first, "keyswitch"), *probes.values()], batch)
-    step = {rotation: taken / PROBE_STEPS for rotation, taken in zip(probes, rotations, strict=True)}
+    probes = [_probe(sets[candidate]) for candidate in _first_of_each_rotation(sets)]
+    switch, *rotations = seconds([(first, "keyswitch"), *((probe, "bootstrap") for probe in probes)], batch)
+    step = {_rotation(probe): taken / PROBE_STEPS for probe, taken in zip(probes, rotations, strict=True)}
 
     def predicted(candidate: Solution) -> float:
         p = sets[candidate]
         return p.steps * step[_rotation(p)] + switch * p.keyswitch_key_bytes / first.keyswitch_key_bytes
 
-    # The best of each rotation comes first, since the prediction errs most between rotations.
-    ranked = sorted(sets, key=predicted)
-    leaders = {_rotation(sets[candidate]): candidate for candidate in reversed(ranked)}
-    finalists = list(dict.fromkeys([cheapest, *sorted(leaders.values(), key=predicted)[:FINALISTS]]))
+    # Only the best of each rotation goes on, since the prediction errs most between rotations.
+    leaders = _first_of_each_rotation(sorted(sets, key=predicted))
+    finalists = list(dict.fromkeys([cheapest, *leaders[:FINALISTS]]))
     times = seconds([(sets[candidate], "apply") for candidate in finalists], batch)
     least = min(times)
     return replace(finalists[times.index(least)], seconds=least, speedup=times[0] / least)
@@ -93,7 +92,14 @@ def _warm(batch: int, p: Parameters, method: str) -> Callable[[], object]:
     return lambda: run(*arguments, out=out)
 
 
-def _rotation(p: Parameters) -> tuple[int, ...]:
+def _first_of_each_rotation(candidates: Iterable[Solution]) -> list[Solution]:
+    firsts: dict[tuple[int, ...], Solution] = {}
+    for candidate in candidates:
+        firsts.setdefault(_rotation(candidate), candidate)
+    return list(firsts.values())
+
+
+def _rotation(p: Parameters | Solution) -> tuple[int, ...]:
     return p.glwe_dimension, p.polynomial_size, p.bootstrap_levels
 
 

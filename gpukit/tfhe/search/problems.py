@@ -51,11 +51,7 @@ class Field(enum.IntEnum):
 
 
 class Problem(abc.ABC):
-    """Cases that are searched together.
-
-    `limits` has three tables, by limit and case: the weights of the variance of a fresh ciphertext, of that of a
-    lookup's result and of that of the two switches. Each such sum must be at most 1.
-    """
+    """Cases that are searched together."""
 
     fronts: dict[Field, Front]
     """The decompositions to choose before the keyswitch's, in order."""
@@ -63,8 +59,8 @@ class Problem(abc.ABC):
     switches: Floats
     """The keyswitches of each case."""
 
-    def __init__(self, setting: Setting, limits: Floats) -> None:
-        self.limits, own = limits, setting.model == "gpukit"
+    def __init__(self, setting: Setting) -> None:
+        own = setting.model == "gpukit"
         self.rings = fronts.rings(setting.rings, setting.security)
         self.keyswitches = fronts.keyswitches(setting.dimensions, setting.security, own)
         self._step_cost = self.rings.product_cost(self.rings.rotation)
@@ -85,7 +81,7 @@ class Problem(abc.ABC):
         return fixed + 3 * rows, each + 2 * rows - count
 
     def variances(self, candidates: Candidates) -> Floats:
-        """What the limits weigh, by candidate."""
+        """By candidate: that of a fresh ciphertext, that of a lookup's result, and that of the two switches."""
         ring, levels, n = candidates[[Field.RING, Field.KEYSWITCH, Field.DIMENSION]]
         (fixed, each), (body, word) = self.result_variance(candidates), self.modulus_switch
         switched = self.rings.d[ring] * self.keyswitches.variance(levels, n) + body[ring] + word[ring] * n
@@ -99,8 +95,8 @@ class Problem(abc.ABC):
 class Lookups(Problem):
     """Each case has so many `lookups`, and so many `terms` in all its weighted sums."""
 
-    def __init__(self, setting: Setting, limits: Floats, lookups: Sequence[int], terms: Sequence[int]) -> None:
-        super().__init__(setting, limits)
+    def __init__(self, setting: Setting, lookups: Sequence[int], terms: Sequence[int]) -> None:
+        super().__init__(setting)
         self.fronts = {Field.ROTATION: self.rings.rotation}
         self.switches, self._terms = np.array(lookups, float), np.array(terms, float)
 
@@ -116,8 +112,8 @@ class Lookups(Problem):
 class WithoutPadding(Problem):
     """WoP-PBS takes each residue apart into bits, bootstraps each bit to a GGSW ciphertext, and selects with those."""
 
-    def __init__(self, setting: Setting, limits: Floats, precisions: Sequence[int]) -> None:
-        super().__init__(setting, limits)
+    def __init__(self, setting: Setting, precisions: Sequence[int]) -> None:
+        super().__init__(setting)
         rings = self.rings
         self.fronts = {Field.CIRCUIT: rings.circuit, Field.ROTATION: rings.rotation, Field.PACKING: rings.packing}
         self._bits, residues = np.array([(sum(widths(p)), len(MODULI[p])) for p in precisions], float).T
