@@ -8,8 +8,8 @@ from typing import Annotated
 
 import typer
 
-from gpukit import files, report
-from gpukit.cli.output import print_table, printable
+from gpukit import report
+from gpukit.cli.output import deliver, print_table, printable
 from gpukit.report import export as forms
 from gpukit.report import tables
 from gpukit.report.project import config_above
@@ -67,11 +67,7 @@ def export(
 ) -> None:
     """Write a record for each case of a commit, with its parameters and hardware."""
     writers = {"json": forms.to_json, "csv": forms.to_csv, "github-action-benchmark": forms.to_github_action_benchmark}
-    text = writers[form](report.records(_store(results), commit, machine))
-    if output:
-        files.write_text(output, text)
-    else:
-        sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
+    deliver(writers[form](report.records(_store(results), commit, machine)), output)
 
 
 def _store(results: Path | None) -> report.Store:

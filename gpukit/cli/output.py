@@ -1,12 +1,15 @@
-"""Printing text that came from files: neither rich's markup nor a terminal's escapes are acted on."""
+"""What commands print. In messages and tables, neither rich's markup nor a terminal's escapes are acted on."""
 
 import sys
 from collections.abc import Collection, Iterable, Sequence
+from pathlib import Path
 
 from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
+
+from gpukit import files
 
 _UNWRAPPED = 1000
 """The width of output that goes to a file or a pipe, where a row should stay on one line."""
@@ -17,6 +20,14 @@ def printable(text: str) -> str:
     plain = "".join(c if c.isprintable() or c == "\n" else c.encode("unicode_escape").decode() for c in text)
     encoding = sys.stdout.encoding or "utf-8"
     return plain.encode(encoding, "backslashreplace").decode(encoding)
+
+
+def deliver(document: str, output: Path | None) -> None:
+    """Write it to the file, or else to standard output: the same bytes either way."""
+    if output:
+        files.write_text(output, document)
+    else:
+        sys.stdout.buffer.write(document.encode(errors="backslashreplace"))
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]], numeric: Collection[str] = ()) -> None:

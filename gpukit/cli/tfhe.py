@@ -1,13 +1,12 @@
 """`gpukit tfhe table`."""
 
 import re
-import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
-from gpukit import files
+from gpukit.cli.output import deliver
 from gpukit.errors import ArgumentError
 
 app = typer.Typer(no_args_is_help=True, help="Choose parameters for TFHE.")
@@ -48,11 +47,7 @@ def table(
     )
     bits = _span(precision, "--precision")
     answers = cases.parameter_table(kind, bits, failure=chance, security=security, space=searched, model=model)
-    text = formats.FORMATS[layout](answers, kind, security, chance, model)
-    if output:
-        files.write_text(output, text)
-    else:
-        sys.stdout.write(text)
+    deliver(formats.FORMATS[layout](answers, kind, security, chance, model), output)
 
 
 def _span(text: str | None, option: str) -> tuple[int, int] | None:

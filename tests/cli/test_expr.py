@@ -2,13 +2,10 @@ import csv
 import gzip
 import io
 import json
-import sys
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from gpukit.cli import main
 from gpukit.expr.files import run
 from tests.support import SHARED, python
 
@@ -17,21 +14,17 @@ Y = 3 * T**2 - 1
 
 
 @pytest.fixture
-def command(tmp_path, monkeypatch, capsys):
+def command(tmp_path, run_gpukit):
     """Runs `gpukit expr` in a folder with data.csv, on lines of expressions or on a file of them."""
-    monkeypatch.chdir(tmp_path)
     np.savetxt("data.csv", np.column_stack([T, 0 * T + 2, Y]), delimiter=",", header="t,s,y", comments="")
 
     def command(verb, expressions, *options, data="data.csv", device="cpu"):
         if isinstance(expressions, list):
             (tmp_path / "models.txt").write_text("\n".join(expressions))
             expressions = "models.txt"
-        arguments = ["gpukit", "expr", verb, expressions, data, "--device", device, *options]
-        monkeypatch.setattr(sys, "argv", list(map(str, arguments)))
-        with pytest.raises(SystemExit) as ended:
-            main()
-        out, err = capsys.readouterr()
-        return SimpleNamespace(status=ended.value.code, out=out, err=err, rows=list(csv.DictReader(io.StringIO(out))))
+        done = run_gpukit("expr", verb, expressions, data, "--device", device, *options)
+        done.rows = list(csv.DictReader(io.StringIO(done.out)))
+        return done
 
     return command
 

@@ -1,27 +1,16 @@
 import csv
+import functools
 import json
-import sys
-from types import SimpleNamespace
 
 import pytest
 
 from gpukit import tfhe
-from gpukit.cli import main
 from tests.support import python
 
 
 @pytest.fixture
-def table(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-
-    def table(*options):
-        monkeypatch.setattr(sys, "argv", ["gpukit", "tfhe", "table", *options])
-        with pytest.raises(SystemExit) as ended:
-            main()
-        out, err = capsys.readouterr()
-        return SimpleNamespace(status=ended.value.code, out=out, err=err)
-
-    return table
+def table(run_gpukit):
+    return functools.partial(run_gpukit, "tfhe", "table")
 
 
 def test_default_is_the_pbs_table_as_text():
