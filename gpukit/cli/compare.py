@@ -14,7 +14,9 @@ from gpukit.report import export as forms
 from gpukit.report import tables
 from gpukit.report.project import config_above
 
-Results = Annotated[Path | None, typer.Option(help="Any asv results folder.", show_default="the project's")]
+Results = Annotated[
+    Path | None, typer.Option(help="Any asv results folder, or a packed snapshot.", show_default="the project's")
+]
 Machine = Annotated[str | None, typer.Option(help="Only this machine's results.")]
 
 

@@ -16,7 +16,7 @@ def scoreboard(
     as_json: Annotated[bool, typer.Option("--json", help="Print a JSON list, with times in seconds.")] = False,
     results: Annotated[
         Path | None,
-        typer.Option(exists=True, file_okay=False, help="A results folder to read in place of the project's."),
+        typer.Option(exists=True, help="A results folder or a packed snapshot, in place of the project's results."),
     ] = None,
 ) -> None:
     """Show gpukit, its peer and the hardware's limit side by side, from the newest results."""
@@ -40,12 +40,16 @@ def site(
     benchmark: Annotated[
         bool, typer.Option("--benchmark", help="First time HEAD on this machine, into .asv/results.")
     ] = False,
+    results: Annotated[
+        list[Path] | None,
+        typer.Option(exists=True, help="A packed snapshot or a results folder to show as well. May be repeated."),
+    ] = None,
 ) -> None:
     """Build the manual, with asv's graphs under asv/. Exits 1 if a benchmark fails."""
     project = report.Project.find()
     out = out or project.root / "site"
     passed = not benchmark or project.benchmark_head()
-    report.build_site(project, out)
+    report.build_site(project, out, results or ())
     print(printable(f"The site is in {out}"))
     if not passed:
         print("asv could not time all of HEAD; its output above says why.")

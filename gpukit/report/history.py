@@ -9,8 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from gpukit.bench.series import UNITS
+from gpukit.errors import SetupError
+from gpukit.report.archive import results_in
+from gpukit.report.merging import merge_benchmarks, merge_into
 from gpukit.report.project import Project
-from gpukit.report.results import FORMAT, Result, load, read_benchmarks, result_files, still_current
+from gpukit.report.results import FORMAT, Result, load, read_benchmarks, read_results, result_files, still_current
 
 _log = logging.getLogger(__name__)
 
@@ -31,10 +34,11 @@ _NO_HISTORY = """<!doctype html>
 """
 
 
-def merge(folders: Sequence[Path], merged: Path) -> list[Result]:
+def merge(folders: Sequence[Path], merged: Path, others: Sequence[Path] = ()) -> list[Result]:
     """Make one results folder of several, and return what `read_results` would find in it.
 
-    Later folders win. Damaged files, which asv can crash on, stay out.
+    A file of a later folder replaces its namesake. `others`, which may be archives, are added case by case. Damaged
+    files, which asv can crash on, stay out.
     """
     merged.mkdir()
     copied: dict[Path, list[Result]] = {}
@@ -56,7 +60,16 @@ def merge(folders: Sequence[Path], merged: Path) -> list[Result]:
         benchmarks |= read_benchmarks(path)
     if benchmarks:
         (merged / "benchmarks.json").write_text(json.dumps(benchmarks | {"version": FORMAT}))
-    return still_current((result for path in sorted(copied) for result in copied[path]), benchmarks)
+    if not others:
+        return still_current((result for path in sorted(copied) for result in copied[path]), benchmarks)
+    for source in others:
+        if not source.exists():
+            raise SetupError(f"there are no results at {source}")
+        with results_in(source) as folder:
+            for path, _ in result_files(folder):
+                merge_into(merged, [load(path, FORMAT)])
+            merge_benchmarks(merged, read_benchmarks(folder / "benchmarks.json"), current=False)
+    return read_results(merged)
 
 
 def _describe_machine(folder: Path, original: Path, name: str) -> None:

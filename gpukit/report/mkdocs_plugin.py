@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from html import escape
 from pathlib import Path
 
+from mkdocs.config import config_options
 from mkdocs.config.base import LegacyConfig
 from mkdocs.config.defaults import MkDocsConfig
 from mkdocs.plugins import BasePlugin
@@ -25,11 +26,14 @@ HISTORY = "asv/index.html"
 
 
 class Plugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-call]
+    config_scheme = (("results", config_options.ListOfItems(config_options.Type(str), default=[])),)
+
     def on_files(self, files: Files, /, *, config: MkDocsConfig) -> Files:
         self._project = project = Project.find(Path(config.config_file_path).parent)
         self._scratch = tempfile.TemporaryDirectory()
         merged, html = Path(self._scratch.name, "results"), Path(self._scratch.name, "asv")
-        self._results = history.merge([project.results, project.local_results], merged)
+        others = [project.root / source for source in self.config["results"]]
+        self._results = history.merge([project.results, project.local_results], merged, others)
         history.publish(project, merged, html)
         for path in filter(Path.is_file, html.rglob("*")):
             files.append(File.generated(config, f"asv/{path.relative_to(html).as_posix()}", abs_src_path=str(path)))

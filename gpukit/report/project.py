@@ -64,8 +64,12 @@ class Project:
         return self.root / ".asv" / "results"
 
     @property
+    def suite(self) -> Path:
+        return self.root / str(self.config["benchmark_dir"])
+
+    @property
     def targets(self) -> Path:
-        return self.root / str(self.config["benchmark_dir"]) / "scoreboard.toml"
+        return self.suite / "scoreboard.toml"
 
     @property
     def thresholds(self) -> dict[str, float]:

@@ -19,6 +19,18 @@ def duration(seconds: float | None) -> str:
     return f"{rounded(seconds * scale)} {unit}"
 
 
+def span(seconds: float) -> str:
+    """A long time, in its two largest units."""
+    if seconds < 59.5:
+        return f"{seconds:.0f} s"
+    hours, minutes = divmod(round(seconds / 60), 60)
+    return f"{hours:,} h {minutes} min" if hours else f"{minutes} min"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def size(nbytes: float) -> tuple[float, str]:
     """The scale and unit in which to show this many bytes."""
     units = ((scale, unit) for scale, unit in [(2**30, "GiB"), (2**20, "MiB")] if abs(nbytes) >= scale)

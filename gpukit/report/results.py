@@ -5,12 +5,13 @@ import json
 import logging
 import math
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from gpukit.bench.series import UNITS
+from gpukit.report.archive import results_in
 from gpukit.report.parameters import shorten
 
 FORMAT = 2
@@ -80,9 +81,17 @@ class Result:
 
 
 def read_results(folder: str | os.PathLike[str]) -> list[Result]:
-    """The results in an asv results folder, without those of workloads that have changed since."""
-    results = [result for _, found in result_files(folder) for result in found]
-    return still_current(results, read_benchmarks(Path(folder, "benchmarks.json")))
+    """The results in an asv results folder or a packed snapshot, without those of workloads that have changed since."""
+    with results_in(folder) as folder:
+        results = [result for _, found in result_files(folder) for result in found]
+        return still_current(results, read_benchmarks(folder / "benchmarks.json"))
+
+
+def leader(name: str, among: Container[str]) -> str:
+    """The benchmark whose process measures this one: for a GpuBenchmark's series its `time_device`, or else itself."""
+    owner, _, method = name.rpartition(".")
+    follows = method in GPU_TIMES or (method.startswith("track_") and method.removeprefix("track_") in UNITS)
+    return f"{owner}.time_device" if follows and f"{owner}.time_device" in among else name
 
 
 def still_current(results: Iterable[Result], benchmarks: Mapping[str, Mapping[str, Any]]) -> list[Result]:
@@ -93,12 +102,16 @@ def still_current(results: Iterable[Result], benchmarks: Mapping[str, Mapping[st
 
 def result_files(folder: str | os.PathLike[str]) -> Iterator[tuple[Path, list[Result]]]:
     """Each whole result file with its results. A damaged one is named in a logged warning, and skipped."""
-    for path in sorted(Path(folder).glob("*/*.json")):
-        if path.name != "machine.json" and not path.name.startswith("."):
-            try:
-                yield path, list(_results(load(path, FORMAT)))
-            except (OSError, ValueError) as error:
-                _log.warning("skipping %s: %s", path, error)
+    for path in result_paths(folder):
+        try:
+            yield path, list(_results(load(path, FORMAT)))
+        except (OSError, ValueError) as error:
+            _log.warning("skipping %s: %s", path, error)
+
+
+def result_paths(folder: str | os.PathLike[str]) -> list[Path]:
+    paths = sorted(Path(folder).glob("*/*.json"))
+    return [path for path in paths if path.name != "machine.json" and not path.name.startswith(".")]
 
 
 def read_benchmarks(path: Path) -> dict[str, dict[str, Any]]:
@@ -158,7 +171,7 @@ def _take_series(rows: dict[str, dict[str, Any]]) -> dict[tuple[str, tuple[str, 
     found: dict[tuple[str, tuple[str, ...]], dict[str, float]] = {}
     for name in list(rows):
         owner, _, series = name.rpartition(".track_")
-        if series in UNITS and f"{owner}.time_device" in rows:
+        if owner and leader(name, rows) != name:
             for params, [value] in _cases(name, rows.pop(name), "result"):
                 if value is not None and 0 <= value < math.inf:
                     found.setdefault((owner, params), {})[series] = value

@@ -1,7 +1,6 @@
 """Builds the site, and puts it in place without touching files that an earlier build did not write."""
 
 import json
-import os
 import shutil
 import tempfile
 from collections.abc import Iterable
@@ -19,8 +18,11 @@ MANIFEST = ".gpukit-site.json"
 FORMAT = 1
 
 
-def build_site(project: Project, out: str | os.PathLike[str]) -> None:
-    """Build the manual into `out`, with asv's HTML under `asv/`. If the build fails, `out` stays as it was."""
+def build_site(project: Project, out: files.PathLike, results: Iterable[files.PathLike] = ()) -> None:
+    """Build the manual into `out`, with asv's HTML under `asv/`. If the build fails, `out` stays as it was.
+
+    `results` are packed snapshots or results folders, which are shown together with the project's own.
+    """
     require("mkdocs", "site")
     from mkdocs.commands.build import build
     from mkdocs.config import load_config
@@ -36,6 +38,7 @@ def build_site(project: Project, out: str | os.PathLike[str]) -> None:
                 raise SetupError(f"{config.config_file_path} must list `gpukit` under `plugins`")
             if out.is_relative_to(Path(config.docs_dir).resolve()):
                 raise SetupError(f"{out} is among the manual's sources; choose another folder")
+            config.plugins["gpukit"].config["results"] += [str(Path(source).absolute()) for source in results]
             build(config)
         except MkDocsException as error:
             raise SetupError(f"mkdocs failed: {error.format_message()}") from None

@@ -8,6 +8,7 @@ import subprocess
 from pathlib import Path
 
 from gpukit.errors import ArgumentError, SetupError
+from gpukit.report.archive import results_in
 from gpukit.report.results import Result, read_benchmarks, result_files
 
 MIN_PREFIX = 4
@@ -17,17 +18,18 @@ _UNITS = {"time": "seconds", "timeraw": "seconds", "mem": "bytes", "peakmem": "b
 
 
 class Store:
-    """Any asv results folder. Its repository is needed only for names such as `HEAD`."""
+    """Any asv results folder, or a packed snapshot. Its repository is needed only for names such as `HEAD`."""
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self.folder = Path(folder)
-        if not self.folder.is_dir():
+        if not self.folder.exists():
             raise SetupError(f"there is no results folder at {self.folder}; `asv run` makes one")
-        self._benchmarks = read_benchmarks(self.folder / "benchmarks.json")
         self._commits: dict[str, list[Result]] = collections.defaultdict(list)
-        for _, results in result_files(self.folder):
-            for result in results:
-                self._commits[result.commit].append(result)
+        with results_in(folder) as folder:
+            self._benchmarks = read_benchmarks(folder / "benchmarks.json")
+            for _, results in result_files(folder):
+                for result in results:
+                    self._commits[result.commit].append(result)
 
     def results(self, commit: str, machine: str | None = None) -> list[Result]:
         """Those of a commit, given by a hash or its start, or else by any name that git knows."""
