@@ -3,7 +3,7 @@ VENV ?= .venv
 PYTEST_ARGS ?=
 BIN := $(VENV)/bin
 
-.PHONY: site test
+.PHONY: site test test-slurm
 
 site: $(VENV)/bench,site.installed
 	"$(BIN)/gpukit" site --benchmark
@@ -15,6 +15,9 @@ test: $(VENV)/dev.installed
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/mypy"
 	"$(BIN)/python" -m pytest -n auto --dist worksteal $(PYTEST_ARGS)
+
+test-slurm: $(VENV)/dev.installed
+	"$(BIN)/python" -m tools.with_slurm -m pytest -p no:cacheprovider -m slurm tests/snapshot $(PYTEST_ARGS)
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "gpukit needs Python 3.11 or later; set PYTHON")'

@@ -1,4 +1,5 @@
 import functools
+import os
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -31,6 +32,8 @@ def pytest_xdist_auto_num_workers():
 
 
 def pytest_runtest_setup(item):
+    if item.get_closest_marker("slurm") and not os.environ.get("GPUKIT_TEST_SLURM"):
+        pytest.skip("needs the Slurm that `make test-slurm` starts")
     for marker in NEEDS:
         if item.get_closest_marker(marker) and missing(marker):
             if item.config.getoption("--require-gpu"):

@@ -47,6 +47,7 @@ def test_imports_point_one_way():
         "table": {"table", "primitives", "runtime"},
         "tfhe": {"tfhe", "primitives", "runtime"},
         "report": {"report", "bench"},
+        "snapshot": {"snapshot", "report", "bench"},
     }
     for package, others in allowed.items():
         text = "".join(path.read_text() for path in (ROOT / "gpukit" / package).rglob("*.py"))

@@ -2,6 +2,7 @@
 
 asv runs this after installing each commit. Its own list of requirements cannot depend on the machine, and PyCUDA
 does not build without the toolkit. The Makefile runs it with the source folder's `cuda` extra as its argument.
+A cluster's login node needs no GPU: `gpukit snapshot` says in GPUKIT_FOR_GPU_NODES that the environment will get one.
 """
 
 import importlib.util
@@ -23,7 +24,10 @@ def pip_install(*arguments: str) -> int:
 
 
 def main(extra: str | None = None) -> int:
-    if not describe().get("toolkit"):
+    if os.environ.get("GPUKIT_FOR_GPU_NODES"):
+        if not find_nvcc():
+            sys.exit("PyCUDA needs nvcc to build; add a set-up line that loads the CUDA toolkit")
+    elif not describe().get("toolkit"):
         return 0
     if extra:
         return pip_install("--editable", extra)

@@ -11,14 +11,29 @@ from pathlib import Path
 
 def find_gpu() -> str:
     """The model of the first visible GPU. LookupError says why there is none."""
+    name = ctypes.create_string_buffer(256)
+    _ask_driver("cuDeviceGetName", name, len(name), 0)
+    return name.value.decode()
+
+
+def visible_gpus() -> list[str]:
+    """For each GPU, the value of CUDA_VISIBLE_DEVICES that shows it alone."""
+    count = ctypes.c_int()
+    try:
+        _ask_driver("cuDeviceGetCount", ctypes.byref(count))
+    except LookupError:
+        return []
+    listed = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return [name.strip() for name in listed.split(",")][: count.value] if listed else list(map(str, range(count.value)))
+
+
+def _ask_driver(function: str, *arguments: object) -> None:
     try:
         driver = ctypes.CDLL("libcuda.so.1")
     except OSError:
         raise LookupError("there is no NVIDIA driver") from None
-    name = ctypes.create_string_buffer(256)
-    if status := driver.cuInit(0) or driver.cuDeviceGetName(name, len(name), 0):
+    if status := driver.cuInit(0) or getattr(driver, function)(*arguments):
         raise LookupError(f"the NVIDIA driver finds no usable GPU (error {status})")
-    return name.value.decode()
 
 
 def slug(model: str) -> str:

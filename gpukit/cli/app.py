@@ -7,12 +7,13 @@ from typing import Annotated
 import typer
 
 import gpukit
-from gpukit.cli import compare, doctor, expr, github, init, report, tfhe
+from gpukit.cli import compare, doctor, expr, github, init, report, snapshot, tfhe
 from gpukit.cli.output import printable
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 for command in (doctor.doctor, init.init, compare.compare, compare.export, report.scoreboard, report.site):
     app.command()(command)
+app.add_typer(snapshot.app, name="snapshot")
 app.add_typer(expr.app, name="expr")
 app.add_typer(tfhe.app, name="tfhe")
 app.add_typer(github.app, name="github")

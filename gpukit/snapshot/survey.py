@@ -1,0 +1,100 @@
+"""Finds the commits and the benchmarks that a snapshot is asked for. It runs in the agent."""
+
+import contextlib
+import copy
+import json
+import sys
+import tempfile
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from asv import util
+from asv.benchmarks import Benchmarks
+from asv.repo import NoSuchNameError
+from asv.results import get_existing_hashes
+from asv_runner.discovery import _discover
+
+from gpukit.errors import ArgumentError, SetupError
+from gpukit.report.results import read_benchmarks
+from gpukit.snapshot.environments import Shelf
+
+MAX_TRIES = 5
+"""Commits on which to try importing the suite."""
+
+
+def survey(shelf: Shelf, commits: str, steps: int | None, bench: list[str], build: bool) -> dict[str, Any]:
+    hashes = _commits(shelf, commits)
+    hashes = util.pick_n(hashes, steps) if steps else hashes
+    if not shelf.installs and hashes != [shelf.repo.get_hash_from_name("HEAD")]:
+        raise ArgumentError("an existing environment holds only what is installed in it, so the range must be HEAD")
+    found = _discover_in_environment(shelf, hashes) if build else _discover_here(shelf)
+    chosen = Benchmarks(shelf.config, found, regex=bench)
+    if not chosen:
+        raise ArgumentError(f"none of the {len(found):,} benchmarks matches {' or '.join(bench) or 'anything'}")
+    return {
+        "commits": hashes,
+        "environments": shelf.names,
+        "benchmarks": {benchmark["name"]: benchmark for benchmark in found},
+        "chosen": {name: chosen.benchmark_selection[name] for name in chosen},
+    }
+
+
+def _commits(shelf: Shelf, given: str) -> list[str]:
+    """Newest first. The words are those of `asv run`."""
+    repo, config = shelf.repo, shelf.config
+    words: dict[str, Callable[[], Iterable[str]]] = {
+        "HEAD": lambda: [repo.get_hash_from_name("HEAD")],
+        "ALL": lambda: repo.get_new_branch_commits(config.branches, []),
+        "NEW": lambda: repo.get_new_branch_commits(config.branches, get_existing_hashes(config.results_dir)),
+        "EXISTING": lambda: sorted(get_existing_hashes(config.results_dir), key=repo.get_date, reverse=True),
+        "TAGS": lambda: reversed(repo.get_tags().values()),
+    }
+    try:
+        if given in words:
+            hashes = words[given]()
+        elif given.startswith("HASHFILE:"):
+            hashes = list(map(repo.get_hash_from_name, Path(given.partition(":")[2]).read_text("utf-8-sig").split()))
+        else:
+            hashes = repo.get_hashes_from_range(given)
+    except (util.ProcessError, NoSuchNameError, ValueError) as error:
+        reason = (getattr(error, "stderr", "").strip() or str(error)).splitlines()[0]
+        raise ArgumentError(f"{given!r} is no range of commits: {reason}") from None
+    if not (unique := list(dict.fromkeys(hashes))):
+        raise ArgumentError(f"there are no commits in {given!r}")
+    return unique
+
+
+def _discover_in_environment(shelf: Shelf, hashes: list[str]) -> list[dict[str, Any]]:
+    """As asv does: on the first commit, or else on the tip of a branch, or on another commit."""
+    Benchmarks.check_tree(shelf.config.benchmark_dir)
+    tips = []
+    for branch in shelf.config.branches:
+        with contextlib.suppress(NoSuchNameError):
+            tips.append(shelf.repo.get_hash_from_name(branch))
+    alone = copy.copy(shelf.config)
+    alone.branches = []  # or asv would install them over the commit that is prepared
+    for commit in list(dict.fromkeys([hashes[0], *tips, *hashes[1:]]))[:MAX_TRIES]:
+        for name in shelf.names:
+            if shelf.prepare(commit, name, again=True).built:
+                with contextlib.suppress(util.UserError):
+                    found = Benchmarks.discover(alone, shelf.repo, [shelf.environment(commit, name)], [commit])
+                    return list(found.values())
+    raise SetupError("the project could not be built and its benchmarks imported; asv's output above says why")
+
+
+def _discover_here(shelf: Shelf) -> list[dict[str, Any]]:
+    """Without building anything: import the suite into this process, or else take the list of asv's last run."""
+    sys.dont_write_bytecode = True
+    sys.path += [str(Path.cwd()), str(Path.cwd() / "src")]
+    with tempfile.NamedTemporaryFile() as listing:
+        try:
+            _discover((str(Path(shelf.config.benchmark_dir).resolve()), listing.name))
+            return list(json.load(listing))
+        except Exception as error:
+            if listed := read_benchmarks(Path(shelf.config.results_dir, "benchmarks.json")):
+                return list(listed.values())
+            raise SetupError(
+                f"a dry run builds nothing, and the benchmarks cannot be imported as it is ({error}); "
+                "`asv run --bench just-discover` lists them for it"
+            ) from None
