@@ -26,6 +26,7 @@ nav:
   - Comparing and exporting: comparing.md
   - History and site: history.md
   - Your own project: project.md
+  - Snapshots on Slurm: snapshots.md
 
 theme:
   name: material
