@@ -24,9 +24,12 @@ from gpukit.errors import SetupError
 from gpukit.snapshot import freezing
 from gpukit.snapshot.builds import WORKING, Build
 
+# What a benchmark can import: without the current folder, and the first on the path where there are two.
 _LIST_PACKAGES = (
+    "import sys; sys.path = [folder for folder in sys.path if folder]; "
     "import importlib.metadata as m, json, platform; "
-    "print(json.dumps({'python': platform.python_version()} | {d.name: d.version for d in m.distributions()}))"
+    "found = {d.metadata['Name']: d.version for d in reversed(list(m.distributions()))}; "
+    "print(json.dumps(dict(found, python=platform.python_version())))"
 )
 
 
@@ -67,7 +70,7 @@ class Shelf:
         if environment.can_install_project() and not self._is_frozen(environment, commit):
             build = self._install(environment, commit, name, build)
         if build.built:
-            listed = self.environment(commit, name).run(["-I", "-B", "-c", _LIST_PACKAGES], dots=False)
+            listed = self.environment(commit, name).run(["-B", "-c", _LIST_PACKAGES], dots=False)
             build = dataclasses.replace(build, packages=json.loads(listed.splitlines()[-1]))
         build.write(self._folder, commit, name)
         return build

@@ -5,16 +5,22 @@ import contextlib
 import hashlib
 import json
 import math
+import re
 import statistics
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from gpukit.report.results import FORMAT, leader, load, result_paths
+from gpukit.report.results import FORMAT, MAX_FILE_BYTES, leader, load, result_paths
 
 GUESS = 2.0
 """Seconds for a case, where no benchmark has a recorded duration."""
+
+FILES = 25
+"""A benchmark's duration is known well enough from so many files of a machine."""
+
+_ROW = re.compile(rb'"([^"]*)": ?\[')
 
 Selection = Mapping[str, list[int] | None]
 """For each benchmark, the numbers of its chosen cases; None if it has no parameters."""
@@ -55,13 +61,19 @@ def make_units(benchmarks: Mapping[str, Any], chosen: Selection, results: Path) 
 
 
 def seconds_per_case(results: Path) -> dict[str, float]:
-    """For each benchmark, the median over the result files in which it has run."""
+    """For each benchmark, the median over the latest result files of each machine that have it."""
     found = collections.defaultdict(list)
-    for path in result_paths(results):
+    seen = collections.defaultdict[Path, collections.Counter[bytes]](collections.Counter)
+    for path in sorted(result_paths(results), key=lambda path: -path.lstat().st_mtime):
         # These are estimates, so a file that is not as it should be is simply of no help.
         with contextlib.suppress(OSError, ValueError, AttributeError, LookupError, TypeError, OverflowError):
-            for name, pace in _paces(load(path, FORMAT)):
-                found[name].append(pace)
+            with path.open("rb") as file:  # finding its names costs a fraction of parsing it
+                names = _ROW.findall(file.read(min(path.stat().st_size, MAX_FILE_BYTES)))
+            counts = seen[path.parent]
+            if any(counts[name] < FILES for name in names):
+                for name, pace in _paces(load(path, FORMAT)):
+                    found[name].append(pace)
+                counts.update(names)
     return {name: statistics.median(paces) for name, paces in found.items()}
 
 

@@ -1,5 +1,6 @@
 import json
 import math
+import os
 
 import pytest
 from hypothesis import given
@@ -60,6 +61,17 @@ def test_durations_are_medians_of_real_runs_and_series_go_with_their_time(tmp_pa
         "Sum.track_own": (["Sum.track_own"], 8, True),
         "New.time_it": (["New.time_it"], 17, False),
     }
+
+
+def test_old_files_count_only_for_benchmarks_that_newer_ones_lack(tmp_path, monkeypatch):
+    monkeypatch.setattr("gpukit.snapshot.suite.FILES", 2)
+    for age, (commit, seconds) in enumerate(zip("abcde", [1, 1, 50, 50, 50], strict=True)):
+        path = save(tmp_path / "results", commit, {"Loop.time_sum": [1.0]})
+        with_durations(path, time_sum=seconds)
+        os.utime(path, (0, 1000 - age))
+    with_durations(path := save(tmp_path / "results", "f", {"Rare.time_it": [1.0]}), time_it=7)
+    os.utime(path, (0, 0))
+    assert [unit.seconds for unit in make_plan(tmp_path, SLURM, ["Loop.time_sum", "Rare.time_it"]).units] == [1, 7]
 
 
 def test_shards_fit_the_limit_and_come_in_whole_waves(tmp_path):
