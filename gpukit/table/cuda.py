@@ -1,7 +1,8 @@
 """The table on the GPU: its memory, and the launches of each operation.
 
 An insertion is `collapse`, which finds the repeated keys; `lookup`, which updates those that are present; a sort of
-the others by bucket; `place`, which gives them slots; and `move`, which swaps the vectors.
+the others by bucket; `place`, which gives them slots; and `move`, which swaps the vectors. In a table with many
+buckets for the call's keys, `route` replaces `lookup`, and `place` searches after the sort.
 """
 
 import contextlib
@@ -91,7 +92,13 @@ class Store:
         with self._turn(request) as call:
             offer = _offer(call, request, scoring, writes=True)
             buckets, places, rows, leavers, leaves, offsets = call.columns(n, "u4", "u4", "u8", "V16", bool, "u4")
-            self._lookup(call, request, offer, buckets=buckets, places=places)
+            # Only `lookup` answers for every place of a key, and counts them.
+            searches = n <= launches.SPARSE * self.layout.buckets and request.found is None
+            searches &= request.unique or not scoring.counts
+            if searches:
+                over(kernel("route"), n)(call, (self._table, offer.packed, buckets.pointer, places.pointer))
+            else:
+                self._lookup(call, request, offer, buckets=buckets, places=places)
             buckets, places = _sorted(call, buckets, places, self.layout.buckets)
             plan = PLAN.pack(buckets.pointer, places.pointer, rows.pointer, leavers.pointer, leaves.pointer)
 
@@ -104,7 +111,8 @@ class Store:
                 if not n:
                     call.clear(counter, count.nbytes)
             piece = launches.widest_piece(self.layout.vector_bytes, offer.vectors, evicted[1])
-            place, move = over(kernel("place"), n), over(launches.copying("move", piece), n)
+            placing, stride = launches.placing(piece if searches else None)
+            place, move = over(placing, n, stride), over(launches.copying("move", piece), n)
 
             place(call, (self._table, offer.packed, plan))
             if scan:

@@ -19,6 +19,13 @@ THREADS, LOOKUP_THREADS = 128, 256
 BLOCKS = {"lookup": 3, "place": 5, "move": 8}
 """Registers are capped so that this many blocks fit on a multiprocessor."""
 
+OVERLAP = 8
+"""The threads of a `place` that searches which reach into the next block's positions."""
+
+SPARSE = 4
+"""Up to so many keys for each bucket, `place` searches. With more, its threads would pass over too many that are
+present, and few digests come from memory for each key anyway."""
+
 TILE_BYTES = 11
 """The shared memory that `lookup` takes for each key of its tile."""
 
@@ -58,13 +65,21 @@ def copying(name: str, piece_bytes: int) -> Kernel:
     return kernel(name, Piece=_PIECES[piece_bytes])
 
 
+@functools.cache
+def placing(piece_bytes: int | None) -> tuple[Kernel, int]:
+    """`place`, and the positions of a block. Given the pieces in which to copy vectors, it searches too."""
+    searches = piece_bytes is not None
+    stride = THREADS - OVERLAP * searches
+    return kernel("place", Piece=_PIECES[piece_bytes or 16], SEARCHES=searches, STRIDE=stride), stride
+
+
 def widest_piece(vector_bytes: int, *addresses: int) -> int:
     """The bytes that can be moved at a time, between the table and arrays that start at these addresses."""
     return math.gcd(max(_PIECES), vector_bytes, *addresses)
 
 
-def over(compiled: Kernel, threads: int) -> Launch:
-    return launcher(compiled, -(-threads // THREADS), THREADS)
+def over(compiled: Kernel, threads: int, stride: int = THREADS) -> Launch:
+    return launcher(compiled, -(-threads // stride), THREADS)
 
 
 @functools.lru_cache(256)

@@ -24,7 +24,8 @@ def variants():
     """Each file for every architecture, and its other branches for one."""
     everywhere = [
         launches.kernel("collapse"),
-        launches.kernel("place"),
+        launches.kernel("route"),
+        launches.placing(16)[0],
         launches.kernel("vacate"),
         sized(launches.copying("lookup", 16), "Table", "Offer", "Answers"),
         sized(launches.copying("move", 16), "Plan", "Entries"),
@@ -33,6 +34,7 @@ def variants():
     ]
     once = {f"lookup-{size}": launches.copying("lookup", size) for size in (1, 2, 4, 8)}
     once |= {f"accumulate-{dtype}": launches.adding(np.dtype(dtype)) for dtype in ("float32", "int8")}
+    once |= {"place-newcomers": launches.placing(None)[0], "place-1": launches.placing(1)[0]}
     once["scan-leavers"] = streaming.fold_kernel(
         "scan", tiling.streaming("scan", 4, False), np.dtype(bool), cuda.COUNTING, True
     )

@@ -8,7 +8,7 @@ import pytest
 import gpukit
 from gpukit import runtime
 from gpukit.bench import audit
-from gpukit.table import Entries, HashTable
+from gpukit.table import Entries, HashTable, launches
 from gpukit.table.layout import Layout
 from tests.support import assert_sanitized, fill_late
 from tests.table.cases import DTYPES, STRATEGIES, as_dict, assert_holds, contents, offer, vectors
@@ -41,18 +41,20 @@ def assert_same(found, expected):
         np.testing.assert_array_equal(np.asarray(found), expected, strict=True)
 
 
-def play_beside_the_reference(capacity, dim, dtype, strategy, share, sizes, place=gpukit.to_device):
+def play_beside_the_reference(capacity, dim, dtype, strategy, share, sizes, place=gpukit.to_device, unique=False):
     rng, limit = np.random.default_rng(capacity), budget(capacity, dim, dtype, share)
     gpu, cpu = (HashTable(capacity, dim, dtype, strategy, device, device_budget=limit) for device in ("cuda", "cpu"))
     steps = ["insert_and_evict", "find", "accumulate", "find_or_insert", "erase", "assign", "insert_or_assign"]
     for version, (n, name) in enumerate((n, name) for n in sizes for name in [*steps, "contains"]):
         keys = (rng.random(n // 4 if name == "erase" else n) ** 3 * 4 * capacity).astype(np.int64)
+        options = {"unique": True} if unique and "insert" in name else {}
+        keys = rng.permutation(np.unique(keys)) if options else keys
         arguments = [keys] if name in ("find", "erase", "contains") else [keys, vectors(cpu, keys, version)]
         if name == "accumulate":
             arguments[1] %= 7  # so that a hot key's sum is exact
         elif strategy == "custom" and arguments[1:]:
             arguments.append(rng.integers(0, 20, keys.size, np.uint64))
-        assert_same(getattr(gpu, name)(*map(place, arguments)), getattr(cpu, name)(*arguments))
+        assert_same(getattr(gpu, name)(*map(place, arguments), **options), getattr(cpu, name)(*arguments))
     assert gpu.erase_if(2) == cpu.erase_if(2)
     for own, other in zip(gpu.export(), cpu.export(), strict=True):  # in the order of their slots
         assert_same((own.keys, own.values, own.scores), (other.keys, other.values, other.scores))
@@ -63,6 +65,16 @@ def play_beside_the_reference(capacity, dim, dtype, strategy, share, sizes, plac
 @pytest.mark.parametrize("capacity", [1, 191, 193, 10_007])
 def test_same_keys_get_the_same_slots_as_in_the_reference(capacity, strategy):
     play_beside_the_reference(capacity, 4, "float32", strategy, 1, [1, 31, 33, 127, 129, 1000, 3 * capacity, 2049])
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+@pytest.mark.parametrize("capacity", [1, 193, 10_007])
+@pytest.mark.parametrize("sparse", [0, 10**6])
+def test_it_makes_no_difference_which_kernel_searches(capacity, strategy, sparse, monkeypatch):
+    monkeypatch.setattr(launches, "SPARSE", sparse)
+    for unique in (False, True):
+        sizes = [1, 119, 121, 3 * capacity, 2049, 33]
+        play_beside_the_reference(capacity, 3, "float16", strategy, 0.5, sizes, unique=unique)
 
 
 def test_lookup_of_more_keys_than_one_wave_of_tiles_holds():
@@ -214,6 +226,8 @@ def exercise():
     """Every kernel, on both tiers, briefly enough for a sanitizer."""
     play_beside_the_reference(389, 3, "int8", "epoch_lfu", 0.5, [1001])
     play_beside_the_reference(389, 8, "float32", "custom", 1, [1001, 33]).reserve(1000)
+    launches.SPARSE = 10**6
+    play_beside_the_reference(389, 8, "float32", "custom", 0.5, [1001, 33])
 
 
 @pytest.mark.parametrize("tool", ["memcheck", "racecheck", "synccheck"])

@@ -4,11 +4,8 @@
 // A block searches its tile roughly in the order of the buckets. All the running blocks therefore cross the table
 // together, and a header that several keys need is still in L2 for the later ones. The answers then go out in the
 // order of the call.
-//
-// A warp reads its 32 buckets' digests together, in whole sectors. Each lane then tries the slots whose digests match
-// its own: the right one, and by chance one in 255 of the others.
 
-#include "offer.cuh"
+#include "searching.cuh"
 #include "vectors.cuh"
 
 // Any may be null.
@@ -53,47 +50,11 @@ __device__ void load_and_order(const Tile& tile, const Key* keys) {
     for (unsigned j = threadIdx.x; j < tile.size; j += THREADS) tile.order[atomicAdd(counter(tile.keys[j]), 1)] = j;
 }
 
-// For the whole warp: the slots of each lane's bucket that have its digest.
-__device__ SlotSet candidates_in(const Table& table, unsigned index, unsigned digest) {
-    __shared__ unsigned short bits[WARPS][WARP * CHUNKS];
-    // Four lanes take 64 bytes of a bucket at a time, so the warp does eight buckets in a round.
-    constexpr int ROUNDS = 4, PARTS = CHUNKS / 4;
-    uint4 chunks[ROUNDS][PARTS];
-#pragma unroll
-    for (int round = 0; round < ROUNDS; ++round) {
-        const Header& header = table.headers[from_lane(index, 8 * round + lane_id() / 4)];
-#pragma unroll
-        for (int part = 0; part < PARTS; ++part) chunks[round][part] = __ldcg(header.chunks + 4 * part + lane_id() % 4);
-    }
-    __syncwarp();
-#pragma unroll
-    for (int round = 0; round < ROUNDS; ++round) {
-        const unsigned owner = 8 * round + lane_id() / 4, wanted = from_lane(digest, owner);
-#pragma unroll
-        for (int part = 0; part < PARTS; ++part)
-            bits[warp_id()][owner * CHUNKS + 4 * part + lane_id() % 4] = matches(chunks[round][part], wanted);
-    }
-    __syncwarp();
-    const unsigned short* const own = bits[warp_id()] + lane_id() * CHUNKS;
-    SlotSet candidates;
-#pragma unroll
-    for (int w = 0; w < SlotSet::WORDS; ++w) candidates.words[w] = own[2 * w] | unsigned(own[2 * w + 1]) << CHUNK;
-    return candidates;
-}
-
-// For the whole warp, with a position of the tile's order for each lane. A score is written while its line is in L2.
-__device__ void search(const Table& table, const Offer& offer, const Tile& tile, unsigned position) {
-    const unsigned j = tile.order[min(position, tile.size - 1)], i = tile.first + j;
-    const Key key = tile.keys[j], hash = hash_of(key);
-    SlotSet candidates = candidates_in(table, table.index_of(hash), digest_of(hash));
-    if (position >= tile.size) return;
-    const Bucket bucket = table.bucket(table.index_of(hash));
-    int slot;
-    Slot seen = {};
-    // A plain load: nvcc takes a loop around __ldcg for a wait, and lets the warp fall apart there for good.
-    while ((slot = candidates.pop()) < SLOTS && (seen = bucket.slots[slot]).key != key) {}
-    if (slot < SLOTS) offer.rescore(bucket, slot, seen.score, i);
-    tile.slots[j] = slot;
+// For the whole warp, with a position of the tile's order for each lane.
+__device__ void look_up(const Table& table, const Offer& offer, const Tile& tile, unsigned position) {
+    const unsigned j = tile.order[min(position, tile.size - 1)];
+    const int slot = search(table, offer, tile.keys[j], tile.first + j, position < tile.size);
+    if (position < tile.size) tile.slots[j] = slot;
 }
 
 // For the whole warp, with a key of the tile for each lane.
@@ -132,7 +93,7 @@ lookup(Table table, Offer offer, Answers answers, unsigned tile_size) {
 
     load_and_order(tile, offer.keys);
     __syncthreads();
-    for (unsigned j = threadIdx.x; j - lane_id() < tile.size; j += THREADS) search(table, offer, tile, j);
+    for (unsigned j = threadIdx.x; j - lane_id() < tile.size; j += THREADS) look_up(table, offer, tile, j);
     __syncthreads();
     for (unsigned j = threadIdx.x; j - lane_id() < tile.size; j += THREADS) answer(table, offer, answers, tile, j);
 }

@@ -14,11 +14,15 @@ struct Plan {
     Row* rows;
     Slot* leavers;
     bool* leaves;
+
+    // For a key that was present, or a place that is not its key's last.
+    __device__ void pass_over(unsigned p) const { rows[p] = NOWHERE, leaves[p] = false; }
 };
 
 // The positions' keys and scores. Those from `first` on are at hand, so that a run need not wait for each in turn.
 struct Queue {
     const Slot* staged;
+    bool* present;  // null if every position is a newcomer's
     unsigned first, size;
 
     __device__ static Slot fetch(const Offer& offer, const Plan& plan, unsigned p) {
@@ -27,6 +31,17 @@ struct Queue {
 
     __device__ Slot at(const Offer& offer, const Plan& plan, unsigned p) const {
         return p - first < size ? staged[p - first] : fetch(offer, plan, p);
+    }
+
+    // A position that is not at hand keeps its mark in `rows`.
+    __device__ void mark(const Plan& plan, unsigned p, bool found) const {
+        if (found) plan.pass_over(p);
+        if (p - first < size) present[p - first] = found;
+        else if (!found) plan.rows[p] = 0;
+    }
+
+    __device__ bool is_present(const Plan& plan, unsigned p) const {
+        return present && (p - first < size ? present[p - first] : plan.rows[p] == NOWHERE);
     }
 };
 
@@ -111,6 +126,7 @@ __device__ inline void place_run(
     SlotSet vacant = vacancies(bucket);
     Score least = HIGHEST;  // of the newcomers so far; a victim below it is none of them
     for (unsigned p = first; p < offer.n && plan.buckets[p] == index; ++p) {
+        if (queue.is_present(plan, p)) continue;
         const Slot newcomer = queue.at(offer, plan, p);
         const unsigned digest = digest_of(hash_of(newcomer.key));
         int slot = vacant.pop();
@@ -118,6 +134,9 @@ __device__ inline void place_run(
             // A stamp is no lower than any score, and the first slot of a group is taken before the others.
             if (offer.rule != RULE_STAMP || slot % GROUP == 0)
                 atomicMin(bucket.header->floors + slot / GROUP, newcomer.score);
+            // Memory reads a sector before it writes half of one, so a vacant other half is written too.
+            if ((bucket.first_row + slot) % 2 == 0 && slot + 1 < bucket.size && SlotSet(vacant).pop() == slot + 1)
+                bucket.slots[slot + 1] = {};
             plan.leaves[p] = false;
         } else {
             const Victim victim = lowest(bucket, digest);
