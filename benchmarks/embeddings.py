@@ -15,6 +15,9 @@ CAPACITIES = {8: 2**27, 64: 2**26}
 OVERFILL = 1.75
 """So many keys for each slot leave no bucket with a vacancy."""
 
+MAX_BATCHES = 128
+"""For a job with few keys, the table is filled in larger calls, so many to its capacity."""
+
 
 @dataclass(frozen=True)
 class Job:
@@ -56,24 +59,30 @@ class Workload:
             raise NotImplementedError(f"needs {wanted / 1e9:.0f} GB of free GPU memory")
         budget = needs("gpukit.table.layout").Layout(self.capacity, job.dim, np.dtype("f4")).index_bytes
         self.table = module.HashTable(self.capacity, job.dim, device_budget=budget if job.on_host else None)
-        self.keys, self.values, self.found = runtime.empty(n, "u8"), runtime.empty((n, job.dim)), runtime.empty(n, bool)
-        self.fetched = runtime.empty((n, job.dim))
-        self.room = runtime.empty(n, "u8"), runtime.empty((n, job.dim)), runtime.empty(n, "u8")
-        self.ones = runtime.to_device(np.ones((n, job.dim), "f4")) if job.operation == "accumulate" else None
 
         # An insertion starts by erasing the last batch, so there is one more.
-        self.numbers, self.first = runtime.to_device(np.arange(n)), 0
-        batches = round((job.load if job.load < 1 else OVERFILL) * self.capacity / n) + (job.operation == "insert")
-        for _ in range(batches):
-            self.draw(self.first + n)
+        self.make_arrays(batch := max(n, self.capacity // MAX_BATCHES))
+        self.first, fill = 0, job.load if job.load < 1 else OVERFILL
+        for _ in range(round(fill * self.capacity / batch) + (job.operation == "insert")):
+            self.draw(self.first + batch)
             self.table.insert_or_assign(self.keys, self.values, unique=True)
-        if abs(len(self.table) - job.load * self.capacity) > (n + self.capacity / 1000 if job.load < 1 else 0):
+        if abs(len(self.table) - job.load * self.capacity) > (batch + self.capacity / 1000 if job.load < 1 else 0):
             raise AssertionError(f"{len(self.table):,} entries are not the load of {job}")
+        if batch > n:
+            self.make_arrays(n)
+            self.draw(self.first + batch - n)
         self.erasable = job.operation == "insert" and job.load < 1
         if job.keys == "zipf":
             weights = 1 / np.arange(1, n + 1)
             self.numbers = runtime.to_device(np.random.default_rng(0).choice(n, n, p=weights / weights.sum()))
             self.draw(self.first)
+
+    def make_arrays(self, n: int) -> None:
+        runtime, dim = needs("gpukit.runtime"), self.job.dim
+        self.keys, self.values, self.found = runtime.empty(n, "u8"), runtime.empty((n, dim)), runtime.empty(n, bool)
+        self.fetched, self.numbers = runtime.empty((n, dim)), runtime.to_device(np.arange(n))
+        self.room = runtime.empty(n, "u8"), runtime.empty((n, dim)), runtime.empty(n, "u8")
+        self.ones = runtime.to_device(np.ones((n, dim), "f4")) if self.job.operation == "accumulate" else None
 
     def draw(self, first: int) -> None:
         self.first = first

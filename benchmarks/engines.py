@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator, Sequence
 from unittest import mock
 
-from .harness import needs, needs_compiler
+from .harness import WallClock, needs, needs_compiler
 from .oracle import verify
 from .population import SHAPES, Workload
 
@@ -41,10 +41,10 @@ def loop_times(work: Workload, engine: str, calls: Sequence[int]) -> list[float]
     return [ends[n - 1] for n in calls]
 
 
-class Transpile:
+class Transpile(WallClock):
     """10,000 expressions from text to loaded code for their losses, on the wall clock, on all cores."""
 
-    version, number, rounds, repeat, warmup_time, timeout = "1", 1, 1, 3, 0, 300.0
+    repeat, timeout = 3, 300.0
     workload = None
 
     def setup(self) -> None:

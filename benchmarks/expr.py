@@ -2,30 +2,40 @@
 
 import numpy as np
 
-from .harness import bench, needs, needs_compiler
+from .harness import WallClock, bench, needs, needs_compiler, only_series
 from .oracle import share_as_good_as_scipy, verify
-from .population import SHAPES, Workload
+from .population import SHAPES, SIZE, Workload
 
 
 class _OnDevice(bench.GpuBenchmark):
-    def upload(self, shape: str, *, fastmath: bool, loss: bool, last: str | None = None) -> None:
+    def upload(
+        self,
+        shape: tuple[int, int],
+        *,
+        fastmath: bool,
+        loss: bool,
+        engine: str = "interpreter",
+        last: str | None = None,
+    ) -> None:
+        """The engine is always named, since "auto" would change over between two samples."""
         needs_compiler()
         expr, runtime = needs("gpukit.expr"), needs("gpukit.runtime")
-        self.workload = work = Workload.make(*SHAPES[shape])
-        engine = "ptx" if shape == "large" else "interpreter"  # "auto" would change over between two samples
+        self.workload = work = Workload.make(*shape)
         if engine == "ptx":
             needs("gpukit.expr.ptx")
         texts = [*work.expressions[:-1], last or work.expressions[-1]]
         self.batch = expr.Batch(texts, fastmath=fastmath, engine=engine)
         self.X, self.y, self.values = map(runtime.to_device, (work.X, work.y, work.params))
-        self.out = runtime.empty(len(work.expressions) if loss else SHAPES[shape])
+        self.out = runtime.empty(len(work.expressions) if loss else shape)
 
-    def check(self, _: object) -> None:
+    def check(self, *_: object) -> None:
         verify(self.workload, self.out.numpy())
 
-    def work(self, _: object) -> bench.Work:
-        moved = self.X.nbytes + self.values.nbytes + self.out.nbytes
-        return bench.Work(bytes=moved, items=len(self.batch) * self.X.shape[0])
+    def work(self, *_: object) -> bench.Work:
+        """Each operator as written is a flop, `log` and `^` too. A loss adds three for each expression and row."""
+        moved, rows = self.X.nbytes + self.values.nbytes + self.out.nbytes, self.X.shape[0]
+        flops = self.workload.operators + 3 * len(self.batch) * (self.out.ndim == 1)
+        return bench.Work(bytes=moved, items=len(self.batch) * rows, flops=flops * rows)
 
 
 class Matrix(_OnDevice):
@@ -34,7 +44,7 @@ class Matrix(_OnDevice):
     params, param_names = [["fast", "precise"]], ["math"]
 
     def prepare(self, math: str) -> None:
-        self.upload("small", fastmath=math == "fast", loss=False)
+        self.upload(SHAPES["small"], fastmath=math == "fast", loss=False)
 
     def run(self, math: str) -> None:
         self.batch.evaluate(self.X, self.values, out=self.out)
@@ -49,10 +59,42 @@ class Loss(_OnDevice):
     params, param_names = [list(SHAPES)], ["data"]
 
     def prepare(self, data: str) -> None:
-        self.upload(data, fastmath=True, loss=True)
+        self.upload(SHAPES[data], fastmath=True, loss=True, engine="ptx" if data == "large" else "interpreter")
 
     def run(self, data: str) -> None:
         self.batch.loss(self.X, self.y, self.values, out=self.out)
+
+
+@only_series("ps_per_item", "control", "marks")
+class _Sweep(_OnDevice):
+    one_process, repeat = True, (5, 30, 0.05)
+
+    def run(self, *_: object) -> None:
+        if self.out.ndim == 1:
+            self.batch.loss(self.X, self.y, self.values, out=self.out)
+        else:
+            self.batch.evaluate(self.X, self.values, out=self.out)
+
+    def check(self, *_: object) -> None:
+        verify(self.workload, self.out.numpy(), samples=16)
+
+
+class Count(_Sweep):
+    """More and more expressions on 362 rows, with fast math."""
+
+    params, param_names = [["matrix", "loss"], [2**8, 2**11, 2**14, 2**16, SIZE]], ["result", "expressions"]
+
+    def prepare(self, result: str, expressions: int) -> None:
+        self.upload((expressions, 362), fastmath=True, loss=result == "loss")
+
+
+class Rows(_Sweep):
+    """The losses of 1,000 expressions on more and more rows, with fast math."""
+
+    params, param_names = [["interpreter", "ptx"], [2**9, 2**12, 2**15, 2**19, 2**21]], ["engine", "rows"]
+
+    def prepare(self, engine: str, rows: int) -> None:
+        self.upload((1000, rows), fastmath=True, loss=True, engine=engine)
 
 
 class Deep(_OnDevice):
@@ -62,7 +104,7 @@ class Deep(_OnDevice):
     time_call = None
 
     def prepare(self, levels: int) -> None:
-        self.upload("small", fastmath=True, loss=True, last="(" * levels + "x2" + " * p1 + x2)" * levels)
+        self.upload(SHAPES["small"], fastmath=True, loss=True, last="(" * levels + "x2" + " * p1 + x2)" * levels)
         self.workload.expressions[-1] = "x2 / (1 - p1)"  # the sum of that series, for the check
 
     def run(self, levels: int) -> None:
@@ -99,13 +141,13 @@ class Fit(bench.GpuBenchmark):
         return bench.Work(items=len(self.batch))
 
 
-class Text:
+class Text(WallClock):
     """From 250,000 lines of text, on the wall clock: to a batch on the device, and on through 100 evaluations.
 
     Each of those has new parameters, which come from the host, and stores every value on 362 rows.
     """
 
-    version, number, rounds, repeat, warmup_time, timeout = "1", 1, 1, (3, 20, 1.5), 0, 300.0
+    repeat, timeout = (3, 20, 1.5), 300.0
     workload = None
 
     def setup(self) -> None:
@@ -127,11 +169,11 @@ class Text:
         self.runtime.synchronize()
 
 
-class Cpu:
+class Cpu(WallClock):
     """The NumPy path: the first 10,000 expressions on 362 rows, on the wall clock."""
 
     params, param_names = [["matrix", "loss"]], ["result"]
-    version, number, rounds, repeat, warmup_time = "1", 1, 1, (5, 10, 2.0), 0
+    repeat = (5, 10, 2.0)
     batch = None
 
     def setup(self, result: str) -> None:

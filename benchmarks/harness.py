@@ -25,6 +25,12 @@ FULL_GRID = os.environ.get("GPUKIT_GRID") == "1"
 """Whether to add the cases that take too long for every commit."""
 
 
+class WallClock:
+    """For a plain asv benchmark whose every sample is one call. Its `setup` does any warming up."""
+
+    version, number, rounds, warmup_time = "1", 1, 1, 0
+
+
 def needs(module: str) -> ModuleType:
     """Import a module, or skip the case: an old commit may lack a family, and a machine a peer."""
     try:

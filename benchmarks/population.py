@@ -74,6 +74,11 @@ class Workload:
     y: NDArray[np.float32]
     params: NDArray[np.float32]
 
+    @property
+    def operators(self) -> int:
+        """In all the expressions. Each has one pair of parentheses."""
+        return sum(text.count("(") for text in self.expressions)
+
     @classmethod
     def make(cls, expressions: int, rows: int) -> "Workload":
         rng = np.random.default_rng(0)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .harness import needs
+from .harness import WallClock, needs
 from .jobs import TARGETS, Timed, with_gpukit
 
 
@@ -58,11 +58,11 @@ class SortPairs(Timed):
         return with_gpukit, replace(TARGETS["sort.pairs"], entropy=entropy)
 
 
-class Cpu:
+class Cpu(WallClock):
     """The NumPy path on 2^20 uint32, on the wall clock."""
 
     params, param_names = [["scan", "sort"]], ["operation"]
-    version, number, rounds, repeat, warmup_time = "1", 1, 1, (5, 10, 1.0), 0
+    repeat = (5, 10, 1.0)
     x = None
 
     def setup(self, operation: str) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .embeddings import Job, Workload
-from .harness import bench, needs, only_series
+from .harness import WallClock, bench, needs, only_series
 
 
 class _Timed(bench.GpuBenchmark):
@@ -68,6 +68,15 @@ class Load(_Brief):
         return Job(operation, load=load)
 
 
+class Keys(_Brief):
+    """As Find, Insert and Evict at dim 8, with more and more keys in a call."""
+
+    params, param_names = [["find", "insert", "evict"], [2**12, 2**15, 2**18, 2**20, 2**22]], ["operation", "n"]
+
+    def choose(self, operation: str, n: int) -> Job:
+        return Job(operation, load=0.5 if operation == "insert" else 1.0, n=n)
+
+
 class Peek(_Brief):
     """As Find, with `touch=False`. Like HierarchicalKV's find, it writes no score."""
 
@@ -95,10 +104,10 @@ class HostTier(_Brief):
         return Job(operation, 64, on_host=True, capacity=2**22)
 
 
-class Cpu:
+class Cpu(WallClock):
     """The NumPy path, on the wall clock: 2^14 new keys into a full table of 2^16 slots at dim 8."""
 
-    version, number, rounds, repeat, warmup_time = "1", 1, 1, (5, 10, 1.0), 0
+    repeat = (5, 10, 1.0)
     table = None
 
     def setup(self) -> None:

@@ -1,11 +1,12 @@
 """TFHE at each named set. One ciphertext gives the latency, and 4,096 the throughput."""
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
 
-from .harness import bench, needs, needs_compiler, only_series
+from .harness import WallClock, bench, needs, needs_compiler, only_series
 
 
 def _set(name: str, bits: int, n: int, k: int, size: int, noise: tuple, split: tuple, grouping: int = 1) -> dict:
@@ -38,7 +39,8 @@ SETS = [
     _set("4bit-multibit", 4, 920, 1, 2048, (45, 17), (22, 1, 3, 5), 4),
 ]
 
-_SERIES = "allocations", "syncs", "registers", "spills", "ps_per_item", "throttling", "control", "marks"
+_SERIES = "allocations", "syncs", "registers", "spills", "throttling", "control", "marks"
+_RATES = "ps_per_item", "ps_per_byte", "ps_per_flop"
 
 
 def parameters(stated: dict) -> Any:
@@ -63,18 +65,15 @@ def _keys(p: Any) -> tuple[Any, Any]:
     return needs("gpukit.tfhe").keygen(p)
 
 
-@only_series(*_SERIES)
+@only_series(*_SERIES, *_RATES)
 class _Timed(bench.GpuBenchmark):
     param_names, one_process, repeat = ["set", "count"], True, (5, 200, 0.2)
-
-    def work(self, stated: dict, count: int) -> bench.Work:
-        return bench.Work(items=count)
 
 
 class Keyswitch(_Timed):
     """With a prepared key."""
 
-    params = [SETS, [1, 128, 4096]]
+    params = [SETS, [1, 16, 128, 1024, 4096]]
 
     def prepare(self, stated: dict, count: int) -> None:
         needs_compiler()
@@ -92,6 +91,12 @@ class Keyswitch(_Timed):
     def check(self, stated: dict, count: int) -> None:
         rows = np.linspace(0, count - 1, min(count, 5), dtype=int)
         np.testing.assert_array_equal(self.out.numpy()[rows], self.reference(self.source.numpy()[rows]))
+
+    def work(self, stated: dict, count: int) -> bench.Work:
+        """The operations are those of the tensor cores: a multiply and an add for each ciphertext and byte of the key."""
+        key_bytes = 8 * math.prod(self.key_of(parameters(stated))[0])
+        moved = key_bytes + self.source.nbytes + self.out.nbytes
+        return bench.Work(bytes=moved, items=count, flops=2 * key_bytes * count, precision=None)
 
 
 class Pack(Keyswitch):
@@ -126,10 +131,25 @@ class Bootstrap(_Timed):
     def check(self, stated: dict, count: int) -> None:
         np.testing.assert_array_equal(self.client.decrypt(self.out), self.expected)
 
+    def work(self, stated: dict, count: int) -> bench.Work:
+        """The flops are the textbook's: 5 m log2 m for a transform of m complex points, and 8 for each product."""
+        parts, points = stated["glwe_dimension"] + 1, stated["polynomial_size"] // 2
+        steps, levels = stated["lwe_dimension"] // stated["grouping"], stated["bootstrap_levels"]
+        transforms = steps * parts * (levels + 1) * 5 * points * int(math.log2(points))
+        products = stated["bootstrap_key_bytes"] // 16  # one for each complex number of the key
+        moved = stated["bootstrap_key_bytes"] + 8 * count * (stated["lwe_dimension"] + 2 * points * (parts - 1) + 2)
+        return bench.Work(bytes=moved, items=count, flops=count * (transforms + 8 * products), precision="float64")
 
-class _OnTheWallClock:
+
+class Batches(Bootstrap):
+    """More and more ciphertexts, at the two sets of four bits."""
+
+    params, repeat = [[FOUR_BITS, SETS[-1]], [1, 8, 64, 512, 4096]], (5, 20, 0.05)
+
+
+class _OnTheWallClock(WallClock):
     params, param_names = [[FOUR_BITS]], ["set"]
-    version, number, rounds, repeat, warmup_time = "1", 1, 1, 3, 0
+    repeat = 3
 
 
 class Keygen(_OnTheWallClock):

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .harness import needs
+from .harness import WallClock, needs
 
 _ONE_MASK = {"log2_size": (8, 16), "glwe_dimension": 1, "lwe_dimension": (512, 2047)}
 TIMED = {
@@ -21,8 +21,8 @@ def timed_table(kind: str) -> None:
     np.testing.assert_equal(sum(solution is not None for solution in table.values()), solved)
 
 
-class _OnTheWallClock:
-    version, number, rounds, repeat, warmup_time = "1", 1, 1, 5, 0
+class _OnTheWallClock(WallClock):
+    repeat = 5
 
     def setup(self, *params: Any) -> None:
         needs("gpukit.tfhe.search")

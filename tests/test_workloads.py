@@ -1,5 +1,7 @@
 """The benchmarks' population, and the oracle that checks their answers."""
 
+import ast
+
 import numpy as np
 import pytest
 
@@ -46,3 +48,9 @@ def test_losses_that_were_never_fitted_are_not_as_good_as_scipys():
     work = population.Workload.make(30, 50)
     unfitted = Batch(work.expressions, device="cpu").loss(work.X, work.y, work.params)
     assert oracle.share_as_good_as_scipy(work, unfitted, range(30)) < 0.3
+
+
+def test_flops_are_the_operators_of_the_population():
+    work = population.Workload.make(200, 1)
+    trees = (ast.parse(text.replace("^", "**")) for text in work.expressions)
+    assert work.operators == sum(isinstance(node, (ast.BinOp, ast.Call)) for tree in trees for node in ast.walk(tree))

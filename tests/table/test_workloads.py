@@ -12,6 +12,8 @@ JOBS = [
     Job("peek", **SMALL),
     Job("insert", load=0.5, **SMALL),
     Job("insert", **SMALL),
+    *(Job(operation, load=0.5, capacity=2**16, n=33) for operation in ("find", "insert")),
+    Job("evict", capacity=2**16, n=33),
     Job("evict", on_host=True, **SMALL),
     Job("evict", keys="zipf", **SMALL),
     Job("accumulate", keys="zipf", **SMALL),

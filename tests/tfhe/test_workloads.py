@@ -27,6 +27,7 @@ def test_check_passes_until_the_result_is_changed(kind):
     case, params = kind(), (benchmarks.FOUR_BITS, 9)
     for step in case.prepare, case.run, case.run, case.check:
         step(*params)
+    assert case.work(*params).flops > case.work(*params).bytes > 0
     if isinstance(case.out, tfhe.Ciphertexts):
         case.out += 1
     else:
