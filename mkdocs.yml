@@ -8,30 +8,52 @@ validation:
 
 nav:
   - Scoreboard: index.md
-  - Graphs: asv/index.html
-  - Install: install.md
-  - Expressions:
-      - Tutorial: tutorial.md
-      - Batches: expressions.md
-      - Engines: engines.md
-      - Fitting: fitting.md
-      - Files: files.md
-  - Primitives: primitives.md
-  - Hash table: table.md
-  - TFHE:
-      - Keys and lookups: tfhe.md
-      - Choosing parameters: parameters.md
-  - Your own kernels: runtime.md
-  - Timing: timing.md
-  - Comparing and exporting: comparing.md
-  - History and site: history.md
-  - Your own project: project.md
-  - Snapshots on Slurm: snapshots.md
+  - Speed:
+      - Expressions: speed/expressions.md
+      - Primitives: speed/primitives.md
+      - Hash table: speed/table.md
+      - TFHE: speed/tfhe.md
+      - Every graph: asv/index.html
+  - Start:
+      - Quick start: quickstart.md
+      - Install: install.md
+  - Benchmarking:
+      - Your own project: project.md
+      - How timing works: timing.md
+      - Comparing and exporting: comparing.md
+      - Pull requests: workflows.md
+      - History and scoreboard: history.md
+      - The site: site.md
+      - Snapshots on Slurm: snapshots.md
+  - Kernels:
+      - Expressions:
+          - Tutorial: tutorial.md
+          - Batches: expressions.md
+          - Engines: engines.md
+          - Fitting: fitting.md
+          - Files: files.md
+      - Primitives: primitives.md
+      - Hash table: table.md
+      - TFHE:
+          - Keys and lookups: tfhe.md
+          - Choosing parameters: parameters.md
+      - Your own kernels: runtime.md
+  - Reference:
+      - Command line: reference/cli.md
+      - Python:
+          - Runtime: reference/runtime.md
+          - Expressions: reference/expr.md
+          - Primitives: reference/primitives.md
+          - Hash table: reference/table.md
+          - TFHE: reference/tfhe.md
+          - Benchmarking: reference/bench.md
+      - Architecture: architecture.md
 
 theme:
   name: material
   font: false
-  features: [content.code.copy]
+  icon: {logo: material/speedometer}
+  features: [content.code.copy, navigation.tabs, navigation.sections]
   palette:
     - media: "(prefers-color-scheme: light)"
       scheme: default
@@ -45,8 +67,24 @@ theme:
 plugins:
   - search
   - gpukit
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [.]
+          options:
+            docstring_options: {warn_unknown_params: false, warn_missing_types: false}
+            filters: ["!^_"]
+            merge_init_into_class: true
+            separate_signature: true
+            show_if_no_docstring: true
+            show_labels: false
+            show_root_heading: true
+            show_signature_annotations: true
+            show_source: false
+
+hooks: [tools/cli_reference.py]
 
 markdown_extensions:
   - pymdownx.highlight
   - pymdownx.superfences
-  - toc: {permalink: true}
+  - toc: {permalink: true, toc_depth: 3}

@@ -24,6 +24,18 @@ bench = _load_bench()
 FULL_GRID = os.environ.get("GPUKIT_GRID") == "1"
 """Whether to add the cases that take too long for every commit."""
 
+PEER_SERIES = (
+    "allocations",
+    "syncs",
+    "launches",
+    "ps_per_byte",
+    "ps_per_item",
+    "throttling",
+    "other_processes",
+    "control",
+    "marks",
+)
+
 
 class WallClock:
     """For a plain asv benchmark whose every sample is one call. Its `setup` does any warming up."""

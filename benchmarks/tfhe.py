@@ -93,7 +93,7 @@ class Keyswitch(_Timed):
         np.testing.assert_array_equal(self.out.numpy()[rows], self.reference(self.source.numpy()[rows]))
 
     def work(self, stated: dict, count: int) -> bench.Work:
-        """The operations are those of the tensor cores: a multiply and an add for each ciphertext and byte of the key."""
+        """The operations are the tensor cores': a multiply and an add for each ciphertext and byte of the key."""
         key_bytes = 8 * math.prod(self.key_of(parameters(stated))[0])
         moved = key_bytes + self.source.nbytes + self.out.nbytes
         return bench.Work(bytes=moved, items=count, flops=2 * key_bytes * count, precision=None)

@@ -7,11 +7,18 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+import platformdirs
+
 from gpukit.errors import ArgumentError, FileError
 
 PathLike = str | os.PathLike[str]
 
 _STAGING = ".writing-"
+
+
+def cache_folder() -> Path:
+    """GPUKIT_CACHE_DIR, or the user's cache folder."""
+    return Path(os.environ.get("GPUKIT_CACHE_DIR") or platformdirs.user_cache_dir("gpukit"))
 
 
 def write_text(path: PathLike, text: str) -> None:

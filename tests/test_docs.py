@@ -6,7 +6,10 @@ import shlex
 
 import numpy as np
 import pytest
+import typer
 
+from gpukit.cli.app import app
+from gpukit.snapshot import Settings
 from tests.support import ROOT, python
 
 PAGES = [page for page in sorted((ROOT / "docs").glob("*.md")) if "```python" in page.read_text()]
@@ -14,6 +17,12 @@ PAGES = [page for page in sorted((ROOT / "docs").glob("*.md")) if "```python" in
 
 def samples(page):
     return "\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
+
+
+def commands(page):
+    """The words after `gpukit` in each line of its shell samples."""
+    shell = "\n".join(re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL))
+    return [shlex.split(line, comments=True) for line in re.findall(r"^(?:\w+=\S+ )?gpukit (.*)", shell, re.MULTILINE)]
 
 
 def test_readmes_example_prints_what_it_says(device):
@@ -30,6 +39,34 @@ def test_pages_samples_run(page, tmp_path):
         "-c", samples(page) + ("\nSquare().setup(2**16)" if "class Square" in samples(page) else ""), cwd=tmp_path
     )
     assert done.returncode == 0, done.stderr
+
+
+def test_quick_start_runs_without_a_gpu():
+    done = python("-c", samples(ROOT / "docs/quickstart.md").replace('device = "cuda"', 'device = "cpu"'))
+    assert done.returncode == 0, done.stderr
+
+
+def test_quick_starts_reports_find_their_results():
+    for command in ("scoreboard", "compare"):
+        [words] = (words for words in commands(ROOT / "docs/quickstart.md") if words[0] == command)
+        done = python("-m", "gpukit", *words)
+        assert "primitives.scan" in done.stdout.lower(), done.stderr
+
+
+@pytest.mark.parametrize("page", list(filter(commands, sorted(ROOT.glob("docs/**/*.md")))), ids=lambda page: page.name)
+def test_every_command_and_option_that_is_shown_exists(page):
+    for words in commands(page):
+        command = typer.main.get_command(app)
+        while group := getattr(command, "commands", None):
+            command = group[words.pop(0)] if words[0] in group else group["run"]
+        known = {option for parameter in command.params for option in parameter.opts}
+        assert {word for word in words if word.startswith("-")} <= known
+
+
+def test_snapshots_sample_settings_are_read(tmp_path):
+    [sample] = re.findall(r"```toml\n(.*?)```", (ROOT / "docs/snapshots.md").read_text(), re.DOTALL)
+    (tmp_path / "snapshot.toml").write_text(sample)
+    assert Settings.read(tmp_path / "snapshot.toml").sbatch_options["mem"] == "64G"
 
 
 def test_tutorials_commands_print_what_it_says(device, tmp_path):

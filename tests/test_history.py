@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from gpukit.report import Project, build_site, read_results, read_targets, scoreboard
+from gpukit.report import Project, read_results, read_targets, scoreboard
 from tests.report.samples import commit_all, git
 from tests.support import ROOT, copy_sources, python
 
@@ -50,9 +50,13 @@ def test_committed_results_are_named_for_their_gpu_and_hold_no_path():
         assert not re.search(r"/(home|root|tmp|usr|opt)/", path.read_text()), path
 
 
-def test_manual_builds_with_no_broken_link(tmp_path):
+def test_manual_builds_strictly_with_every_figure(tmp_path):
     pytest.importorskip("material")
-    build_site(Project.find(ROOT), tmp_path)
+    done = python("-m", "mkdocs", "build", "--strict", "--site-dir", tmp_path)
+    assert done.returncode == 0, done.stderr
     assert "expr.loss.medium" in (tmp_path / "index.html").read_text()
-    plotted = (ROOT / "docs/primitives.md").read_text().count("gpukit:throughput")
-    assert (tmp_path / "primitives.html").read_text().count("<figcaption>NVIDIA H100") == plotted > 0
+    for page in (ROOT / "docs/speed").iterdir():
+        wanted = len(re.findall("gpukit:(throughput|time|roofline)", page.read_text()))
+        assert (tmp_path / "speed" / f"{page.stem}.html").read_text().count("<small>NVIDIA H100") == wanted > 0, page
+    assert "insert_and_evict" in (tmp_path / "reference/table.html").read_text()
+    assert "--time-limit" in (tmp_path / "reference/cli.html").read_text()

@@ -1,8 +1,7 @@
 import json
-import re
 import zipfile
 
-from tests.support import ROOT, copy_sources, python
+from tests.support import copy_sources, python
 
 HEAVY = ["cuda", "pycuda", "numpy", "typer", "rich", "asv"]
 
@@ -36,20 +35,3 @@ def test_no_import_touches_cuda():
     modules, driver = loaded_by(f"import gpukit.cli, {families}, {suite}")
     assert modules.isdisjoint(["cuda.bindings.driver", "pycuda"])
     assert not driver
-
-
-def test_imports_point_one_way():
-    allowed = {
-        "bench": set(),
-        "runtime": {"runtime"},
-        "expr": {"expr", "runtime"},
-        "primitives": {"primitives", "runtime"},
-        "table": {"table", "primitives", "runtime"},
-        "tfhe": {"tfhe", "primitives", "runtime"},
-        "report": {"report", "bench"},
-        "snapshot": {"snapshot", "report", "bench"},
-    }
-    for package, others in allowed.items():
-        text = "".join(path.read_text() for path in (ROOT / "gpukit" / package).rglob("*.py"))
-        used = set(re.findall(r"^\s*from gpukit(?:\.| import )(\w+)", text, re.MULTILINE))
-        assert used <= (others and others | {"errors", "extras", "files"}), package

@@ -6,7 +6,11 @@ from gpukit.files import write_text
 from gpukit.scaffold.workflows import workflows
 
 OWN = workflows(
-    install="'.[bench,github]'", test=".ci/run", gpu_test="make test PYTEST_ARGS=--require-gpu", results="results"
+    install="'.[bench,github]'",
+    site_install="'.[site]'",
+    test=".ci/run",
+    gpu_test="make test PYTEST_ARGS=--require-gpu",
+    results="results",
 )
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..harness import needs, needs_compiler, only_series
+from ..harness import PEER_SERIES, needs, needs_compiler, only_series
 from ..jobs import BINS, TARGETS, Arrays, Job, Runner, Timed
 
 SOURCE = Path(__file__).with_suffix(".cu")
@@ -78,7 +78,7 @@ def with_cub(job: Job) -> Runner:
     return call, check
 
 
-@only_series("allocations", "syncs", "launches", "throttling", "other_processes", "control", "marks")
+@only_series(*PEER_SERIES)
 class Cub(Timed):
     """The jobs of the scoreboard's primitives."""
 

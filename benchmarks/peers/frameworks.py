@@ -6,7 +6,7 @@ Neither has an exclusive sum, so theirs is inclusive. Neither sorts pairs, so th
 import dataclasses
 from typing import Any
 
-from ..harness import needs, only_series
+from ..harness import PEER_SERIES, needs, only_series
 from ..jobs import BINS, TARGETS, Arrays, Job, Runner, Timed
 
 
@@ -58,7 +58,7 @@ def with_cupy(job: Job) -> Runner:
     return calls[job.operation], _checker(a)
 
 
-@only_series("allocations", "syncs", "launches", "throttling", "other_processes", "control", "marks")
+@only_series(*PEER_SERIES)
 class Frameworks(Timed):
     """The jobs of the scoreboard's primitives."""
 

@@ -29,6 +29,7 @@ def doctor() -> None:
             cupti_finding,
         ],
         "the site": [package("mkdocs-material", "material", install_hint("site"))],
+        "snapshots": [package("submitit", "submitit", install_hint("snapshot"))],
     }
     rows = [
         (finding.name, purpose, "ok" if finding.ok else "missing", str(finding).removeprefix(f"{finding.name}: "))

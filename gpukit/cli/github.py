@@ -1,4 +1,4 @@
-"""`gpukit github`: the steps of the comment workflow."""
+"""`gpukit github`: the steps of the workflows."""
 
 import enum
 import re
@@ -8,9 +8,9 @@ from typing import Annotated
 import typer
 
 from gpukit import report
-from gpukit.github import api, messages, trigger
+from gpukit.github import api, messages, previews, trigger
 
-app = typer.Typer(no_args_is_help=True, help="The steps of the workflow behind /gpu-test and /gpu-bench.")
+app = typer.Typer(no_args_is_help=True, help="The steps of the GitHub workflows: /gpu-test, /gpu-bench and Pages.")
 
 
 class Job(enum.StrEnum):
@@ -30,7 +30,7 @@ Commit = Annotated[str, typer.Argument(callback=_full_hash)]
 @app.command()
 def authorize() -> None:
     """Decide whether the event's comment starts a job. If so, set the outputs job, base and head."""
-    event = api.read_event()
+    event = api.read_comment_event()
     request = trigger.read_request(event)
     if request is None:
         return print("The comment is not a command.")
@@ -58,7 +58,15 @@ def bench(base: Commit, head: Commit, folder: Path) -> None:
 def post(job: Job, base: Commit, head: Commit, outcome: str, folder: Path) -> None:
     """Post what the job left in FOLDER. Exits 1 unless OUTCOME is `success` and nothing regressed."""
     text, passed = messages.finished(job, base, head, outcome == "success", folder, api.run_url())
-    with api.open_thread(api.read_event()) as thread:
+    with api.open_thread(api.read_comment_event()) as thread:
         thread.post(job, text)
     if not passed:
         raise typer.Exit(1)
+
+
+@app.command()
+def publish(site: Path) -> None:
+    """Put the build in SITE on the branch gh-pages, as the main site or a preview; or remove a closed one's preview."""
+    event = api.read_event()
+    with api.open_repository() as repository:
+        print(previews.publish(repository, event, site))

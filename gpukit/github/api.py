@@ -1,4 +1,4 @@
-"""The pull request that a workflow's event is about."""
+"""A workflow's event, and the repository and pull request that it is about."""
 
 import contextlib
 import json
@@ -24,14 +24,15 @@ class Thread:
     repository: "Repository"
     pull: "PullRequest"
 
-    def post(self, topic: str, text: str) -> None:
+    def post(self, topic: str, text: str, *, create: bool = True) -> None:
         """Write the one comment on `topic`, or update it. A person's comment that quotes its marker is left alone."""
         marker = f"<!-- gpukit:{topic} -->\n"
         for comment in self.pull.get_issue_comments():
             if comment.user and comment.user.login == BOT and comment.body.startswith(marker):
                 comment.edit(marker + text)
                 return
-        self.pull.create_issue_comment(marker + text)
+        if create:
+            self.pull.create_issue_comment(marker + text)
 
 
 def setting(name: str) -> str:
@@ -42,13 +43,18 @@ def setting(name: str) -> str:
 
 def read_event() -> dict[str, Any]:
     path = setting("GITHUB_EVENT_PATH")
-    try:
-        event: dict[str, Any] = json.loads(Path(path).read_bytes())
+    with contextlib.suppress(ValueError):
+        if isinstance(event := json.loads(Path(path).read_bytes()), dict):
+            return event
+    raise SetupError(f"{path} does not hold an event")
+
+
+def read_comment_event() -> dict[str, Any]:
+    event = read_event()
+    with contextlib.suppress(KeyError, TypeError):
         if event["issue"]["number"] and event["comment"]["user"]:
             return event
-    except (ValueError, KeyError, TypeError):
-        pass
-    raise SetupError(f"{path} does not hold an issue_comment event")
+    raise SetupError(f"{setting('GITHUB_EVENT_PATH')} does not hold an issue_comment event")
 
 
 def run_url() -> str:
@@ -57,6 +63,12 @@ def run_url() -> str:
 
 @contextlib.contextmanager
 def open_thread(event: dict[str, Any]) -> Iterator[Thread]:
+    with open_repository() as repository:
+        yield Thread(repository, repository.get_pull(event["issue"]["number"]))
+
+
+@contextlib.contextmanager
+def open_repository() -> Iterator["Repository"]:
     """PyGithub follows the pages of a list, and waits out rate limits for as long as GitHub asks."""
     require("github", "github")
     import github
@@ -66,7 +78,6 @@ def open_thread(event: dict[str, Any]) -> Iterator[Thread]:
     retry = github.GithubRetry(total=RETRIES, backoff_factor=0.2)
     try:
         with github.Github(auth=token, base_url=setting("GITHUB_API_URL"), retry=retry, per_page=100) as client:
-            repository = client.get_repo(setting("GITHUB_REPOSITORY"))
-            yield Thread(repository, repository.get_pull(event["issue"]["number"]))
+            yield client.get_repo(setting("GITHUB_REPOSITORY"))
     except (github.GithubException, requests.RequestException) as error:
         raise SetupError(f"GitHub's API failed: {error}") from None

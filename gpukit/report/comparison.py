@@ -57,6 +57,12 @@ class Change:
     p: float | None = None
     causes: tuple[str, ...] = ()
 
+    @property
+    def importance(self) -> tuple[int, float, bool, str]:
+        """Sorts findings first, and large changes before small ones."""
+        ratio = self.ratio if self.ratio and self.verdict not in (Verdict.SAME, Verdict.TOO_FEW) else 1
+        return self.verdict.rank, -max(ratio, 1 / ratio), not self.causes, self.label
+
 
 @dataclass(frozen=True)
 class Section:
@@ -84,14 +90,14 @@ def compare(
     """`thresholds` maps patterns of benchmark names to the least change that counts, in place of the usual one."""
     before, after = store.results(base, machine), store.results(head, machine)
     runs = list(_matching_runs(before, after))
-    changes = [[_change(store, *pair) for pair in _matching_cases(*run)] for run in runs]
+    changes = [[between(old, new, store.unit(either)) for old, new, either in _matching_cases(*run)] for run in runs]
     judged = iter(judge([change for section in changes for change in section], thresholds or {}))
     gpus = collections.Counter(new[0].gpu for _, new in runs)
     sections = (
         Section(
             gpu if (gpu := new[0].gpu) and gpus[gpu] == 1 else f"{new[0].machine}, {new[0].environment}".strip(", "),
-            _notes(old[0], new[0]),
-            tuple(sorted((next(judged) for _ in section), key=_importance)),
+            notes(old[0], new[0]),
+            tuple(sorted((next(judged) for _ in section), key=lambda change: change.importance)),
         )
         for (old, new), section in zip(runs, changes, strict=True)
     )
@@ -151,19 +157,20 @@ def _runs(results: list[Result]) -> list[list[Result]]:
     return list(runs.values())
 
 
-def _matching_cases(base: list[Result], head: list[Result]) -> Iterator[tuple[Result | None, Result | None]]:
+def _matching_cases(base: list[Result], head: list[Result]) -> Iterator[tuple[Result | None, Result | None, Result]]:
     before, after = ({result.case: result for result in results} for results in (base, head))
-    return ((before.get(case), after.get(case)) for case in after | before)
+    return ((before.get(case), after.get(case), after.get(case, either)) for case, either in (after | before).items())
 
 
-def _change(store: Store, base: Result | None, head: Result | None) -> Change:
+def between(base: Result | None, head: Result | None, unit: str) -> Change:
+    """One case's change, yet to be judged."""
     either = head or base
     assert either
     found = causes(base.series, head.series) if base and head else []
     for side, result in [("current", head), ("previous", base)]:
         if result and (disturbed := disturbances(result.series)):
             found.append(f"{side} run disturbed ({', '.join(disturbed)})")
-    return Change(either.label, store.unit(either), base, head, _state(base, head), causes=tuple(found))
+    return Change(either.label, unit, base, head, _state(base, head), causes=tuple(found))
 
 
 def _state(base: Result | None, head: Result | None) -> Verdict:
@@ -181,12 +188,8 @@ def _state(base: Result | None, head: Result | None) -> Verdict:
     return Verdict.SAME if base.version == head.version or None in (base.version, head.version) else Verdict.CHANGED
 
 
-def _notes(base: Result, head: Result) -> tuple[str, ...]:
+def notes(base: Result, head: Result) -> tuple[str, ...]:
+    """A sentence for each thing that changed besides the commit."""
     values = {name: [result.setting.get(key, "none") for result in (base, head)] for key, name in _NOTED.items()}
     values["environment"] = [base.environment, head.environment]
     return tuple(f"The {name} changed from {old} to {new}." for name, (old, new) in values.items() if old != new)
-
-
-def _importance(change: Change) -> tuple[int, float, bool, str]:
-    ratio = change.ratio if change.ratio and change.verdict not in (Verdict.SAME, Verdict.TOO_FEW) else 1
-    return change.verdict.rank, -max(ratio, 1 / ratio), not change.causes, change.label

@@ -29,6 +29,15 @@ def config_above(start: str | os.PathLike[str]) -> Path | None:
     return next(filter(Path.is_file, candidates), None)
 
 
+def git(folder: Path, *arguments: str) -> str | None:
+    """What git prints in `folder`, or None if it fails."""
+    try:
+        done = subprocess.run(["git", *arguments], cwd=folder, capture_output=True, text=True, errors="replace")
+    except (OSError, ValueError):
+        return None
+    return None if done.returncode else done.stdout.strip()
+
+
 @dataclass(frozen=True)
 class Project:
     """`root` is the folder that holds asv's configuration."""
@@ -81,6 +90,9 @@ class Project:
             }
         except (AttributeError, TypeError, ValueError, re.error) as error:
             raise SetupError(f"regressions_thresholds must map patterns to numbers: {error}") from None
+
+    def git(self, *arguments: str) -> str | None:
+        return git(self.root, *arguments)
 
     def benchmark_head(self) -> bool:
         """Run the suite on HEAD, with asv's output shown. False means that a benchmark or the build failed."""

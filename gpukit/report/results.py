@@ -1,5 +1,6 @@
 """asv's result files, read with neither asv nor the repository that they came from."""
 
+import contextlib
 import itertools
 import json
 import logging
@@ -23,6 +24,7 @@ MAX_CASES = 100_000
 GPU_TIMES = ("time_device", "time_call")
 """The methods that time a GpuBenchmark."""
 
+_UNITS_BY_PREFIX = {"time": "seconds", "timeraw": "seconds", "mem": "bytes", "peakmem": "bytes"}
 _SPREAD = ("stats_repeat", "stats_q_25", "stats_q_75", "stats_ci_99_a", "stats_ci_99_b")
 
 _log = logging.getLogger(__name__)
@@ -103,10 +105,17 @@ def still_current(results: Iterable[Result], benchmarks: Mapping[str, Mapping[st
 def result_files(folder: str | os.PathLike[str]) -> Iterator[tuple[Path, list[Result]]]:
     """Each whole result file with its results. A damaged one is named in a logged warning, and skipped."""
     for path in result_paths(folder):
-        try:
-            yield path, list(_results(load(path, FORMAT)))
-        except (OSError, ValueError) as error:
-            _log.warning("skipping %s: %s", path, error)
+        with skipping(path):
+            yield path, results_of(load(path, FORMAT))
+
+
+@contextlib.contextmanager
+def skipping(path: Path) -> Iterator[None]:
+    """Turns a failure to read `path` into a warning."""
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        _log.warning("skipping %s: %s", path, error)
 
 
 def result_paths(folder: str | os.PathLike[str]) -> list[Path]:
@@ -116,13 +125,21 @@ def result_paths(folder: str | os.PathLike[str]) -> list[Path]:
 
 def read_benchmarks(path: Path) -> dict[str, dict[str, Any]]:
     """The entries of a benchmarks.json, by name; none if it is absent or damaged."""
-    try:
+    with skipping(path), contextlib.suppress(FileNotFoundError):
         return {name: entry for name, entry in load(path, FORMAT).items() if isinstance(entry, dict)}
-    except FileNotFoundError:
-        return {}
-    except (OSError, ValueError) as error:
-        _log.warning("skipping %s: %s", path, error)
-        return {}
+    return {}
+
+
+def unit_of(result: Result, benchmarks: Mapping[str, Mapping[str, Any]]) -> str:
+    unit = benchmarks.get(result.benchmark, {}).get("unit")
+    return unit if isinstance(unit, str) else _UNITS_BY_PREFIX.get(result.method.partition("_")[0], "unit")
+
+
+def parameter_names(result: Result, benchmarks: Mapping[str, Mapping[str, Any]]) -> list[str]:
+    names = benchmarks.get(result.benchmark, {}).get("param_names")
+    if isinstance(names, list) and len(set(map(str, names))) == len(names) == len(result.params):
+        return list(map(str, names))
+    return [f"param{number}" for number in range(1, len(result.params) + 1)]
 
 
 def load(path: Path, version: int) -> dict[str, Any]:
@@ -139,6 +156,11 @@ def load(path: Path, version: int) -> dict[str, Any]:
         hint = "; `asv update` converts it" if data.get("version") == 1 else ""
         raise ValueError(f"its format version is {data.get('version')!r}, not {version}{hint}")
     return data
+
+
+def results_of(document: dict[str, Any]) -> list[Result]:
+    """Those in the content of a result file. ValueError says what is wrong with it."""
+    return list(_results(document))
 
 
 def _results(data: dict[str, Any]) -> Iterator[Result]:

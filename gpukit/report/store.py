@@ -4,17 +4,15 @@ import collections
 import datetime
 import os
 import re
-import subprocess
 from pathlib import Path
 
 from gpukit.errors import ArgumentError, SetupError
 from gpukit.report.archive import results_in
-from gpukit.report.results import Result, read_benchmarks, result_files
+from gpukit.report.project import git
+from gpukit.report.results import Result, parameter_names, read_benchmarks, result_files, unit_of
 
 MIN_PREFIX = 4
 MAX_LISTED = 20
-
-_UNITS = {"time": "seconds", "timeraw": "seconds", "mem": "bytes", "peakmem": "bytes"}
 
 
 class Store:
@@ -50,24 +48,16 @@ class Store:
         return commit
 
     def unit(self, result: Result) -> str:
-        unit = self._benchmarks.get(result.benchmark, {}).get("unit")
-        return unit if isinstance(unit, str) else _UNITS.get(result.method.partition("_")[0], "unit")
+        return unit_of(result, self._benchmarks)
 
     def parameter_names(self, result: Result) -> list[str]:
-        names = self._benchmarks.get(result.benchmark, {}).get("param_names")
-        if isinstance(names, list) and len(set(map(str, names))) == len(names) == len(result.params):
-            return list(map(str, names))
-        return [f"param{number}" for number in range(1, len(result.params) + 1)]
+        return parameter_names(result, self._benchmarks)
 
     def _ask_git(self, name: str) -> str:
-        command = ["git", "rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}"]
         for folder in (self.folder, Path()):
-            try:
-                answer = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace").stdout
-            except (OSError, ValueError):
-                continue
-            if re.fullmatch(r"[0-9a-f]+\n", answer):
-                return answer.strip()
+            answer = git(folder, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
+            if answer and re.fullmatch(r"[0-9a-f]+", answer):
+                return answer
         return ""
 
     def _listing(self, commits: list[str]) -> str:

@@ -8,12 +8,9 @@ no lock, and whatever does not verify is a miss.
 import contextlib
 import hashlib
 import json
-import os
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
-
-import platformdirs
 
 from gpukit import files
 
@@ -21,8 +18,7 @@ _FORMAT = b"gpukit kernel cache 1"
 
 
 def directory() -> Path:
-    """GPUKIT_CACHE_DIR, or the user's cache folder."""
-    return Path(os.environ.get("GPUKIT_CACHE_DIR") or platformdirs.user_cache_dir("gpukit")) / "kernels"
+    return files.cache_folder() / "kernels"
 
 
 def key(*parts: object) -> str:

@@ -14,7 +14,6 @@ from gpukit.extras import install_hint
 
 MIN_CAPABILITY = (7, 5)
 MIN_TOOLKIT = (12, 4)
-_INSTALL_CUDA = install_hint("cuda")
 _ERROR_NO_DEVICE = 100
 _ATTRIBUTE_MAJOR, _ATTRIBUTE_MINOR = 75, 76
 
@@ -99,11 +98,11 @@ def host_compiler() -> Finding:
 
 
 def pycuda() -> Finding:
-    return package("PyCUDA", "pycuda", f"{_INSTALL_CUDA}; building it needs the toolkit")
+    return package("PyCUDA", "pycuda", f"{install_hint('cuda')}; building it needs the toolkit")
 
 
 def bindings() -> Finding:
-    return package("cuda-bindings", "cuda.bindings", _INSTALL_CUDA)
+    return package("cuda-bindings", "cuda.bindings", install_hint("cuda"))
 
 
 def package(name: str, module: str, remedy: str) -> Finding:

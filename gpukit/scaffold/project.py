@@ -71,7 +71,14 @@ def _plan(root: Path, gpukit: str, advice: list[str]) -> dict[str, str]:
     elif "gpukit" not in _text(root / "mkdocs.yml"):
         advice.append("In mkdocs.yml, add `gpukit` to the plugins; put `<!-- gpukit:scoreboard -->` in a page.")
     test = f"python -m pip install --quiet pytest{' .' if package else ''} && python -m pytest"
-    files |= workflows(install=f"-r {suite}/requirements.txt PyGithub", test=test, gpu_test=test, results=results)
+    ours = f"-r {suite}/requirements.txt"
+    files |= workflows(
+        install=f"{ours} PyGithub",
+        site_install=f"{ours} 'mkdocs<2' 'mkdocs-material<10' matplotlib",
+        test=test,
+        gpu_test=test,
+        results=results,
+    )
 
     if (root / ".gitignore").exists() and ".asv" not in _text(root / ".gitignore"):
         advice.append(f"Add these to .gitignore: {' '.join(_IGNORED)}")

@@ -11,9 +11,9 @@ def template(name: str, /, **values: str) -> str:
     return re.sub(r"@([a-z_]+)@", lambda place: values[place[1]], (TEMPLATES / f"{name}.in").read_text("utf-8"))
 
 
-def workflows(*, install: str, test: str, gpu_test: str, results: str) -> dict[str, str]:
-    """Their text by path. `install` is the arguments with which pip gets gpukit; the tests are shell commands."""
-    values = {"install": install, "test": test, "gpu_test": gpu_test, "results": results}
-    names = ("tests.yml", "gpu-benchmarks.yml", "gpu-comment.yml")
+def workflows(*, install: str, site_install: str, test: str, gpu_test: str, results: str) -> dict[str, str]:
+    """Their text by path. The installs are the arguments with which pip gets gpukit; the tests are shell commands."""
+    values = {"install": install, "site_install": site_install, "test": test, "gpu_test": gpu_test, "results": results}
+    names = ("tests.yml", "gpu-benchmarks.yml", "gpu-comment.yml", "site.yml", "pages.yml")
     files = {f".github/workflows/{name}": template(name, **values) for name in names}
     return files | {".github/actionlint.yaml": template("actionlint.yaml")}

@@ -17,6 +17,7 @@ class GitHub(http.server.HTTPServer):
         self.comments, self.limits, self.tokens = [], [], set()
         self.permissions = {"maintainer": "write", "reader": "read"}
         self.pushed_at = "2026-01-01T11:00:00Z"
+        self.states, self.pages_url = ["open"], None  # each look at the pull request takes a state; the last one stays
 
     def add_comment(self, login, body):
         number = len(self.comments)
@@ -51,12 +52,16 @@ class Handler(http.server.BaseHTTPRequestHandler):
             (comment := github.comments[int(path.rpartition("/")[2])]).update(sent)
             self.reply(200, comment)
         elif path == "":
-            self.reply(200, {"url": repo})
-        elif path == "/pulls/7":
+            self.reply(200, {"url": repo, "full_name": "o/r", "default_branch": "main"})
+        elif path in ("/pulls", "/pulls/7"):
             head = {"sha": HEAD, "repo": github.pushed_at and {"pushed_at": github.pushed_at}}
-            self.reply(
-                200, {"url": repo + path, "issue_url": f"{repo}/issues/7", "head": head, "base": {"sha": TARGET}}
-            )
+            state = github.states.pop(0) if github.states[1:] else github.states[0]
+            pull = {"url": f"{repo}/pulls/7", "issue_url": f"{repo}/issues/7", "number": 7, "state": state}
+            pull |= {"head": head, "base": {"sha": TARGET}}
+            listed = urllib.parse.parse_qs(url.query).items() >= {"state": [state], "head": ["fork:topic"]}.items()
+            self.reply(200, pull if path == "/pulls/7" else [pull] * listed)
+        elif path == "/pages" and github.pages_url:
+            self.reply(200, {"html_url": github.pages_url})
         elif user := re.fullmatch(r"/collaborators/(.*)/permission", path):
             self.reply(200, {"permission": github.permissions.get(user[1], "none")})
         elif path == f"/compare/{TARGET}...{HEAD}":

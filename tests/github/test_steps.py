@@ -1,5 +1,4 @@
 import json
-import threading
 
 import pytest
 from typer.testing import CliRunner
@@ -7,30 +6,15 @@ from typer.testing import CliRunner
 from gpukit import SetupError
 from gpukit.cli.app import app
 from gpukit.report import Project
-from tests.github.mock import BASE, HEAD, GitHub
+from tests.github.mock import BASE, HEAD
 from tests.report.samples import around, kernel, save
-
-pytest.importorskip("github")
 
 STARTED = f"job=bench\nbase={BASE}\nhead={HEAD}\n"
 
 
-@pytest.fixture
-def github(tmp_path, monkeypatch):
-    server = GitHub()
-    threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-    settings = {"API_URL": server.url, "SERVER_URL": server.url, "REPOSITORY": "o/r", "RUN_ID": 1, "TOKEN": "t"}
-    for name, value in (settings | {"EVENT_PATH": tmp_path / "event", "OUTPUT": tmp_path / "output"}).items():
-        monkeypatch.setenv(f"GITHUB_{name}", str(value))
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr("github.Requester.Requester._Requester__deferRequest", lambda *_: None)  # its polite pauses
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "asv.conf.json").write_text("{}")
-    (tmp_path / "out").mkdir()
+@pytest.fixture(autouse=True)
+def event(github, tmp_path):
     write_event(tmp_path, "/gpu-bench")
-    yield server
-    server.shutdown()
-    server.server_close()
 
 
 def write_event(folder, body, author="maintainer", action="created", on="pull_request"):

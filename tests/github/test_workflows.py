@@ -10,6 +10,7 @@ from tests.report.samples import git
 from tests.support import ROOT
 from tools.write_workflows import OWN
 
+UNTRUSTED = r"github\.event\.(?!workflow_run\.id|repository\.default_branch)|cache\b"
 WORKFLOWS = {name: yaml.safe_load(text) for name, text in OWN.items() if "/workflows/" in name}
 
 
@@ -19,9 +20,7 @@ def test_own_workflows_are_those_of_the_templates():
 
 def test_no_expression_is_pasted_into_a_script_and_no_step_gets_the_comment():
     steps = [step for workflow in WORKFLOWS.values() for job in workflow["jobs"].values() for step in job["steps"]]
-    assert not [
-        step for step in steps if "${{" in step.get("run", "") or re.search(r"github\.event|cache\b", str(step))
-    ]
+    assert not [step for step in steps if "${{" in step.get("run", "") or re.search(UNTRUSTED, str(step))]
 
 
 def test_code_under_review_never_meets_a_token_that_writes():
@@ -29,7 +28,8 @@ def test_code_under_review_never_meets_a_token_that_writes():
         for job in workflow["jobs"].values():
             writes = "write" in job.get("permissions", workflow["permissions"]).values()
             [checkout] = [step.get("with", {}) for step in job["steps"] if "checkout" in step.get("uses", "")]
-            under_review = "ref" in checkout or "pull_request" in workflow[True]  # YAML reads `on` as true
+            elsewhere = "ref" in checkout and "default_branch" not in checkout["ref"]
+            under_review = elsewhere or "pull_request" in workflow[True]  # YAML reads `on` as true
             assert not (writes and (under_review or "self-hosted" in job["runs-on"]))
             assert not under_review or checkout["persist-credentials"] is False
 

@@ -1,10 +1,11 @@
 import json
 import runpy
+from importlib import metadata
 
 import pytest
 import yaml
 
-from gpukit import ArgumentError, SetupError, scaffold
+from gpukit import ArgumentError, SetupError, extras, scaffold
 from gpukit.report import Store
 from gpukit.scaffold import source
 from tests.report.samples import commit_all, git
@@ -60,11 +61,10 @@ def test_obstacle_is_named_before_anything_is_written(tmp_path):
 )
 def test_installed_gpukit_is_fetched_again_from_where_it_came(tmp_path, monkeypatch, origin, line):
     (tmp_path / "direct_url.json").write_text(json.dumps(origin))
-    monkeypatch.setattr(source.gpukit, "__file__", str(tmp_path / "gpukit/__init__.py"))
-    monkeypatch.setattr(
-        source.importlib.metadata, "distribution", lambda _: source.importlib.metadata.PathDistribution(tmp_path)
-    )
+    monkeypatch.setattr(extras, "__file__", str(tmp_path / "gpukit/extras.py"))
+    monkeypatch.setattr(metadata, "distribution", lambda _: metadata.PathDistribution(tmp_path))
     assert source.requirement(None) == f"gpukit[bench]{line}"
+    assert extras.install_hint("site") == f"run `pip install 'gpukit[site]{line}'`"
 
 
 @pytest.mark.parametrize("package", [False, True])

@@ -5,6 +5,7 @@ import pytest
 
 from gpukit import SetupError
 from gpukit.report import Project, build_site
+from gpukit.report.site import patches
 from tests.report.samples import commit_all, git, make_project, save
 
 pytest.importorskip("mkdocs")
@@ -20,8 +21,8 @@ def out(tmp_path):
     return tmp_path / "site"
 
 
-def points(site, machine):
-    [path] = [p for p in (site / "asv/graphs").rglob("Sum.time_device.json") if f"machine-{machine}" in p.parts]
+def points(site, machine, name="Sum.time_device"):
+    [path] = [p for p in (site / "asv/graphs").rglob(f"{name}.json") if f"machine-{machine}" in p.parts]
     return [values for _, values in json.loads(path.read_text())]
 
 
@@ -33,8 +34,8 @@ def test_site_joins_the_committed_history_and_this_machines_and_links_both_ways(
     commit_all(project.root)
     build_site(project, out)
     front = (out / "index.html").read_text()
-    assert all(text in front for text in ["1.25 µs", "7.00 s", "Book (stated baseline)", head[:8]])
-    assert 'href="asv/index.html#Sum.time_device?machine=h100"' in front
+    assert all(text in front for text in ["1.25 µs", "7.00 s", "* Book is a stated baseline: page 7.", head[:8]])
+    assert 'href="asv/index.html#Sum.time_device?machine=h100&amp;p-n=1"' in front
     assert '<a href="../index.html">Manual</a>' in (out / "asv/index.html").read_text()
     assert points(out, "h100") == [[3e-6, 4e-6], [1.25e-6, 2e-6]]
     assert points(out, "t4") == [[7, 8]]
@@ -44,7 +45,7 @@ def test_site_joins_the_committed_history_and_this_machines_and_links_both_ways(
 def test_text_in_results_stays_text(project, out):
     save(project.results, commit_all(project.root), {"Sum.time_device": [1.0, 1.0]}, gpu="<b>*a* | [b](c)")
     build_site(project, out)
-    assert "<h3>&lt;b&gt;*a* | [b](c)</h3>" in (out / "index.html").read_text()
+    assert "<strong>&lt;b&gt;*a* | [b](c)</strong>" in (out / "index.html").read_text()
 
 
 def test_damaged_files_cost_only_themselves(project, out, caplog):
@@ -65,6 +66,46 @@ def test_results_off_the_branch_reach_the_scoreboard_and_earn_a_warning(project,
     assert "git fetch --unshallow" in caplog.text
 
 
+def test_shallow_clone_builds_and_says_what_it_lacks(project, out, tmp_path):
+    for day, seconds in enumerate([1.0, 2.0], 1):
+        save(project.results, commit_all(project.root), {"Sum.time_device": [seconds, 1.0]}, day=day)
+    commit_all(project.root)
+    (project.root / "docs/changes.md").write_text("<!-- gpukit:changes -->")
+    commit_all(project.root)
+    git(tmp_path, "clone", "--depth=1", project.root.as_uri(), "shallow")
+    build_site(Project.find(tmp_path / "shallow"), out)
+    assert all(words in (out / "index.html").read_text() for words in ["2.00 s", "leave out 2 result files"])
+    assert all(words in (out / "changes/index.html").read_text() for words in ["slower", "lacks the commit"])
+
+
+def test_series_are_drawn_for_the_latest_results_and_times_for_all(project, out, monkeypatch):
+    monkeypatch.setattr("gpukit.report.site.gathering.SERIES_FILES", 2)
+    for day in (1, 2, 3):
+        values = {"Sum.time_device": [day, day], "Sum.track_syncs": [day, day], "Sum.track_own": [day, day]}
+        save(project.results, commit_all(project.root), values, day=day)
+    build_site(project, out)
+    firsts = {name: points(out, "h100", name)[0][0] for name in values}
+    assert firsts == {"Sum.time_device": 1, "Sum.track_syncs": 2, "Sum.track_own": 1}
+
+
+@pytest.mark.parametrize(
+    ("marker", "message"),
+    [("nonsense", "no marker gpukit:nonsense"), ("changes (", "no regular expression"), ("time x", "one LINE")],
+)
+def test_wrong_marker_is_named_with_its_page(project, out, marker, message):
+    (project.root / "docs/index.md").write_text(f"<!-- gpukit:{marker} -->")
+    with pytest.raises(SetupError, match=rf"index\.md: .*{message}"):
+        build_site(project, out)
+
+
+def test_release_of_asv_whose_scripts_cannot_be_corrected_gets_no_graphs(project, out, monkeypatch):
+    monkeypatch.setitem(patches.PATCHES, "asv.js", [("not in any release", "")])
+    save(project.results, commit_all(project.root), {"Sum.time_device": [1.0, 1.0]})
+    build_site(project, out)
+    assert [path.name for path in (out / "asv").iterdir()] == ["index.html"]
+    assert "is not as gpukit knows it" in (out / "index.html").read_text()
+
+
 def test_without_results_or_a_repository_the_site_says_so(project, out):
     build_site(project, out)
     assert "no GPU results yet" in (out / "index.html").read_text()
@@ -73,7 +114,7 @@ def test_without_results_or_a_repository_the_site_says_so(project, out):
     save(project.results, "abc", {"Sum.time_device": [1.5, 2.0]})
     build_site(project, out)
     assert "1.50 s" in (out / "index.html").read_text()
-    assert "`asv publish` failed" in (out / "asv/index.html").read_text()
+    assert all("need the git history" in (out / page).read_text() for page in ["index.html", "asv/index.html"])
 
 
 def test_rebuild_drops_its_own_stale_pages_and_keeps_other_files(project, out):

@@ -4,8 +4,8 @@ import xml.etree.ElementTree as ET
 import pytest
 
 from gpukit import SetupError
-from gpukit.report import plots
 from gpukit.report.results import read_results
+from gpukit.report.site import plots
 from tests.report.samples import save
 
 PATTERN = "Sum.time_device(LINE, 'i4', SIZE)"
@@ -27,13 +27,13 @@ def test_each_machine_gets_a_figure_in_which_names_stay_text(tmp_path):
     grid(tmp_path, "a", [1.0] * 8, lines=["'<script>$x^$'", "'b'"], gpu="<b>")
     grid(tmp_path, "a", [1.0] * 8, gpu="T4", machine="t4")
     first, _ = ET.fromstring(f"<div>{plots.figures(PATTERN, read_results(tmp_path))}</div>")
-    assert {"<script>$x^$", "<b>, commit a0000000", "2⁴", "2⁶"} <= set(first.itertext())
+    assert {"<script>$x^$", "<b>, commit a0000000", "16", "64"} <= set(first.itertext())
 
 
 def test_time_can_be_plotted_in_place_of_throughput(tmp_path):
     grid(tmp_path, "a", [0.1] * 4 + [10.0] * 4)
-    words = set(ET.fromstring(plots.figures(PATTERN, read_results(tmp_path), against="calls")).itertext())
-    assert {"calls", "seconds", "16", "0.1", "10"} <= words
+    words = set(ET.fromstring(plots.figures(PATTERN, read_results(tmp_path), times=True, against="calls")).itertext())
+    assert {"calls", "16", "100 ms", "10 s"} <= words
 
 
 def test_plot_without_results_says_so():

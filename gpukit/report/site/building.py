@@ -23,7 +23,8 @@ def build_site(project: Project, out: files.PathLike, results: Iterable[files.Pa
 
     `results` are packed snapshots or results folders, which are shown together with the project's own.
     """
-    require("mkdocs", "site")
+    for module in ("mkdocs", "material", "asv"):
+        require(module, "site")
     from mkdocs.commands.build import build
     from mkdocs.config import load_config
     from mkdocs.exceptions import MkDocsException

@@ -1,0 +1,85 @@
+"""The scoreboard as bars: each time beside its peer's and the hardware's limit."""
+
+import collections
+import itertools
+from collections.abc import Callable, Sequence
+from html import escape
+
+from gpukit.report.quantities import duration, rounded
+from gpukit.report.scoreboard import Row, by_machine, footnotes
+from gpukit.report.site.facts import Facts
+
+LEVEL = 0.02
+"""Two times this close are called level."""
+
+_NONE = "<p>There are no GPU results yet. <code>asv run</code> makes some on a machine with a GPU.</p>"
+_METHOD = (
+    "Shorter bars are faster, and each row has its own scale. A time is the median on the newest commit that has one. "
+    "A GPU case is timed on the device, with a cold L2 cache and its data already there."
+)
+_COUNTED = {"faster": "faster than the peer", "level": "level with it", "slower": "slower", "failed": "failed"}
+
+
+def board(facts: Facts, prefix: str, root: str, address_of: Callable[[str], str]) -> str:
+    """For each machine, the rows whose ids start with `prefix`. `address_of` turns a page's source into a link."""
+    rows = facts.rows(prefix)
+    if not rows:
+        return _NONE
+    parts = []
+    for title, own in by_machine(rows).items():
+        parts.append(f'<p class="gk-machine"><strong>{escape(title)}</strong>{_tally(own)}</p>')
+        for group, members in itertools.groupby(own, lambda row: facts.board.group_of(row.id)):
+            method = escape(address_of(group.method)) if group and group.method else "#gk-method"
+            if group and not prefix:
+                parts.append(
+                    f'<h3 class="gk-group"><a href="{method.partition("#")[0]}">{escape(group.title)}</a></h3>'
+                )
+            parts.extend(_row(facts, row, root, method) for row in members)
+    notes = "<br>".join(map(escape, [_METHOD, *(f"* {note}" for note in footnotes(rows))]))
+    parts.append(f'<p class="gk-note" id="gk-method">{notes}</p>')
+    return '<div class="gk-board">{}</div>'.format("\n".join(parts))
+
+
+def verdict(row: Row) -> tuple[str, str]:
+    """Its kind, and the words for it."""
+    if row.seconds is None:
+        return "failed", "failed"
+    if not row.peer_seconds or row.seconds <= 0 or row.peer_seconds < 0:
+        return "alone", "peer not timed" if row.peer else ""
+    ratio = max(row.peer_seconds / row.seconds, row.seconds / row.peer_seconds)
+    kind = "level" if ratio < 1 + LEVEL else "faster" if row.seconds < row.peer_seconds else "slower"
+    return kind, kind if kind == "level" else f"{rounded(ratio)}\N{MULTIPLICATION SIGN} {kind}"
+
+
+def _tally(rows: Sequence[Row]) -> str:
+    """No loss is said as plainly as any other count."""
+    counts = collections.Counter(verdict(row)[0] for row in rows)
+    compared = counts["faster"] + counts["level"] + counts["slower"]
+    shown = [kind for kind in _COUNTED if (counts[kind] if kind == "failed" else compared)]
+    return "".join(f' <span class="gk-pill gk-{kind}">{counts[kind]} {_COUNTED[kind]}</span>' for kind in shown)
+
+
+def _row(facts: Facts, row: Row, root: str, method: str) -> str:
+    result, (kind, words) = facts.result(row), verdict(row)
+    assert result
+    times = [
+        ("own", str(facts.project.config.get("project", "this project")), row.seconds),
+        ("peer", f"{row.peer}{' *' * bool(row.peer_source)}", row.peer_seconds),
+        ("limit", "hardware's limit", row.limit_seconds),
+    ]
+    longest = max(seconds or 0 for *_, seconds in times) or 1
+    bars = "".join(
+        f'<span class="gk-label">{escape(label)}</span><span class="gk-track">'
+        f'<span class="gk-bar gk-{part}" style="width: {100 * seconds / longest:.2f}%"></span></span>'
+        f'<span class="gk-time">{duration(seconds)}</span>'
+        for part, label, seconds in times
+        if seconds is not None
+    )
+    if row.limit_seconds and row.seconds:
+        words += f"<small>{row.limit_seconds / row.seconds:.0%} of the limit</small>"
+    links = f'<a href="{facts.graph(result, root)}">history</a> · <a href="{method}">method</a>'
+    return (
+        f'<div class="gk-row gk-{kind}"><div class="gk-what"><strong>{escape(row.id)}</strong> '
+        f"<small>{escape(row.work)}</small> <small>{links} · {facts.commit(row.commit)}</small></div> "
+        f'<div class="gk-bars">{bars}</div> <div class="gk-verdict">{words}</div></div>'
+    )

@@ -1,0 +1,75 @@
+"""What the pages are made from, and the links that lead from them into asv's graphs."""
+
+import collections
+import functools
+import urllib.parse
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from html import escape
+from typing import Any
+
+from gpukit.report.project import Project
+from gpukit.report.results import Result, parameter_names
+from gpukit.report.scoreboard import Row, scoreboard
+from gpukit.report.targets import Board, read_board
+
+GRAPHS = "asv/index.html"
+
+
+@dataclass(frozen=True)
+class Facts:
+    """`benchmarks` is asv's list of them."""
+
+    project: Project
+    results: Sequence[Result]
+    benchmarks: Mapping[str, Mapping[str, Any]]
+    _spans: dict[tuple[str, str], int] = field(default_factory=dict)
+
+    @functools.cached_property
+    def board(self) -> Board:
+        return read_board(self.project.targets) if self.project.targets.exists() else Board([])
+
+    @functools.cached_property
+    def history(self) -> dict[tuple[str, str], list[Result]]:
+        """By machine and label, oldest first, without the skipped."""
+        found = collections.defaultdict(list)
+        for result in sorted(self.results, key=lambda result: (result.committed_at, result.started_at)):
+            if not result.skipped:
+                found[result.machine, result.label].append(result)
+        return dict(found)
+
+    @functools.cached_property
+    def _rows(self) -> list[Row]:
+        return scoreboard(self.board.targets, self.results)
+
+    def rows(self, prefix: str) -> list[Row]:
+        return [row for row in self._rows if row.id.startswith(prefix)]
+
+    def result(self, row: Row, *, peer: bool = False) -> Result | None:
+        """The one that a row's time, or its peer's, comes from."""
+        [target] = (target for target in self.board.targets if target.id == row.id)
+        case, commit = (target.peer_case, row.peer_commit) if peer else (target.case, row.commit)
+        return next((r for r in reversed(self.history.get((row.machine, case or ""), [])) if r.commit == commit), None)
+
+    def graph(self, result: Result, root: str) -> str:
+        """The address of its case's history, for an attribute. `root` leads from the page to the top of the site."""
+        names = (f"p-{name}" for name in parameter_names(result, self.benchmarks))
+        query = urllib.parse.urlencode([("machine", result.machine), *zip(names, result.params, strict=True)])
+        return escape(f"{root}{GRAPHS}#{urllib.parse.quote(result.benchmark, safe='')}?{query}")
+
+    def subject(self, commit: str) -> str | None:
+        return self.project.git("log", "-1", "--format=%s", "--end-of-options", commit, "--")
+
+    def commits_between(self, base: str, head: str) -> int:
+        """0 if git does not know them."""
+        if (base, head) not in self._spans:
+            counted = self.project.git("rev-list", "--count", "--end-of-options", f"{base}..{head}", "--")
+            self._spans[base, head] = int(counted or 0)
+        return self._spans[base, head]
+
+    def commit(self, commit: str) -> str:
+        """Its short hash as HTML, which is a link if asv's configuration says where commits are shown."""
+        shown, address = f"<code>{escape(commit[:8])}</code>", str(self.project.config.get("show_commit_url"))
+        if address.startswith(("https://", "http://")):
+            return f'<a href="{escape(address + urllib.parse.quote(commit))}">{shown}</a>'
+        return shown
