@@ -29,9 +29,14 @@ def origin() -> str | None:
     return None
 
 
+def requirement(extra: str, url: str) -> str:
+    """A line for pip. Its older releases refuse a repository's URL that has no host."""
+    return f"gpukit[{extra}] @ {url.replace('+file:///', '+file://localhost/')}"
+
+
 def install_hint(extra: str) -> str:
     if not checkout() and (url := origin()):
-        return f"run `pip install {shlex.quote(f'gpukit[{extra}] @ {url}')}`"
+        return f"run `pip install {shlex.quote(requirement(extra, url))}`"
     return f"run `pip install '.[{extra}]'` in gpukit's source folder"
 
 

@@ -1,6 +1,7 @@
 """A wheel, an sdist and a git URL, each in an empty environment outside the checkout. `make test-install` runs this."""
 
 import csv
+import json
 import os
 import re
 import subprocess
@@ -54,5 +55,5 @@ def test_installed_package_does_the_manuals_jobs(sources, kind, tmp_path):
     assert "gpukit[plot] @ " in run("gpukit expr fit ../models.txt ../data.csv --device cpu --plot ../a.png", status=2)
     run(re.search(r"`(pip install .*)`", run("gpukit site", status=2))[1])
     run(re.search(r"```sh\n(.*?)```", (ROOT / "docs/project.md").read_text(), re.DOTALL)[1])
-    assert list(project.glob("site/asv/graphs/summary/sample.HostCopy.time_copy.json"))
-    assert "[[" in next(project.glob("site/asv/graphs/summary/sample.HostCopy.*")).read_text()
+    [(_, seconds)] = json.loads((project / "site/asv/graphs/summary/sample.HostCopy.time_copy.json").read_text())
+    assert seconds > 0

@@ -1,6 +1,7 @@
 """`gpukit expr eval` and `gpukit expr fit`."""
 
 import contextlib
+import functools
 import gzip
 import io
 import sys
@@ -13,6 +14,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 from gpukit import files, runtime
+from gpukit.cli.options import option
 from gpukit.cli.output import printable
 from gpukit.errors import ArgumentError
 from gpukit.expr.files import plot as plotting
@@ -28,10 +30,7 @@ app = typer.Typer(no_args_is_help=True, help="Score a file of expressions agains
 MAX_TOP = 1_000_000
 
 
-def _column(purpose: str, default: str | bool = False) -> typer.models.OptionInfo:
-    option: typer.models.OptionInfo = typer.Option(metavar="COLUMN", help=purpose, show_default=default)
-    return option
-
+_column = functools.partial(option, metavar="COLUMN")
 
 Expressions = Annotated[
     Path, typer.Argument(metavar="EXPRESSIONS", help="One a line, or a column of a CSV; may be gzipped.")
@@ -133,9 +132,9 @@ def _check(settings: Settings, inputs: list[Path], output: Path | None, plot: Pa
     if settings.fastmath and settings.dtype != "float32":
         raise ArgumentError("--fastmath needs --dtype float32")
     taken = [path.resolve() for path in inputs]
-    for option, path in (("--output", output), ("--plot", plot)):
+    for flag, path in (("--output", output), ("--plot", plot)):
         if path and path.resolve() in taken and not path.is_char_device():
-            raise ArgumentError(f"{option}: {path} is already one of this command's files")
+            raise ArgumentError(f"{flag}: {path} is already one of this command's files")
         taken += [path.resolve()] if path else []
     if plot:
         plotting.format_of(plot)

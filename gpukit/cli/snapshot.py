@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer.core import TyperGroup
 
+from gpukit.cli.options import option
 from gpukit.cli.output import print_table, printable
 from gpukit.report import Project
 from gpukit.report.quantities import counted, span
@@ -35,31 +36,27 @@ app = typer.Typer(cls=_RunByDefault, no_args_is_help=True, help="Benchmark a ran
 Folder = Annotated[Path | None, typer.Option(help="Where the snapshot is kept.", show_default=".asv/snapshot")]
 
 
-def _option(text: str, default: str | bool = False, panel: str | None = None, **more: Any) -> Any:
-    return typer.Option(help=text, show_default=default, rich_help_panel=panel, **more)
-
-
 @app.command(epilog="Then: gpukit snapshot status, cancel, merge or pack.")
 def run(
     context: typer.Context,
     commits: Annotated[str, typer.Argument(metavar="RANGE", help="As for `asv run`, such as HEAD~20..HEAD.")],
-    bench: Annotated[list[str] | None, _option("A regular expression that chooses benchmarks.", "all")] = None,
-    steps: Annotated[int | None, _option("Only this many commits, evenly spaced.")] = None,
-    environment: Annotated[list[str] | None, _option("One of asv's environments.", "all")] = None,
-    machine: Annotated[str | None, _option("The name that the results go under.", "the GPU's model")] = None,
-    executor: Annotated[Executor | None, _option("Where it runs.", "slurm if there is an sbatch")] = None,
-    time_limit: Annotated[str | None, _option("Of a task, and so of any one benchmark.", "4h")] = None,
-    shards: Annotated[int | None, _option("How many tasks.", "enough to fit the limit")] = None,
-    parallelism: Annotated[int | None, _option("How many run at once.", "8; locally, one a GPU")] = None,
-    setup: Annotated[list[str] | None, _option("A line of bash to run first, such as 'module load cuda'.")] = None,
-    python: Annotated[str | None, _option("The command for a Python with gpukit, as in a container.")] = None,
-    partition: Annotated[str | None, _option("As for sbatch.", panel="Slurm")] = None,
-    account: Annotated[str | None, _option("As for sbatch.", panel="Slurm")] = None,
-    constraint: Annotated[str | None, _option("As for sbatch.", panel="Slurm")] = None,
-    gres: Annotated[str | None, _option("What a task gets, or none.", "gpu:1", "Slurm")] = None,
-    sbatch: Annotated[list[str] | None, _option("Another of its options, such as mem=32G.", panel="Slurm")] = None,
+    bench: Annotated[list[str] | None, option("A regular expression that chooses benchmarks.", "all")] = None,
+    steps: Annotated[int | None, option("Only this many commits, evenly spaced.")] = None,
+    environment: Annotated[list[str] | None, option("One of asv's environments.", "all")] = None,
+    machine: Annotated[str | None, option("The name that the results go under.", "the GPU's model")] = None,
+    executor: Annotated[Executor | None, option("Where it runs.", "slurm if there is an sbatch")] = None,
+    time_limit: Annotated[str | None, option("Of a task, and so of any one benchmark.", "4h")] = None,
+    shards: Annotated[int | None, option("How many tasks.", "enough to fit the limit")] = None,
+    parallelism: Annotated[int | None, option("How many run at once.", "8; locally, one a GPU")] = None,
+    setup: Annotated[list[str] | None, option("A line of bash to run first, such as 'module load cuda'.")] = None,
+    python: Annotated[str | None, option("The command for a Python with gpukit, as in a container.")] = None,
+    partition: Annotated[str | None, option("As for sbatch.", panel="Slurm")] = None,
+    account: Annotated[str | None, option("As for sbatch.", panel="Slurm")] = None,
+    constraint: Annotated[str | None, option("As for sbatch.", panel="Slurm")] = None,
+    gres: Annotated[str | None, option("What a task gets, or none.", "gpu:1", panel="Slurm")] = None,
+    sbatch: Annotated[list[str] | None, option("Another of its options, such as mem=32G.", panel="Slurm")] = None,
     wait: Annotated[bool, typer.Option("--wait", help="Stay until the jobs end.", rich_help_panel="Slurm")] = False,
-    config: Annotated[Path | None, _option("A TOML file of these options.", "benchmarks/snapshot.toml")] = None,
+    config: Annotated[Path | None, option("A TOML file of these options.", "benchmarks/snapshot.toml")] = None,
     folder: Folder = None,
     retry_failed: Annotated[bool, typer.Option("--retry-failed", help="Count failures as missing.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the plan and the batch script only.")] = False,

@@ -1,20 +1,20 @@
 """`gpukit tfhe table`."""
 
+import functools
 import re
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
+from gpukit.cli.options import option
 from gpukit.cli.output import deliver
 from gpukit.errors import ArgumentError
 
 app = typer.Typer(no_args_is_help=True, help="Choose parameters for TFHE.")
 
 
-def _range(purpose: str, default: str) -> typer.models.OptionInfo:
-    option: typer.models.OptionInfo = typer.Option(metavar="A[-B]", help=purpose, show_default=default)
-    return option
+_range = functools.partial(option, metavar="A[-B]")
 
 
 @app.command()
@@ -50,11 +50,11 @@ def table(
     deliver(formats.FORMATS[layout](answers, kind, security, chance, model), output)
 
 
-def _span(text: str | None, option: str) -> tuple[int, int] | None:
+def _span(text: str | None, flag: str) -> tuple[int, int] | None:
     if text is None:
         return None
     if not (found := re.fullmatch(r"([0-9]{1,18})(?:(?:-|:|\.\.)([0-9]{1,18}))?", text.strip())):
-        raise ArgumentError(f"{option} must be an integer or a range, as in 4 or 1-8, not {text!r}")
+        raise ArgumentError(f"{flag} must be an integer or a range, as in 4 or 1-8, not {text!r}")
     return int(found[1]), int(found[2] or found[1])
 
 

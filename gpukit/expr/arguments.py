@@ -116,8 +116,6 @@ def _real(value: object, name: str, dtype: np.dtype[Any]) -> Array:
         if array.dtype != dtype:
             raise ArgumentError(f"{name} holds {array.dtype}, but the batch's dtype is {dtype}")
         return array
-    if np.ma.is_masked(value):
-        raise ArgumentError(f"{name} has masked values; fill them or drop their rows")
     host = host_array(value, name)
     if host.dtype.kind not in "biuf":
         raise ArgumentError(f"{name} must hold real numbers, not {host.dtype}")

@@ -10,6 +10,7 @@ from gpukit.expr import bytecode, frontend, plan, segments
 from gpukit.expr.mode import KERNELS, Data, Mode
 from gpukit.expr.postfix import Postfix
 from gpukit.runtime import Call, DeviceArray, Kernel, Launch
+from gpukit.runtime.driver import WARP
 
 REMEMBERED_SHAPES = 64
 
@@ -84,7 +85,7 @@ class Interpreter:
         gpu, columns = runtime.device(), self._columns.size + mode.loss + mode.weighted + plan.WARPS
         for lane in plan.rank_lane_rows(mode.dtype, rows, mode.fastmath):  # the smallest fits on every GPU
             chosen = kernel(mode._replace(extras=self._postfix.has_extras), lane)
-            shared = columns * lane * plan.WARP * mode.dtype.itemsize
+            shared = columns * lane * WARP * mode.dtype.itemsize
             if shared + chosen.resources.shared_bytes <= gpu.max_shared_bytes:
                 break
         variant = plan.Variant(mode.dtype, mode.fastmath, mode.loss, lane)
@@ -96,7 +97,7 @@ class Interpreter:
             )
         groups = -(-self._tables[cut].size // plan.WARPS)
         slices = split.slices(groups)
-        launch = chosen.prepare(grid=groups * slices, block=plan.WARPS * plan.WARP, shared=shared)
+        launch = chosen.prepare(grid=groups * slices, block=plan.WARPS * WARP, shared=shared)
         if len(self._prepared) >= REMEMBERED_SHAPES:
             self._prepared.clear()
         self._prepared[rows, mode] = prepared = _Prepared(launch, self._tables[cut], slices)

@@ -7,8 +7,8 @@ import numpy as np
 
 from gpukit.expr.bytecode import Bytecode
 from gpukit.expr.segments import SEGMENT
+from gpukit.runtime.driver import WARP
 
-WARP = 32
 WARPS = 4
 """Warps in a block. More would share each tile of X further, but wait longer for each other."""
 

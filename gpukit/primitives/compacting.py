@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from gpukit.errors import ArgumentError
 from gpukit.primitives import cuda, operators, reference
-from gpukit.primitives.job import Job, pair, returned
+from gpukit.primitives.job import Job, parts, returned
 from gpukit.primitives.operators import Function
 from gpukit.runtime import Call, DeviceArray
 from gpukit.runtime.arguments import Array
@@ -90,7 +90,7 @@ def run_length_encode(x: object, *, out: object = None, stream: object = None, d
     """
     job = Job(device, stream)
     array = job.input(x, "x")
-    given = pair(out, "values", "lengths")
+    given = parts(out, "out", "values", "lengths")
     values = job.output(given[0], "out[0]", array.shape, array.dtype, over="x")
     lengths = job.output(given[1], "out[1]", array.shape, INT64)
     if job.on_cpu:

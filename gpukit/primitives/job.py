@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
 from gpukit import runtime
 from gpukit.errors import ArgumentError
@@ -24,13 +24,13 @@ def number_type(dtype: DTypeLike, name: str) -> np.dtype[Any]:
     return checked
 
 
-def pair(out: object, first: str, second: str) -> tuple[Any, Any]:
-    """The `out` of an operation that has two results."""
+def parts(out: object, name: str, *meanings: str) -> tuple[object, ...]:
+    """The `out` of an operation with several results."""
     if out is None:
-        return None, None
-    if not isinstance(out, (tuple, list)) or len(out) != 2:
-        raise ArgumentError(f"out must be a pair of arrays, for the {first} and the {second}")
-    return out[0], out[1]
+        return (None,) * len(meanings)
+    if not isinstance(out, (tuple, list)) or len(out) != len(meanings):
+        raise ArgumentError(f"{name} must be a tuple of {len(meanings)}: {', '.join(meanings)}")
+    return tuple(out)
 
 
 class Job:
@@ -61,7 +61,7 @@ class Job:
 
     def any_input(self, value: object, name: str) -> Array:
         """An array whose type and shape the caller checks."""
-        self._arrays[name] = self._given(value, name) if runtime.is_device_array(value) else _host(value, name)
+        self._arrays[name] = self._given(value, name) if runtime.is_device_array(value) else host_array(value, name)
         return self._arrays[name]
 
     def output(self, out: object, name: str, shape: tuple[int, ...], dtype: np.dtype[Any], *, over: str = "") -> Array:
@@ -90,12 +90,6 @@ class Job:
 def returned(out: object, array: Array) -> Any:
     """The caller's own object, if one was given to be filled."""
     return array if out is None else out
-
-
-def _host(value: object, name: str) -> NDArray[Any]:
-    if np.ma.is_masked(value):
-        raise ArgumentError(f"{name} has masked values; fill them or drop them")
-    return host_array(value, name)
 
 
 def _layout(array: Array) -> tuple[int, int, tuple[int, ...]]:

@@ -8,7 +8,7 @@ import numpy as np
 from gpukit.errors import ArgumentError
 from gpukit.primitives import cuda_sort, reference
 from gpukit.primitives.cuda_sort import Order
-from gpukit.primitives.job import Job, pair, returned
+from gpukit.primitives.job import Job, parts, returned
 
 
 def sort(
@@ -38,7 +38,7 @@ def sort(
     given = {"out": out}
     if values is not None:
         inputs["values"] = job.input(values, "values", like="keys")
-        given = dict(zip(("out[0]", "out[1]"), pair(out, "keys", "values"), strict=True))
+        given = dict(zip(("out[0]", "out[1]"), parts(out, "out", "keys", "values"), strict=True))
     results = [
         job.output(given[name], name, array.shape, array.dtype, over=source)
         for name, (source, array) in zip(given, inputs.items(), strict=True)

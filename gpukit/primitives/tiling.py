@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gpukit.runtime import Constant, Kernel, Launch
+from gpukit.runtime.driver import WARP
 
-WARP, PACK_BYTES = 32, 16
+PACK_BYTES = 16
 
 SMALL = 2**18
 """Up to this many elements, small tiles spread the work over more multiprocessors."""

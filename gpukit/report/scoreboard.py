@@ -47,17 +47,23 @@ class Row:
         )
 
 
-def scoreboard(targets: Sequence[Target], results: Iterable[Result]) -> list[Row]:
-    """A row for each machine and target, from the newest commit on which its case was not skipped."""
-    history: dict[tuple[str, str], list[Result]] = collections.defaultdict(list)
+def histories(results: Iterable[Result]) -> dict[tuple[str, str], list[Result]]:
+    """By machine and label, oldest first, without the skipped."""
+    found = collections.defaultdict(list)
     for result in sorted(results, key=lambda result: (result.committed_at, result.started_at)):
         if not result.skipped:
-            history[result.machine, result.label].append(result)
+            found[result.machine, result.label].append(result)
+    return dict(found)
+
+
+def scoreboard(targets: Sequence[Target], results: Iterable[Result]) -> list[Row]:
+    """A row for each machine and target, from the newest commit on which its case was not skipped."""
+    history = histories(results)
     return [
-        _row(target, history[machine, target.case][-1], history[machine, target.peer_case or ""])
+        _row(target, history[machine, target.case][-1], history.get((machine, target.peer_case or ""), []))
         for machine in sorted({machine for machine, _ in history})
         for target in targets
-        if history[machine, target.case]
+        if (machine, target.case) in history
     ]
 
 

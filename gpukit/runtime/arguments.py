@@ -28,6 +28,8 @@ def integer(value: Any, name: str, least: int, most: int) -> int:
 
 
 def host_array(value: object, name: str) -> NDArray[Any]:
+    if np.ma.is_masked(value):
+        raise ArgumentError(f"{name} has masked values; fill them or drop them")
     try:
         return np.asarray(value)
     except (ValueError, TypeError, RuntimeError) as error:

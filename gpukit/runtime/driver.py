@@ -15,6 +15,8 @@ from typing import Any
 from gpukit.errors import DeviceError, NoDeviceError
 from gpukit.runtime.diagnose import Finding, bindings, diagnose, driver, gpu, supported
 
+WARP = 32
+
 
 class _Api:
     """cuda.bindings.driver, imported when the first name is asked for."""

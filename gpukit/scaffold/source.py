@@ -4,8 +4,8 @@ import urllib.parse
 from pathlib import Path
 
 import gpukit
+from gpukit import extras
 from gpukit.errors import ArgumentError
-from gpukit.extras import origin
 
 
 def requirement(source: str | None) -> str:
@@ -14,5 +14,5 @@ def requirement(source: str | None) -> str:
         source = Path(source).resolve().as_uri()
     if source is not None and not (urllib.parse.urlsplit(source).scheme and source.split() == [source]):
         raise ArgumentError(f"the source must be a URL such as git+https://…, or a path that exists, not {source!r}")
-    source = source or origin()
-    return f"gpukit[bench] @ {source}" if source else f"gpukit[bench]=={gpukit.__version__}"
+    source = source or extras.origin()
+    return extras.requirement("bench", source) if source else f"gpukit[bench]=={gpukit.__version__}"

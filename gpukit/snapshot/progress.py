@@ -21,10 +21,6 @@ class State(enum.StrEnum):
     CANCELLED = "cancelled"
     FINISHED = "finished"
 
-    @property
-    def active(self) -> bool:
-        return self in (State.PREPARING, State.QUEUED, State.RUNNING)
-
 
 @dataclass(frozen=True)
 class Failure:

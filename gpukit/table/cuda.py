@@ -15,10 +15,9 @@ import numpy as np
 from gpukit import runtime
 from gpukit.primitives import cuda as streaming
 from gpukit.primitives import cuda_sort, operators
-from gpukit.primitives.tiling import WARP
 from gpukit.runtime import Call, DeviceArray
 from gpukit.runtime.arguments import Array
-from gpukit.runtime.driver import Active
+from gpukit.runtime.driver import WARP, Active
 from gpukit.runtime.memory import Allocation
 from gpukit.runtime.pinned import PinnedAllocation
 from gpukit.runtime.stream import Event

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from gpukit import primitives
-from gpukit.primitives.tiling import WARP, launcher
+from gpukit.primitives.tiling import launcher
 from gpukit.runtime import Constant, Kernel, Launch, device
+from gpukit.runtime.driver import WARP
 from gpukit.table.layout import SLOTS
 from gpukit.table.scoring import MAX_USES, Rule
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpukit.errors import ArgumentError
-from gpukit.primitives.job import Job
+from gpukit.primitives.job import Job, parts
 from gpukit.runtime import DeviceArray
 from gpukit.runtime.arguments import Array, given_array, host_array
 from gpukit.table.entries import Entries
@@ -86,15 +86,6 @@ class Request:
         if array.ndim != 1:
             raise ArgumentError(f"{name} must have one dimension, not the shape {array.shape}")
         return array
-
-
-def parts(out: object, name: str, *meanings: str) -> tuple[object, ...]:
-    """The `out` of an operation with several results."""
-    if out is None:
-        return (None,) * len(meanings)
-    if not isinstance(out, (tuple, list)) or len(out) != len(meanings):
-        raise ArgumentError(f"{name} must be a tuple of {len(meanings)}: {', '.join(meanings)}")
-    return tuple(out)
 
 
 def _listed_words(items: Any, name: str) -> NDArray[Any]:

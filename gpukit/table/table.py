@@ -9,13 +9,13 @@ from numpy.typing import DTypeLike
 
 from gpukit.errors import ArgumentError, FileError
 from gpukit.files import PathLike
-from gpukit.primitives.job import returned
+from gpukit.primitives.job import parts, returned
 from gpukit.runtime import DeviceArray
 from gpukit.runtime.arguments import choose, integer
 from gpukit.table import cuda, file, interrupts, reference
 from gpukit.table.entries import Entries, batches
 from gpukit.table.layout import MAX_CAPACITY, SLOTS, Layout
-from gpukit.table.request import MAX_KEYS, UINT64, Request, parts
+from gpukit.table.request import MAX_KEYS, UINT64, Request
 from gpukit.table.scoring import AS_GIVEN, HIGHEST, MAX_EPOCH, STRATEGIES, UNTOUCHED, Clock
 
 Store = cuda.Store | reference.Store

@@ -71,8 +71,6 @@ def words(value: object, name: str, *shape: int | None, job: Job | None = None) 
 
 
 def integers(value: object, name: str, least: int, most: int, why: str = "") -> NDArray[np.int64]:
-    if np.ma.is_masked(value):
-        raise ArgumentError(f"{name} has masked values; fill them or drop them")
     array = host_array(value, name)
     huge = array.dtype == object and all(isinstance(item, int) for item in array.flat)
     if array.dtype.kind not in "biu" and array.size and not huge:

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpukit import runtime
-from gpukit.primitives.tiling import WARP, launcher
+from gpukit.primitives.tiling import launcher
 from gpukit.runtime import Call, DeviceArray, Kernel
 from gpukit.runtime.arguments import Array
+from gpukit.runtime.driver import WARP
 from gpukit.tfhe import launches, reference
 from gpukit.tfhe.launches import THREADS
 

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from benchmarks.population import generate
 from gpukit.expr import parse, plan, segments
 from gpukit.expr.lowering import lower
+from gpukit.runtime.driver import WARP
 
 
 @functools.cache
@@ -30,7 +31,7 @@ def test_every_slice_has_a_tile_and_the_scratch_is_within_its_limit(count, leave
     table = segments.cut(code, split.words, plan.MAX_EXPRESSIONS, split.tail)
     slices = split.slices(-(-len(table) // plan.WARPS))
     assert 1 <= slices <= split.tiles
-    assert split.tiles * variant.lane * plan.WARP >= rows
+    assert split.tiles * variant.lane * WARP >= rows
     scratch = slices * count * dtype.itemsize + 4 * len(table) if loss and slices > 1 else 0
     used = code.words.nbytes + len(code.constants) * dtype.itemsize + table.nbytes + scratch
     assert used <= max(16 * nodes, 64 * 1024)

@@ -44,7 +44,7 @@ REFUSED = [
     ("select", (X, X[:5] > 0), {}, "flags has 5 elements, but x has 6"),
     ("select", (X, lambda x: x > 0), {}, "flags is a Python function"),
     ("partition", (X.copy(), X), {"out": X}, "out overlaps flags"),
-    ("run_length_encode", (X,), {"out": X}, "out must be a pair of arrays"),
+    ("run_length_encode", (X,), {"out": X}, "out must be a tuple of 2: values, lengths"),
     ("sort", (X, X[:2]), {}, "values has 2 elements, but keys has 6"),
     ("sort", (X, X), {"out": (X, X)}, r"out\[0\] overlaps values"),
     ("sort", (X,), {"bits": (4, 4)}, "0 <= begin < end <= 32"),

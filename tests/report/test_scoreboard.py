@@ -67,6 +67,8 @@ def test_rounding_picks_the_unit_and_digits(seconds, text):
     [
         ("version = 1", "version = 2", "its version is 2"),
         ("limit_seconds", "limit", "row 1 has the unknown key 'limit'"),
+        ("version = 1", "version = 1\nceilings = {memory = 0}", "ceilings: memory must be a positive number"),
+        ("version = 1", 'version = 1\ngroup = [{prefix = "s"}]', "group 1 lacks title"),
         ("1e-6", '"1 us"', "row 1: limit_seconds must be a positive number"),
         ('peer_source = "page 7"', "", "row 2 lacks peer_source"),
         ('id = "sum.big"', 'id = "sum"', "two rows have the id 'sum'"),

@@ -56,6 +56,7 @@ def test_obstacle_is_named_before_anything_is_written(tmp_path):
             {"url": "https://example.com/g", "vcs_info": {"vcs": "git", "commit_id": "ab"}},
             " @ git+https://example.com/g@ab",
         ),
+        ({"url": "file:///g", "vcs_info": {"vcs": "git", "commit_id": "ab"}}, " @ git+file://localhost/g@ab"),
         ({"url": "file:///g.whl", "archive_info": {}}, " @ file:///g.whl"),
     ],
 )

@@ -201,4 +201,7 @@ def test_names_and_subjects_with_html_stay_text(marked_up, visit):
     page.locator("#summarylist-navigation .btn").first.hover()
     assert_text(".tooltip")
     page.get_by_role("link", name="Regressions", exact=True).click()
-    assert_text("#regressions-body tr:has-text('2.00x')")
+    row = page.locator("#regressions-body tr", has_text="<u class=live>")
+    assert "2.00x" in row.inner_text()
+    row.get_by_role("link").last.click()
+    assert_text(".benchmark-group h1")

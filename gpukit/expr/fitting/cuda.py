@@ -14,6 +14,7 @@ from gpukit.expr.fitting import shapes
 from gpukit.expr.fitting.method import MAX_PARAMS, Method
 from gpukit.expr.mode import KERNELS, Data, Mode, stride_of
 from gpukit.runtime import Call, DeviceArray, Kernel, empty, to_device
+from gpukit.runtime.driver import WARP
 
 _STEP_BYTES, _PLAN_BYTES = 16, 64
 _LAYOUT = {"STEP_BYTES": _STEP_BYTES, "PLAN_BYTES": _PLAN_BYTES, "MAX_PARAMS": MAX_PARAMS}
@@ -140,6 +141,6 @@ class Fitter:
             )
             far = call.scratch((shape.far_bytes,), np.uint8).pointer if shape.far_bytes else 0
             launch = kernel(problem.mode, bool(far)).prepare(
-                grid=shape.blocks, block=shape.warps * shapes.WARP, shared=shape.shared_bytes
+                grid=shape.blocks, block=shape.warps * WARP, shared=shape.shared_bytes
             )
             launch(call, (own.members.pointer, own.members.size, *shared_arguments, shape.entries, own.slots, far))

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-WARP = 32
+from gpukit.runtime.driver import WARP
 
 LANE_ROWS = {4: 4, 8: 2}
 """Rows in a lane, by the size of a value. More would spread a step's decoding further, but fit fewer warps."""

@@ -9,13 +9,13 @@ from gpukit import runtime
 from gpukit.expr.interpreter import REMEMBERED_SHAPES, Interpreter
 from gpukit.expr.mode import Data, Mode, stride_of
 from gpukit.expr.parser import parse
-from gpukit.expr.plan import WARP
 from gpukit.expr.postfix import Postfix
 from gpukit.expr.ptx import transpiler
 from gpukit.expr.ptx.build import Build
 from gpukit.expr.ptx.transpiler import BLOCK
 from gpukit.runtime import Call, DeviceArray, Function, Launch
 from gpukit.runtime.array import part
+from gpukit.runtime.driver import WARP
 
 MAX_NODES = 1000
 """A longer expression is left to the interpreter, because ptxas's time grows with the square of the length."""

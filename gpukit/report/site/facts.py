@@ -1,6 +1,5 @@
 """What the pages are made from, and the links that lead from them into asv's graphs."""
 
-import collections
 import functools
 import urllib.parse
 from collections.abc import Mapping, Sequence
@@ -10,7 +9,7 @@ from typing import Any
 
 from gpukit.report.project import Project
 from gpukit.report.results import Result, parameter_names
-from gpukit.report.scoreboard import Row, scoreboard
+from gpukit.report.scoreboard import Row, histories, scoreboard
 from gpukit.report.targets import Board, read_board
 
 GRAPHS = "asv/index.html"
@@ -31,12 +30,7 @@ class Facts:
 
     @functools.cached_property
     def history(self) -> dict[tuple[str, str], list[Result]]:
-        """By machine and label, oldest first, without the skipped."""
-        found = collections.defaultdict(list)
-        for result in sorted(self.results, key=lambda result: (result.committed_at, result.started_at)):
-            if not result.skipped:
-                found[result.machine, result.label].append(result)
-        return dict(found)
+        return histories(self.results)
 
     @functools.cached_property
     def _rows(self) -> list[Row]:

@@ -23,7 +23,11 @@ def _summary(value: str) -> tuple[str, str]:
 
 # assets/asv.js defines as_text.
 PATCHES = {
-    "asv.js": [(r".replace(/\/+/, '/').split('/')", r".split('\0')")],  # a name may have a slash
+    "asv.js": [
+        (r".replace(/\/+/, '/').split('/')", r".split('\0')"),  # a name may have a slash
+        # An old bookmark, or a commit's link in a project without `show_commit_url`, leads to the grid.
+        ("show_page('graphdisplay', ", "show_page(info.location[0] in main_json.benchmarks ? 'graphdisplay' : '', "),
+    ],
     "asv_ui.js": [_as_text("\">'", "heading"), _summary("benchmark_basename")],
     "graphdisplay.js": [
         _as_text("/> '", "parts[j]"),
