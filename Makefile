@@ -18,7 +18,7 @@ test: $(VENV)/dev.installed
 	"$(BIN)/python" -m pytest -n auto --dist worksteal $(PYTEST_ARGS)
 
 test-site: $(VENV)/dev.installed
-	"$(BIN)/python" -m pytest -m browser tests/site $(PYTEST_ARGS)
+	"$(BIN)/python" -m pytest -n 2 -m browser tests/site $(PYTEST_ARGS)
 
 test-install: $(VENV)/dev.installed
 	"$(BIN)/python" -m pytest -m install tests/test_install.py $(PYTEST_ARGS)

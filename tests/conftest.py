@@ -11,6 +11,9 @@ settings.register_profile(
 )
 settings.load_profile("gpukit")
 
+# The environments that tests build are used once, so compiling all their modules would be most of their cost.
+os.environ.setdefault("PIP_COMPILE", "0")
+
 NEEDS = {"gpu": diagnose, "nvcc": lambda: [toolkit(), host_compiler()]}
 
 

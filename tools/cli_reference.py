@@ -16,5 +16,5 @@ def on_page_markdown(markdown: str, **_: Any) -> str:
         return markdown
     command = typer.main.get_command(app)
     text = get_docs_for_click(obj=command, ctx=typer.Context(command), name="gpukit")
-    text = re.sub(r"\* `--help`.*\n", "", text.partition("\n")[2])
+    text = re.sub(r"\* `--help`.*\n|\*\*Commands\*\*:\n\n(\* .*\n)+", "", text.partition("\n")[2])
     return markdown.replace(MARKER, re.sub(r"\*\*Usage\*\*:\n|\*\*Options\*\*:\n\n(?!\* )", "", text))

@@ -11,6 +11,7 @@ import pytest
 
 PREFIX = "some where/review/pr-7"
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+QUIET += ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
 SCREENSHOTS = Path(__file__).parents[2] / "build" / "screenshots"
 
 
@@ -45,17 +46,15 @@ def visit(chromium, host, request):
     """Opens a page. The test fails on an error in its console, a failed request, or one that leaves the prefix."""
     faults, contexts = [], []
 
-    def guard(route):
-        if route.request.url.startswith(host[1]):
-            return route.continue_()
-        faults.append(f"asked for {route.request.url}")
-        return route.abort()
+    def guard(sent):
+        if not sent.url.startswith(host[1]):
+            faults.append(f"asked for {sent.url}")
 
     def open_page(address, scheme="light", phone=False):
         size = {"width": 375, "height": 740} if phone else {"width": 1280, "height": 800}
         contexts.append(context := chromium.new_context(viewport=size, is_mobile=phone, color_scheme=scheme))
         context.set_default_timeout(20_000)
-        context.route("**/*", guard)
+        context.on("request", guard)
         context.on("console", lambda message: message.type == "error" and faults.append(message.text))
         context.on("weberror", lambda error: faults.append(str(error.error)))
         context.on("response", lambda answer: answer.status >= 400 and faults.append(f"{answer.status} {answer.url}"))

@@ -77,9 +77,10 @@ def test_changes_come_newest_first_with_commit_and_cause(project):
         "Break",
         "newly failing K.time_device",
         "Mend",
-        "2.00. faster K.time_device 204 µs → 102 µs · in the 2 commits since \\w+ · cause: -1 allocation",
+        "2.00. faster K.time_device 204 µs → 102 µs · since \\w+ · cause: -1 allocation",
+        r"The cause may be in 1 earlier commit \w+ Skipped$",
         "Allocate <b>",
-        r"2.00. slower K.time_device 102 µs → 204 µs · cause: \+1 allocation$",
+        r"2.00. slower K.time_device 102 µs → 204 µs · since \w+ · cause: \+1 allocation$",
     ]
     assert all(re.search(pattern, line) for pattern, line in zip(expected, listed, strict=True)), listed
     assert "no change of 5%" in changes.listing(facts(project), "Absent", "")
@@ -95,3 +96,9 @@ def test_roofline_gives_the_share_of_the_roof_that_is_over_a_point(project, gpu,
     save(project.results, "a", kernel(1.0, ps_per_byte=4, ps_per_flop=ps_per_flop) | copy, gpu=gpu)
     assert legend <= set(ET.fromstring(roofline.figures(facts(project), "float32", "k.", "")).itertext())
     assert "states its work" in roofline.figures(facts(project), "items", "k.", "")
+
+
+def test_benchmark_that_asv_no_longer_lists_gets_no_link(project):
+    save(project.results, "a", {"Sum.time_device": [1.0, 1.0]})
+    (project.results / "benchmarks.json").write_text('{"version": 2}')
+    assert {link.get("href") for link in board(project).findall("div//a")} == {"#gk-method"}

@@ -77,7 +77,7 @@ def _row(facts: Facts, row: Row, root: str, method: str) -> str:
     )
     if row.limit_seconds and row.seconds:
         words += f"<small>{row.limit_seconds / row.seconds:.0%} of the limit</small>"
-    links = f'<a href="{facts.graph(result, root)}">history</a> · <a href="{method}">method</a>'
+    links = f'{facts.graph(result, root, "history")} · <a href="{method}">method</a>'
     return (
         f'<div class="gk-row gk-{kind}"><div class="gk-what"><strong>{escape(row.id)}</strong> '
         f"<small>{escape(row.work)}</small> <small>{links} · {facts.commit(row.commit)}</small></div> "

@@ -2,11 +2,13 @@
 
 import collections
 import itertools
+import math
 import re
 from collections.abc import Iterator
 from html import escape
 
 from gpukit.errors import SetupError
+from gpukit.report.causes import causes, disturbances
 from gpukit.report.comparison import Change, Verdict, between, judge, notes
 from gpukit.report.quantities import counted, quantity, rounded
 from gpukit.report.results import Result, unit_of
@@ -16,7 +18,7 @@ from gpukit.report.store import timestamp
 LEAST = 0.05
 """As in asv's own list. Two commits' results are seldom from one sitting, and sittings differ by up to 3%."""
 
-SEARCHED, SHOWN_COMMITS, SHOWN_CASES = 50, 6, 8
+SEARCHED, SHOWN_COMMITS, SHOWN_CASES, SHOWN_EARLIER = 50, 6, 8, 50
 
 _LISTED = {Verdict.SLOWER, Verdict.WORSE, Verdict.NEWLY_FAILING, Verdict.FASTER, Verdict.BETTER, Verdict.FIXED}
 
@@ -54,36 +56,37 @@ def listing(facts: Facts, pattern: str, root: str) -> str:
 
 
 def _commit(facts: Facts, changes: list[Change], root: str) -> str:
-    head = changes[0].head
-    assert head
+    pairs = [(change.base, change.head) for change in changes if change.base and change.head]
+    head, oldest = pairs[0][1], min((base for base, _ in pairs), key=lambda base: base.committed_at)
     known = facts.subject(head.commit)
     subject = f"<strong>{escape(known)}</strong>" if known else "<em>This copy of the project lacks the commit.</em>"
     where = escape(f"{timestamp(head.committed_at)[:10]} · {head.gpu or head.machine}")
-    items = [_item(facts, change, root) for change in changes]
-    shown, rest = "".join(items[:SHOWN_CASES]), items[SHOWN_CASES:]
-    more = f"<details><summary>{counted(len(rest), 'smaller change')}</summary><ul>{''.join(rest)}</ul></details>"
-    return f"<p>{facts.commit(head.commit)} {subject} <small>{where}</small></p><ul>{shown}</ul>{more * bool(rest)}"
+    items = [_item(facts, change, *pair, root) for change, pair in zip(changes, pairs, strict=True)]
+    parts = [f"<p>{facts.commit(head.commit)} {subject} <small>{where}</small></p>"]
+    parts.append(f"<ul>{''.join(items[:SHOWN_CASES])}</ul>")
+    if rest := items[SHOWN_CASES:]:
+        parts.append(_folded(f"{counted(len(rest), 'other change')}", rest))
+    if untimed := [line.partition(" ") for line in facts.span(oldest.commit, head.commit)[1:]]:
+        listed = [f"<li><span>{facts.commit(commit)}</span> {escape(text)}</li>" for commit, _, text in untimed]
+        parts.append(_folded(f"The cause may be in {counted(len(listed), 'earlier commit')}", listed[:SHOWN_EARLIER]))
+    return "".join(parts)
 
 
-def _item(facts: Facts, change: Change, root: str) -> str:
-    base, head, ratio = change.base, change.head, change.ratio
-    assert base
-    assert head
-    words, details = change.verdict.value, []
-    if ratio is not None and 0 < ratio < float("inf"):
+def _folded(summary: str, items: list[str]) -> str:
+    return f"<details><summary>{summary}</summary><ul>{''.join(items)}</ul></details>"
+
+
+def _item(facts: Facts, change: Change, base: Result, head: Result, root: str) -> str:
+    words, ratio, details = change.verdict.value, change.ratio, []
+    if ratio is not None and 0 < ratio < math.inf:
         words = f"{rounded(max(ratio, 1 / ratio))}\N{MULTIPLICATION SIGN} {words}"
     if base.value is not None and head.value is not None:
         details.append(f"{quantity(base.value, change.unit)} → {quantity(head.value, change.unit)}")
-    causes = [*change.causes, *(note.rstrip(".") for note in notes(base, head))]
-    span = facts.commits_between(base.commit, head.commit)
-    details += (
-        []
-        if span == 1
-        else [f"in the {span:,} commits since {base.commit[:8]}" if span else f"since {base.commit[:8]}"]
-    )
-    details += [f"cause: {', '.join(causes)}" if causes else "no cause was recorded"]
+    found = [*causes(base.series, head.series), *(note.rstrip(".") for note in notes(base, head))]
+    details += [f"since {base.commit[:8]}", f"cause: {', '.join(found)}" if found else "no cause was recorded"]
+    if disturbed := dict.fromkeys([*disturbances(base.series), *disturbances(head.series)]):
+        details.append(f"disturbed: {', '.join(disturbed)}")
     return (
         f'<li><span class="gk-pill gk-{"slower" if change.verdict.is_finding else "faster"}">{words}</span> '
-        f'<span><a href="{facts.graph(head, root)}">{escape(change.label)}</a> '
-        f"<small>{escape(' · '.join(details))}</small></span></li>"
+        f"<span>{facts.graph(head, root, change.label)} <small>{escape(' · '.join(details))}</small></span></li>"
     )

@@ -22,7 +22,7 @@ class Facts:
     project: Project
     results: Sequence[Result]
     benchmarks: Mapping[str, Mapping[str, Any]]
-    _spans: dict[tuple[str, str], int] = field(default_factory=dict)
+    _spans: dict[tuple[str, str], list[str]] = field(default_factory=dict)
 
     @functools.cached_property
     def board(self) -> Board:
@@ -45,20 +45,23 @@ class Facts:
         case, commit = (target.peer_case, row.peer_commit) if peer else (target.case, row.commit)
         return next((r for r in reversed(self.history.get((row.machine, case or ""), [])) if r.commit == commit), None)
 
-    def graph(self, result: Result, root: str) -> str:
-        """The address of its case's history, for an attribute. `root` leads from the page to the top of the site."""
+    def graph(self, result: Result, root: str, text: str) -> str:
+        """`text` as a link to its case's history. `root` leads from the page to the top of the site."""
+        if result.benchmark not in self.benchmarks:  # asv draws only those that its last run found
+            return escape(text)
         names = (f"p-{name}" for name in parameter_names(result, self.benchmarks))
         query = urllib.parse.urlencode([("machine", result.machine), *zip(names, result.params, strict=True)])
-        return escape(f"{root}{GRAPHS}#{urllib.parse.quote(result.benchmark, safe='')}?{query}")
+        address = f"{root}{GRAPHS}#{urllib.parse.quote(result.benchmark, safe='')}?{query}"
+        return f'<a href="{escape(address)}">{escape(text)}</a>'
 
     def subject(self, commit: str) -> str | None:
         return self.project.git("log", "-1", "--format=%s", "--end-of-options", commit, "--")
 
-    def commits_between(self, base: str, head: str) -> int:
-        """0 if git does not know them."""
+    def span(self, base: str, head: str) -> list[str]:
+        """A hash, a space and a subject for each commit after `base` up to `head`; none if git does not know them."""
         if (base, head) not in self._spans:
-            counted = self.project.git("rev-list", "--count", "--end-of-options", f"{base}..{head}", "--")
-            self._spans[base, head] = int(counted or 0)
+            listed = self.project.git("log", "--format=%H %s", "--end-of-options", f"{base}..{head}", "--")
+            self._spans[base, head] = listed.split("\n") if listed else []
         return self._spans[base, head]
 
     def commit(self, commit: str) -> str:

@@ -46,6 +46,7 @@ PATCHES = {
         _as_text("\">'", "display_name"),
         _as_text("<h1>'", "group"),
         _summary("bm.name"),
+        ("shadowSize: 0", "shadowSize: 0, points: {show: data.length == 1}"),  # or its tile would be empty
         _TOOLTIPS,
     ],
     "summarylist.js": [_TOOLTIPS, _LINES],

@@ -3,7 +3,6 @@
 import functools
 import itertools
 import math
-import os
 import statistics
 from dataclasses import dataclass
 from html import escape
@@ -72,10 +71,9 @@ def figures(facts: Facts, kind: str, prefix: str, title: str) -> str:
 
 
 def _draw(points: dict[str, tuple[Point, Point | None]], limit: Roof, kind: str, axes: Any) -> None:
-    shared = os.path.commonprefix(list(points)).rfind(".") + 1  # noqa: RUF071
     for (name, (own, peer)), colour, marker in zip(points.items(), itertools.cycle(COLOURS), itertools.cycle(MARKERS)):
         share = own.rate / limit.at(own.intensity)
-        label = f"{name[shared:]}: {share:.0%}" if share else name[shared:]
+        label = name.split(".", 1)[-1] + f": {share:.0%}" * bool(share)
         axes.plot(own.intensity, own.rate, marker, color=colour, markersize=7, label=label, zorder=3)
         if peer:
             axes.plot(peer.intensity, peer.rate, marker, color=colour, markersize=7, fillstyle="none")
