@@ -48,9 +48,12 @@ def site(
     """Build the manual, with asv's graphs under asv/. Exits 1 if a benchmark fails."""
     project = report.Project.find()
     out = out or project.root / "site"
+    if benchmark and project.git("rev-parse", "HEAD") is None:
+        print("Nothing is timed: asv needs a commit, and this copy of the project has no git history.")
+        benchmark = False
     passed = not benchmark or project.benchmark_head()
     report.build_site(project, out, results or ())
     print(printable(f"The site is in {out}"))
     if not passed:
-        print("asv could not time all of HEAD; its output above says why.")
+        print("asv could not time all of HEAD; `asv run --show-stderr 'HEAD^!'` says why.")
         raise typer.Exit(1)

@@ -99,9 +99,9 @@ class Project:
         return self.benchmark("HEAD", self.local_results)
 
     def benchmark(self, commit: str, results: Path) -> bool:
-        # Without a GPU, each time says why it is skipped. Its series need not all say so again.
-        chosen = [] if "gpu" in describe() else ["--bench", rf"^(?!.*\.track_({'|'.join(UNITS)})\b)"]
-        return not self.asv(["run", "--show-stderr", "--no-pull", *chosen, f"{commit}^!"], results).returncode
+        # Without a GPU, asv says once why its cases are skipped. They and their series need not all say so again.
+        chosen = ["--show-stderr"] if "gpu" in describe() else ["--bench", rf"^(?!.*\.track_({'|'.join(UNITS)})\b)"]
+        return not self.asv(["run", "--no-pull", *chosen, f"{commit}^!"], results).returncode
 
     def asv(self, arguments: Sequence[str], results: Path, *, quiet: bool = False) -> subprocess.CompletedProcess[str]:
         """Run asv with another results folder. If `quiet`, its output is returned instead of shown."""

@@ -45,7 +45,7 @@ def require(*findings: Finding) -> None:
         return
     missing = {finding.name: finding for finding in (*diagnose(), *findings) if not finding.ok}
     lines = "".join(f"\n  {finding}" for finding in missing.values())
-    raise NoDeviceError(f'the GPU cannot be used (device="cpu" needs none of this):{lines}')
+    raise NoDeviceError(f'the GPU cannot be used (device="cpu", or --device cpu, needs none of this):{lines}')
 
 
 @dataclass(frozen=True)

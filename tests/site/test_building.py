@@ -7,6 +7,7 @@ from gpukit import SetupError
 from gpukit.report import Project, build_site
 from gpukit.report.site import patches
 from tests.report.samples import commit_all, git, make_project, save
+from tests.support import python
 
 pytest.importorskip("mkdocs")
 
@@ -115,6 +116,13 @@ def test_without_results_or_a_repository_the_site_says_so(project, out):
     build_site(project, out)
     assert "1.50 s" in (out / "index.html").read_text()
     assert all("need the git history" in (out / page).read_text() for page in ["index.html", "asv/index.html"])
+
+
+def test_source_archive_gets_its_site_though_it_cannot_be_timed(project, out):
+    shutil.rmtree(project.root / ".git")
+    done = python("-m", "gpukit", "site", "--benchmark", "--out", out, cwd=project.root)
+    assert (done.returncode, "has no git history" in done.stdout) == (0, True)
+    assert (out / "index.html").exists()
 
 
 def test_rebuild_drops_its_own_stale_pages_and_keeps_other_files(project, out):
