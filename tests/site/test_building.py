@@ -89,6 +89,16 @@ def test_series_are_drawn_for_the_latest_results_and_times_for_all(project, out,
     assert firsts == {"Sum.time_device": 1, "Sum.track_syncs": 2, "Sum.track_own": 1}
 
 
+def test_asv_lists_a_set_by_its_name_and_no_condition_as_a_regression(project, out):
+    sets = [[repr({"name": name, "rows": 8}) for name in ("wide", "tall")]]
+    for day in range(1, 9):
+        values = {f"Sum.{name}": [1.0 + (day > 4), 1.0] for name in ("time_device", "track_syncs", "track_marks")}
+        save(project.results, commit_all(project.root), values, day=day, sizes=sets)
+    build_site(project, out)
+    listed = json.loads((out / "asv/regressions.json").read_text())["regressions"]
+    assert sorted(entry[0] for entry in listed) == ["Sum.time_device('wide')", "Sum.track_syncs('wide')"]
+
+
 @pytest.mark.parametrize(
     ("marker", "message"),
     [("nonsense", "no marker gpukit:nonsense"), ("changes (", "no regular expression"), ("time x", "one LINE")],

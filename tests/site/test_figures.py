@@ -102,3 +102,9 @@ def test_benchmark_that_asv_no_longer_lists_gets_no_link(project):
     save(project.results, "a", {"Sum.time_device": [1.0, 1.0]})
     (project.results / "benchmarks.json").write_text('{"version": 2}')
     assert {link.get("href") for link in board(project).findall("div//a")} == {"#gk-method"}
+
+
+def test_machines_with_a_gpu_come_first(project):
+    for machine, gpu in [("cpu", None), ("t4", "T4")]:
+        save(project.results, "a", {"Sum.time_device": [1.0, 1.0]}, machine=machine, gpu=gpu)
+    assert [title.text for title in board(project).findall("p/strong")] == ["T4", "cpu"]

@@ -26,7 +26,7 @@ def board(facts: Facts, prefix: str, root: str, address_of: Callable[[str], str]
     if not rows:
         return _NONE
     parts = []
-    for title, own in by_machine(rows).items():
+    for title, own in by_machine(sorted(rows, key=lambda row: row.gpu is None)).items():
         parts.append(f'<p class="gk-machine"><strong>{escape(title)}</strong>{_tally(own)}</p>')
         for group, members in itertools.groupby(own, lambda row: facts.board.group_of(row.id)):
             method = escape(address_of(group.method)) if group and group.method else "#gk-method"

@@ -11,6 +11,7 @@ from typing import Any
 from gpukit.errors import SetupError
 from gpukit.report.archive import results_in
 from gpukit.report.merging import Document, merge_benchmarks, merge_into
+from gpukit.report.parameters import shorten
 from gpukit.report.results import (
     FORMAT,
     GPU_TIMES,
@@ -50,12 +51,16 @@ def gather(folders: Sequence[Path], merged: Path, others: Sequence[Path] = ()) -
         for path in sources[target]:
             with skipping(path):
                 document = _thinned(load(path, FORMAT), seen[target.parent])
-                if found := results_of(document):
+                if found := results_of(_with_short_names(document)):
                     _describe_machine(target.parent, path.with_name("machine.json"), found[0].machine)
                     target.write_text(json.dumps(document))
                     results += found
                     break
-    return still_current(results, read_benchmarks(merged / "benchmarks.json"))
+    listed = read_benchmarks(merged / "benchmarks.json")
+    for entry in listed.values():
+        _shorten_axes(entry.get("params"))
+    merge_benchmarks(merged, listed, current=True)
+    return still_current(results, listed)
 
 
 def _list_benchmarks(folders: Sequence[Path], merged: Path) -> None:
@@ -99,6 +104,24 @@ def _thinned(document: Document, seen: collections.Counter[str]) -> Document:
     series = {name for name in rows if not name.endswith(GPU_TIMES) and leader(name, rows) != name}
     seen.update(series)
     return document | {"results": {name: row for name, row in rows.items() if seen[name] <= SERIES_FILES}}
+
+
+def _with_short_names(document: Document) -> Document:
+    """The same object. What is malformed in it is left for `results_of` to name."""
+    with contextlib.suppress(AttributeError, LookupError, TypeError, ValueError):
+        column = document["result_columns"].index("params")
+        for row in document["results"].values():
+            for axes in row[column : column + 1]:
+                _shorten_axes(axes)
+    return document
+
+
+def _shorten_axes(axes: Any) -> None:
+    """A parameter set is shown by its name, unless another on its axis has the same."""
+    with contextlib.suppress(TypeError):
+        for axis in axes:
+            if len(set(short := list(map(shorten, axis)))) == len(axis):
+                axis[:] = short
 
 
 def _describe_machine(folder: Path, original: Path, name: str) -> None:

@@ -1,5 +1,6 @@
 """asv's HTML, fitted to the site: its own copies of the libraries, a way back, and both themes."""
 
+import dataclasses
 import html
 import json
 import re
@@ -23,6 +24,10 @@ _POLICY = (
 )
 # Each time has so many series that their tiles would bury it. They stay in the list, and beside every graph.
 _GRID_STYLE = "{} {{display: none}}\n".format(", ".join(f'.benchmark-container[href$=".track_{n}"]' for n in UNITS))
+# These series tell of a run's conditions, or repeat its time, and would fill asv's list of regressions.
+_NO_REGRESSION = (
+    r"[^(]*\.track_(ps_per_\w+|ceiling_ratio|control|placements|clock_period|throttling|other_processes|marks)\b"
+)
 _NO_HISTORY = """<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
@@ -42,6 +47,8 @@ def publish(project: Project, results: Path, out: Path) -> list[str]:
     """Write asv's HTML, or else a page that says why there is none. Returns a sentence for each thing that it lacks."""
     if not any(results.glob("*/*.json")):
         return _explain(out, "There are no results yet. `asv run` makes some.")
+    unwatched = {_NO_REGRESSION: None} | (project.config.get("regressions_first_commits") or {})
+    project = dataclasses.replace(project, config=project.config | {"regressions_first_commits": unwatched})
     done = project.asv(["publish", "--no-pull", "--html-dir", str(out)], results, quiet=True)
     if done.returncode and project.git("rev-parse", "HEAD") is None:
         return _explain(out, "The graphs need the git history, and this copy of the project has none.")
