@@ -3,7 +3,7 @@
 import collections
 import enum
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from gpukit.errors import ArgumentError
@@ -90,7 +90,7 @@ def compare(
     """`thresholds` maps patterns of benchmark names to the least change that counts, in place of the usual one."""
     before, after = store.results(base, machine), store.results(head, machine)
     runs = list(_matching_runs(before, after))
-    changes = [[between(old, new, store.unit(either)) for old, new, either in _matching_cases(*run)] for run in runs]
+    changes = [[between(old, new, store.unit) for old, new in _matching_cases(*run)] for run in runs]
     judged = iter(judge([change for section in changes for change in section], thresholds or {}))
     gpus = collections.Counter(new[0].gpu for _, new in runs)
     sections = (
@@ -157,12 +157,12 @@ def _runs(results: list[Result]) -> list[list[Result]]:
     return list(runs.values())
 
 
-def _matching_cases(base: list[Result], head: list[Result]) -> Iterator[tuple[Result | None, Result | None, Result]]:
+def _matching_cases(base: list[Result], head: list[Result]) -> Iterator[tuple[Result | None, Result | None]]:
     before, after = ({result.case: result for result in results} for results in (base, head))
-    return ((before.get(case), after.get(case), after.get(case, either)) for case, either in (after | before).items())
+    return ((before.get(case), after.get(case)) for case in after | before)
 
 
-def between(base: Result | None, head: Result | None, unit: str) -> Change:
+def between(base: Result | None, head: Result | None, unit: Callable[[Result], str]) -> Change:
     """One case's change, yet to be judged."""
     either = head or base
     assert either
@@ -170,7 +170,7 @@ def between(base: Result | None, head: Result | None, unit: str) -> Change:
     for side, result in [("current", head), ("previous", base)]:
         if result and (disturbed := disturbances(result.series)):
             found.append(f"{side} run disturbed ({', '.join(disturbed)})")
-    return Change(either.label, unit, base, head, _state(base, head), causes=tuple(found))
+    return Change(either.label, unit(either), base, head, _state(base, head), causes=tuple(found))
 
 
 def _state(base: Result | None, head: Result | None) -> Verdict:

@@ -1,7 +1,7 @@
 """The current figures: gpukit, its peer and the hardware's limit, for each GPU that has results."""
 
 import collections
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from gpukit.report.quantities import duration, rounded
@@ -58,7 +58,11 @@ def histories(results: Iterable[Result]) -> dict[tuple[str, str], list[Result]]:
 
 def scoreboard(targets: Sequence[Target], results: Iterable[Result]) -> list[Row]:
     """A row for each machine and target, from the newest commit on which its case was not skipped."""
-    history = histories(results)
+    return newest_rows(targets, histories(results))
+
+
+def newest_rows(targets: Sequence[Target], history: Mapping[tuple[str, str], list[Result]]) -> list[Row]:
+    """`scoreboard`, for a caller that has the `histories` already."""
     return [
         _row(target, history[machine, target.case][-1], history.get((machine, target.peer_case or ""), []))
         for machine in sorted({machine for machine, _ in history})

@@ -1,6 +1,7 @@
 """The recent regressions and improvements, with their commits and causes."""
 
 import collections
+import functools
 import itertools
 import math
 import re
@@ -37,8 +38,9 @@ def recent(facts: Facts, pattern: str) -> Iterator[list[Change]]:
                 if base := latest.get(alike := (head.environment, head.gpu)):
                     pairs[head.committed_at, head.commit, machine].append((base, head))
                 latest[alike] = head
+    unit = functools.partial(unit_of, benchmarks=facts.benchmarks)
     for key in sorted(pairs, reverse=True)[:SEARCHED]:
-        compared = [between(base, head, unit_of(head, facts.benchmarks)) for base, head in pairs[key]]
+        compared = [between(base, head, unit) for base, head in pairs[key]]
         changes = [change for change in judge(compared, facts.project.thresholds) if _counts(change)]
         if changes:
             yield sorted(changes, key=lambda change: change.importance)
@@ -65,7 +67,7 @@ def _commit(facts: Facts, changes: list[Change], root: str) -> str:
     parts = [f"<p>{facts.commit(head.commit)} {subject} <small>{where}</small></p>"]
     parts.append(f"<ul>{''.join(items[:SHOWN_CASES])}</ul>")
     if rest := items[SHOWN_CASES:]:
-        parts.append(_folded(f"{counted(len(rest), 'other change')}", rest))
+        parts.append(_folded(counted(len(rest), "other change"), rest))
     if untimed := [line.partition(" ") for line in facts.span(oldest.commit, head.commit)[1:]]:
         listed = [f"<li><span>{facts.commit(commit)}</span> {escape(text)}</li>" for commit, _, text in untimed]
         parts.append(_folded(f"The cause may be in {counted(len(listed), 'earlier commit')}", listed[:SHOWN_EARLIER]))

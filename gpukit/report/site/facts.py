@@ -3,13 +3,13 @@
 import functools
 import urllib.parse
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from html import escape
 from typing import Any
 
 from gpukit.report.project import Project
 from gpukit.report.results import Result, parameter_names
-from gpukit.report.scoreboard import Row, histories, scoreboard
+from gpukit.report.scoreboard import Row, histories, newest_rows
 from gpukit.report.targets import Board, read_board
 
 GRAPHS = "asv/index.html"
@@ -22,7 +22,6 @@ class Facts:
     project: Project
     results: Sequence[Result]
     benchmarks: Mapping[str, Mapping[str, Any]]
-    _spans: dict[tuple[str, str], list[str]] = field(default_factory=dict)
 
     @functools.cached_property
     def board(self) -> Board:
@@ -34,7 +33,7 @@ class Facts:
 
     @functools.cached_property
     def _rows(self) -> list[Row]:
-        return scoreboard(self.board.targets, self.results)
+        return newest_rows(self.board.targets, self.history)
 
     def rows(self, prefix: str) -> list[Row]:
         return [row for row in self._rows if row.id.startswith(prefix)]
@@ -59,10 +58,8 @@ class Facts:
 
     def span(self, base: str, head: str) -> list[str]:
         """A hash, a space and a subject for each commit after `base` up to `head`; none if git does not know them."""
-        if (base, head) not in self._spans:
-            listed = self.project.git("log", "--format=%H %s", "--end-of-options", f"{base}..{head}", "--")
-            self._spans[base, head] = listed.split("\n") if listed else []
-        return self._spans[base, head]
+        listed = self.project.git("log", "--format=%H %s", "--end-of-options", f"{base}..{head}", "--")
+        return listed.split("\n") if listed else []
 
     def commit(self, commit: str) -> str:
         """Its short hash as HTML, which is a link if asv's configuration says where commits are shown."""

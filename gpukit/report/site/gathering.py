@@ -78,7 +78,8 @@ def _add(source: Path, merged: Path, sources: dict[Path, list[Path]]) -> None:
         for path, _ in result_files(folder):
             target = merged / path.parent.name / path.name
             if not target.parent.exists():  # so that another GPU under this machine's name is noticed
-                for known in [paths[0] for other, paths in sources.items() if other.parent == target.parent][:1]:
+                known = next((paths[0] for other, paths in sources.items() if other.parent == target.parent), None)
+                if known:
                     _describe_machine(target.parent, known.with_name("machine.json"), target.parent.name)
             for own in [] if target.exists() else sources.get(target, [])[::-1]:
                 with skipping(own):
