@@ -43,7 +43,8 @@ class Actions:
         return survey.survey(self._shelf, **request)
 
     def prepare(self, commit: str, environment: str, again: bool) -> dict[str, Any]:
-        return {"built": self._shelf.prepare(commit, environment, again=again).built}
+        self._shelf.prepare(commit, environment, again=again)
+        return {}
 
     def begin(self, **request: Any) -> dict[str, Any]:
         self._bench = Bench(self._shelf, **request)

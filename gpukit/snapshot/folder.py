@@ -111,12 +111,18 @@ class Folder:
 
     def new_journal(self, plan: Plan, shard: int) -> Path:
         [first] = self._journals(plan.name)
-        starts = len(self._journals(f"{plan.name}-{shard}-*"))
+        starts = len(self._shard_journals(plan, shard))
         return first.with_stem(f"{first.stem}-{shard}-{starts:06}")
 
-    def entries(self, plan: Plan | None = None, shard: int | None = None) -> dict[Item, journal.Entry]:
-        """All that was ever done; or what was done under one plan; or by one of its shards."""
-        return journal.read(self._journals(f"{plan.name}-{'*' if shard is None else shard}-*" if plan else "*"))
+    def entries(self) -> dict[Item, journal.Entry]:
+        """All that was ever done."""
+        return journal.read(self._journals("*"))
+
+    def shard_entries(self, plan: Plan, shard: int) -> dict[Item, journal.Entry]:
+        return journal.read(self._shard_journals(plan, shard))
+
+    def _shard_journals(self, plan: Plan, shard: int) -> list[Path]:
+        return self._journals(f"{plan.name}-{shard}-*")
 
     def _journals(self, pattern: str) -> list[Path]:
         return sorted((self.path / "journals").glob(f"{'[0-9]' * 6}-{pattern}.jsonl"))

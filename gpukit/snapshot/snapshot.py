@@ -114,7 +114,7 @@ class Snapshot:
         collecting.pack(self._folder, self._folder.require_plan(), archive)
 
     def _prepare(self, commits: str, settings: Settings, retry_failed: bool) -> Plan:
-        stop = self._folder.cancellation.exists
+        stop = self._stop(dry=False)
         self._folder.preparation.touch()
         with self._agent(settings, dry=False) as agent:
             plan = self._plan(agent, commits, settings, retry_failed, dry=False)

@@ -43,7 +43,7 @@ class Task:
     _agent: Agent | None = None
 
     def run(self) -> Outcome:
-        done = self.folder.entries(self.plan, self.shard)
+        done = self.folder.shard_entries(self.plan, self.shard)
         missing = [(item, unit) for item, unit in self.plan.work(self.shard) if item not in done]
         suite = Project.find(self.plan.root).suite
         try:
