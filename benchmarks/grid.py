@@ -1,6 +1,6 @@
-"""The primitives and their peers across type, size and key entropy. asv finds these only with GPUKIT_GRID=1."""
+"""The primitives and their peers across type, size and key entropy. They run only with GPUKIT_GRID=1."""
 
-from .harness import FULL_GRID, only_series
+from .harness import only_series
 from .jobs import DRAWS, Job, Timed, with_gpukit
 from .peers import cub, frameworks
 
@@ -36,5 +36,4 @@ def _grid(operation: str) -> type[Timed]:
     return Grid
 
 
-if FULL_GRID:
-    Scan, Reduce, Select, Histogram, Sort, Pairs = map(_grid, TYPES)
+Scan, Reduce, Select, Histogram, Sort, Pairs = map(_grid, TYPES)

@@ -2,7 +2,6 @@
 
 import importlib
 import importlib.util
-import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -20,9 +19,6 @@ def _load_bench() -> ModuleType:
 
 
 bench = _load_bench()
-
-FULL_GRID = os.environ.get("GPUKIT_GRID") == "1"
-"""Whether to add the cases that take too long for every commit."""
 
 PEER_SERIES = (
     "allocations",
@@ -44,13 +40,16 @@ class WallClock:
 
 
 def needs(module: str) -> ModuleType:
-    """Import a module, or skip the case: an old commit may lack a family, and a machine a peer."""
+    """Import a module, or skip the case: an old commit may lack a family, and a machine a peer.
+
+    The reason is stored with the result, so a case that stops running because its module moved is reported.
+    """
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
         if not f"{module}.".startswith(f"{error.name}."):
             raise
-        raise NotImplementedError(f"{module} is not installed") from None
+        raise NotImplementedError(f"there is no module {module}") from None
 
 
 def needs_compiler() -> None:

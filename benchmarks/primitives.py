@@ -12,7 +12,6 @@ class Scan(Timed):
     """An exclusive sum of int32."""
 
     params, param_names = [[TARGETS["scan.small"].n, TARGETS["scan"].n]], ["n"]
-    placements = 16
 
     def choose(self, n: int) -> tuple:
         return with_gpukit, replace(TARGETS["scan"], n=n)
@@ -43,7 +42,6 @@ class Sort(Timed):
     """Uniformly random uint32 keys."""
 
     params, param_names = [[TARGETS["sort.small"].n, TARGETS["sort"].n]], ["n"]
-    placements = 16
 
     def choose(self, n: int) -> tuple:
         return with_gpukit, replace(TARGETS["sort"], n=n)

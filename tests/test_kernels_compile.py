@@ -10,7 +10,6 @@ import pytest
 
 from benchmarks import embeddings, jobs
 from benchmarks.peers import cub, launch_each
-from gpukit import Kernel
 from gpukit.bench import ceiling
 from gpukit.runtime.diagnose import find_nvcc
 from tests.expr import kernels as expr
@@ -26,7 +25,6 @@ PTX["fma in float64"] = ceiling.chains_source("float64")
 def kernels():
     """A name, the kernel, and the architectures: all for each kind of code, and one for its other tile sizes."""
     yield "launch_each", launch_each.kernel(), ARCHITECTURES
-    yield "sensitivity", Kernel.from_file(ROOT / "tools/sensitivity.cu", "memory"), ARCHITECTURES
     yield "survey", jobs.kernel(np.dtype("float32")), ["sm_90"]
     yield "embeddings", embeddings.kernel(), ["sm_90"]
     yield from primitives.variants()

@@ -66,7 +66,7 @@ def main(root: Path) -> bool:
         sys.executable, "-m", "asv", "find", f"{hashes[0]}..HEAD", "layer.Normalise.time_device", "--show-stderr"
     )
     run(sys.executable, "-m", "asv", "run", f"{good}~..{bad}", "--bench", "layer", "--show-stderr")
-    table = run(sys.executable, "-m", "gpukit", "compare", good, bad)
+    table = run(sys.executable, "-m", "gpukit", "compare", good, bad, "--format", "markdown")
     return f"regression found: {bad}" in found and any(
         "slower" in row and "+1 sync" in row for row in table.split("\n")
     )

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from ..harness import FULL_GRID, bench, needs, needs_compiler, only_series
+from ..harness import bench, needs, needs_compiler, only_series
 from ..oracle import verify
 from ..population import SHAPES, Workload
 
@@ -20,7 +20,7 @@ def kernel() -> Any:
 class LaunchEach(bench.GpuBenchmark):
     """The workloads of expr.Matrix and expr.Loss. So many launches fill the queue, so it is timed ungated."""
 
-    params, param_names = [[*(["matrix", "loss.small"] if FULL_GRID else []), "loss.medium"]], ["job"]
+    params, param_names = [["matrix", "loss.small", "loss.medium"]], ["job"]
     repeat = (3, 20, 1.0)
 
     def prepare(self, job: str) -> None:

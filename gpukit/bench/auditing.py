@@ -61,6 +61,7 @@ class Counter:
 
     def __init__(self) -> None:
         self.audit = Audit()
+        self.modules: set[int] = set()  # the CUmodules of the kernels that were launched as CUfunctions
         self._live: dict[int, int] = {}
         self._live_bytes = 0
         self._resources: dict[int, list[int] | None] = {}
@@ -98,6 +99,8 @@ class Counter:
         audit.launches += 1
         if function not in self._resources:
             self._resources[function] = _resources(function)
+            status, module = api().cuFuncGetModule(function)
+            self.modules |= set() if status else {int(module)}
         if found := self._resources[function]:
             registers, local, shared = found
             audit.registers = max(audit.registers or 0, registers)

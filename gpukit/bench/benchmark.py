@@ -16,12 +16,15 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from . import kernels, records
+from .conditions import card
 from .driver import api, check, missing_gpu
 from .handover import Note
 from .measure import Case, Usage, Work
-from .placement import spread
+from .placement import PLACEMENTS, spread
 from .sampling import Budget
 from .series import MEANINGS, UNITS
+from .turns import Turns
 
 
 class GpuBenchmark(abc.ABC):
@@ -41,10 +44,11 @@ class GpuBenchmark(abc.ABC):
     repeat: int | tuple[int, int, float] = (5, 1000, 1.0)
     """The least samples, the most, and the seconds after which no more are started; or an exact number."""
 
-    placements = 1
+    placements: int | None = None
     """How many sets of inputs work of under 60 µs is timed on. `prepare` runs for each, on a new instance.
 
-    Where its arrays happen to lie in memory can change a short kernel's time by 0.2 µs. With 16, that evens out.
+    Where its arrays happen to lie in memory can change a short kernel's time by 0.2 µs, and several sets even that
+    out. By default there are up to 16, as many as can be prepared in half of the seconds of `repeat`.
     """
 
     one_process = False
@@ -58,6 +62,7 @@ class GpuBenchmark(abc.ABC):
 
     _params: tuple[Any, ...] | None = None
     _case: Case | None = None
+    _turns: Turns | None = None
     _clock = 0.0
 
     def prepare(self, *params: Any) -> None:  # noqa: B027
@@ -80,8 +85,12 @@ class GpuBenchmark(abc.ABC):
     def setup_cache(self) -> None:  # noqa: B027
         """Its presence makes asv give all the series one working folder."""
 
+    vars(setup_cache)["empty"] = True  # a paired run need not start a process for it
+
     def setup(self, *params: Any) -> None:
         """asv calls this before every sample; only the first call for a case does anything."""
+        if self._turns:
+            return self._turns.prepare(params)
         if self._params is not None and all(a is b for a, b in zip(self._params, params, strict=True)):
             return
         self._params = self._case = None
@@ -115,6 +124,7 @@ class GpuBenchmark(abc.ABC):
         if name not in self._unused:
             self._unused[name] = self._record["samples"].pop(name, [])[::-1]
             self._note.write(self._record)
+            records.announce(self._record.get(name, {}))
         if name == "time_device" and not self._unused[name] and self._record["series"].pop("control", None):
             self._note.write(self._record)  # it shows the offset of the first process alone
         self._clock += self._unused[name].pop() if self._unused[name] else take()
@@ -149,19 +159,46 @@ class GpuBenchmark(abc.ABC):
         self._note.write(record)
         return record
 
-    def _prepared(self, params: tuple[Any, ...]) -> Case:
+    def _take_turns(self, *, checked: bool, padded: bool) -> Turns:
+        """Make `setup` only prepare the case, and return what a paired run measures it with."""
+        self._turns = Turns(self, checked=checked, padded=padded)
+        return self._turns
+
+    def _prepared(self, params: tuple[Any, ...], *, checked: bool = True) -> Case:
         if self._case is None:
             if reason := missing_gpu():
                 raise NotImplementedError(f"needs a GPU: {reason}")
-            before = Usage.now()
-            self.prepare(*params)
-            self._run_once(params)
-            after = Usage.now()
-            self.check(*params)
+            with kernels.keeping_cubins():
+                before = Usage.now()
+                self.prepare(*params)
+                self._run_once(params)
+                after = Usage.now()
+                if checked:
+                    self.check(*params)
             held = max(after.bytes - before.bytes, 0) if after.context == before.context else None
             run, reset = functools.partial(self.run, *params), functools.partial(self.reset, *params)
             self._case = Case(run, reset, self.stream, held)
         return self._case
+
+    @property
+    def _budget(self) -> Budget:
+        repeat = self.repeat or GpuBenchmark.repeat
+        return Budget(repeat, repeat, 0) if isinstance(repeat, int) else Budget(*repeat)
+
+    def _other_placements(self, params: tuple[Any, ...]) -> list[Case]:
+        """The same case on other arrays, if it is short."""
+        count = (self.placements or PLACEMENTS) if self._prepared(params).short else 1
+        seconds = math.inf if self.placements else (self._budget.seconds or 1) / 2
+        return spread(lambda: type(self)()._prepared(params, checked=False), count - 1, seconds)
+
+    def _check_again(self, params: tuple[Any, ...]) -> None:
+        self._run_once(params)
+        try:
+            with kernels.keeping_cubins():
+                self.check(*params)
+        except Exception as error:
+            error.add_note("The first call passed this check. If `run` changes its own input, define `reset`.")
+            raise
 
     def _run_once(self, params: tuple[Any, ...]) -> None:
         for step in (self.reset, self.run):
@@ -169,10 +206,8 @@ class GpuBenchmark(abc.ABC):
             check(api().cuCtxSynchronize())
 
     def _measure(self, params: tuple[Any, ...]) -> dict[str, Any]:
-        case, repeat = self._prepared(params), self.repeat or GpuBenchmark.repeat
-        budget = Budget(repeat, repeat, 0) if isinstance(repeat, int) else Budget(*repeat)
-        others = spread(lambda: type(self)()._prepared(params), self.placements - 1 if case.short else 0)
-        device, series = case.device_samples(budget, others)
+        case, budget = self._prepared(params), self._budget
+        device, series = case.device_samples(budget, self._other_placements(params))
         samples = {"time_device": device}
         if getattr(self, "time_call", None):
             samples["time_call"] = case.call_samples(budget)
@@ -180,18 +215,16 @@ class GpuBenchmark(abc.ABC):
         if getattr(self, "track_energy", None):
             resets = type(self).reset is not GpuBenchmark.reset
             series |= case.energy_series(statistics.median(device), resets)
-        self._run_once(params)
-        try:
-            self.check(*params)
-        except Exception as error:
-            error.add_note("The first call passed this check. If `run` changes its own input, define `reset`.")
-            raise
         if work := self.work(*params):
             series |= case.work_series(work, device)
+        trace = case.trace(series)  # last, since tracing slows the launches
+        self._check_again(params)
         for mark, meaning in MEANINGS.items():
             if int(series["marks"]) & mark:
                 print(f"gpukit: {meaning}", file=sys.stderr)
-        return {"samples": samples, "counts": {name: len(taken) for name, taken in samples.items()}, "series": series}
+        counts, place = {name: len(taken) for name, taken in samples.items()}, {"card": card()}
+        about = {"time_device": place | (trace.record(disassemble=True) if trace else {}), "time_call": place}
+        return {"samples": samples, "counts": counts, "series": series, **about}
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()

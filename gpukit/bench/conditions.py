@@ -1,5 +1,6 @@
 """What else affects a time: clocks, throttling, other users of the GPU, and profilers. And energy, also from NVML."""
 
+import hashlib
 import importlib
 import re
 import statistics
@@ -13,6 +14,7 @@ from .series import Throttling
 
 _REASONS = {0x04: Throttling.POWER, 0x80: Throttling.POWER, 0x20: Throttling.HEAT, 0x40: Throttling.HEAT}
 _REASONS |= {0x08: Throttling.HARDWARE}
+_SM_CLOCK = 1
 _PROFILERS = re.compile(r"lib(cuda-injection|ToolsInjection|sanitizer-collection|cudadebugger)")
 
 ENERGY_SECONDS = 0.25
@@ -22,6 +24,15 @@ ENERGY_SECONDS = 0.25
 def profiler_attached() -> bool:
     """Whether Nsight Compute, Nsight Systems, compute-sanitizer or cuda-gdb is in this process."""
     return bool(_PROFILERS.search(mapped_files()))
+
+
+def card() -> str:
+    """A hash that tells the current GPU from others of its model, and does not reveal its UUID."""
+    return hashlib.sha256(b"gpukit card" + _uuid().bytes).hexdigest()[:12]
+
+
+def _uuid() -> uuid.UUID:
+    return uuid.UUID(bytes=bytes(check(api().cuDeviceGetUuid(use_context())).bytes))
 
 
 class Monitor:
@@ -35,20 +46,21 @@ class Monitor:
             nvml = importlib.import_module("pynvml")
         except ImportError:
             return
-        identity = uuid.UUID(bytes=bytes(check(api().cuDeviceGetUuid(use_context())).bytes))
         try:
             nvml.nvmlInit()
-            self._handle, self._nvml = nvml.nvmlDeviceGetHandleByUUID(f"GPU-{identity}"), nvml
+            self._handle, self._nvml = nvml.nvmlDeviceGetHandleByUUID(f"GPU-{_uuid()}"), nvml
         except nvml.NVMLError:
             return
 
     def look(self) -> None:
         """Take a reading. It costs milliseconds, so keep it out of timed regions."""
-        if clock := self._ask("ClockInfo", 1):  # of the multiprocessors, in MHz
+        if clock := self._ask("ClockInfo", _SM_CLOCK):
             self._clocks.append(clock)
             self._found["clock_period"] = 1e6 / statistics.median(self._clocks)
         if (reasons := self._ask("CurrentClocksThrottleReasons")) is not None:
-            flags = sum({flag for bit, flag in _REASONS.items() if reasons & bit})
+            # A reason can outlast the work that caused it, so it counts only while it holds the clock down.
+            slowed = not clock or clock != self._ask("MaxClockInfo", _SM_CLOCK)
+            flags = sum({flag for bit, flag in _REASONS.items() if reasons & bit and slowed})
             self._found["throttling"] = int(self._found.get("throttling", 0)) | flags
         # A container changes process ids, so they are only counted. A list without even this one tells nothing.
         if users := self._ask("ComputeRunningProcesses"):

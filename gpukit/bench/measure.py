@@ -2,15 +2,16 @@
 
 import functools
 import itertools
+import math
 import statistics
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from . import ceiling, control
-from .auditing import audit
+from . import ceiling, control, kernels
+from .auditing import Counter
 from .conditions import Monitor, profiler_attached
-from .cupti import AuditUnavailableError
+from .cupti import AuditUnavailableError, watch
 from .driver import api, check, use_context
 from .handover import Note
 from .sampling import Budget, collect, settled
@@ -71,7 +72,11 @@ class Case:
         self._run, self._reset, self._stream, self._held = run, reset, stream, held
         self._profiled = profiler_attached()
         self.timer = Timer(run, stream, reset, gated=not self._profiled)  # a profiler runs the gate on its own
-        self._monitor = Monitor()
+        self._modules: set[int] = set()
+
+    @functools.cached_property
+    def monitor(self) -> Monitor:
+        return Monitor()
 
     @functools.cached_property
     def short(self) -> bool:
@@ -84,34 +89,44 @@ class Case:
     def device_sample(self) -> float:
         return _group_time(self.timer) if self.short else self.timer.device_time().seconds
 
-    def device_samples(self, budget: Budget, others: Sequence["Case"] = ()) -> tuple[list[float], dict[str, float]]:
-        """The samples, and the series that say under what conditions they were taken.
+    def sampler(self, others: Sequence["Case"], controls: list[float]) -> Callable[[], float]:
+        """A function that takes one sample.
 
-        Short work takes turns with the `others`, which are the same work on other arrays.
+        Short work takes turns with the `others`, which are the same work on other arrays, and with the control, whose
+        times are added to `controls`.
         """
-        beside, controls = control.timer(self._stream) if self.short else None, list[float]()
-        turns = enumerate(itertools.cycle([self, *others]))
+        if not self.short:
+            return self.device_sample
+        beside, turns = control.timer(self._stream), enumerate(itertools.cycle([self, *others]))
 
         def sample() -> float:
-            if beside is None:
-                return self.device_sample()
             turn, case = next(turns)
             if turn % CONTROL_EVERY == 0:
                 controls.append(_group_time(beside))
             return _group_time(case.timer)
 
-        self._monitor.look()
-        samples = collect(sample, budget, DEVICE_TOLERANCE, self._monitor.look)
-        series, last = self._monitor.series(), self.timer.latest
+        return sample
+
+    def device_samples(self, budget: Budget, others: Sequence["Case"] = ()) -> tuple[list[float], dict[str, float]]:
+        """The samples, and the series that say under what conditions they were taken."""
+        controls: list[float] = []
+        sample = self.sampler(others, controls)
+        self.monitor.look()
+        samples = collect(sample, budget, DEVICE_TOLERANCE, self.monitor.look)
+        series = self.conditions(unsettled=not settled(samples, UNSETTLED))
         if controls:
             series |= {"control": statistics.median(controls), "placements": min(len(others) + 1, len(samples))}
+        return samples, series
+
+    def conditions(self, *, unsettled: bool = False) -> dict[str, float]:
+        last = self.timer.latest
         marks = {
             Mark.UNGATED: not last.gated,
             Mark.ALL_STREAMS: last.all_streams and last.gated and last.seconds < LONG_WORK,
-            Mark.UNSETTLED: last.gated and not settled(samples, UNSETTLED),
+            Mark.UNSETTLED: last.gated and unsettled,
             Mark.PROFILER: self._profiled,
         }
-        return samples, series | {"marks": sum(mark for mark, holds in marks.items() if holds)}
+        return self.monitor.series() | {"marks": sum(mark for mark, holds in marks.items() if holds)}
 
     def call_samples(self, budget: Budget) -> list[float]:
         return collect(self.timer.call_time, Budget(budget.least, budget.most, budget.seconds / 4), CALL_TOLERANCE)
@@ -119,14 +134,22 @@ class Case:
     def audit_series(self) -> dict[str, float]:
         self._reset()
         self.timer.synchronize()
+        counter = Counter()
         try:
-            with audit() as counts:
+            with watch(counter.observe):
                 self._run()
         except AuditUnavailableError:
             return {}
         self.timer.synchronize()
+        counts, self._modules = counter.audit, counter.modules
         found = {name: value for name, value in vars(counts).items() if value is not None and name != "peak_bytes"}
         return found if self._held is None else found | {"peak_memory": self._held + counts.peak_bytes}
+
+    def trace(self, series: Mapping[str, float]) -> kernels.Trace | None:
+        """The kernels of a call, after `audit_series` has given `series`. None if they cannot be traced."""
+        if self._profiled or series.get("launches", math.inf) > kernels.MAX_LAUNCHES:
+            return None
+        return kernels.trace(self.timer, self._modules)
 
     def energy_series(self, seconds: float, resets: bool) -> dict[str, float]:
         def enqueue() -> int:
@@ -140,7 +163,7 @@ class Case:
                 calls += 1
             return calls
 
-        joules = None if self._profiled else self._monitor.energy(enqueue, self.timer.synchronize)
+        joules = None if self._profiled else self.monitor.energy(enqueue, self.timer.synchronize)
         return {} if joules is None else {"energy": joules}
 
     def work_series(self, work: Work, samples: list[float]) -> dict[str, float]:

@@ -1,6 +1,7 @@
 """What is recorded for each case besides its times. asv takes lower to be better, so rates are stored inverted."""
 
 import enum
+from collections.abc import Container
 
 UNITS = {
     "allocations": "calls",
@@ -25,6 +26,12 @@ UNITS = {
     "marks": "flags",
 }
 """Series `name` is the asv benchmark `track_name`. Names and flag values are stored in results: never change one."""
+
+
+def is_series(name: str, among: Container[str]) -> bool:
+    """Whether a benchmark is a series of a GpuBenchmark whose time is `among` these."""
+    owner, _, series = name.rpartition(".track_")
+    return series in UNITS and f"{owner}.time_device" in among
 
 
 class Throttling(enum.IntFlag):

@@ -11,6 +11,8 @@ from typing import Any
 
 from .driver import api, check, use_context
 
+GATE = "gpukit_gate"
+
 GATE_PATIENCE = 0.25
 """Seconds that the host has to enqueue the work. Work that blocks the host costs twice this, once."""
 
@@ -57,7 +59,7 @@ def _equipment(context: int) -> _Equipment:
     l2 = check(cu.cuDeviceGetAttribute(cu.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, device))
     flush_bytes = 2 * l2  # one cache's worth would leave whatever the replacement policy spares
     return _Equipment(
-        gate=check(cu.cuModuleGetFunction(module, b"gate")),
+        gate=check(cu.cuModuleGetFunction(module, GATE.encode())),
         flags=(ctypes.c_uint32 * 2).from_address(flags),
         flags_on_device=int(check(cu.cuMemHostGetDevicePointer(flags, 0))),
         flush=int(check(cu.cuMemAlloc(flush_bytes))),
@@ -104,6 +106,15 @@ class Timer:
         self._work()
         self.synchronize()
         return time.perf_counter() - start
+
+    def call_as_timed(self) -> None:
+        """Make exactly one call in the way of `device_time`, for a tracer to watch."""
+        self._between_events(self._work, all_streams=False)
+
+    @property
+    def flush_bytes(self) -> int:
+        """The size of the memset that precedes each call."""
+        return self._kit.flush_bytes
 
     def synchronize(self) -> None:
         check(self._cu.cuCtxSynchronize())

@@ -11,7 +11,15 @@ from gpukit.cli import compare, doctor, expr, github, init, report, snapshot, tf
 from gpukit.cli.output import printable
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for command in (doctor.doctor, init.init, compare.compare, compare.export, report.scoreboard, report.site):
+for command in (
+    doctor.doctor,
+    init.init,
+    compare.compare,
+    compare.explain,
+    compare.export,
+    report.scoreboard,
+    report.site,
+):
     app.command()(command)
 app.add_typer(snapshot.app, name="snapshot")
 app.add_typer(expr.app, name="expr")

@@ -1,4 +1,4 @@
-"""The commands that read one or two commits: `gpukit compare` and `gpukit export`."""
+"""The commands that read one or two commits: `gpukit compare`, `gpukit explain` and `gpukit export`."""
 
 import enum
 import json
@@ -9,10 +9,16 @@ from typing import Annotated
 import typer
 
 from gpukit import report
-from gpukit.cli.output import deliver, print_table, printable
+from gpukit.cli import progress
+from gpukit.cli.options import option
+from gpukit.cli.output import deliver, print_lines, width
+from gpukit.errors import ArgumentError, SetupError
+from gpukit.report import explaining, tables, terminal
 from gpukit.report import export as forms
-from gpukit.report import tables
-from gpukit.report.project import config_above
+from gpukit.report.project import PEERS, config_above
+from gpukit.report.verdicts import Rules
+
+INTERRUPTED = 130
 
 Results = Annotated[
     Path | None, typer.Option(help="Any asv results folder, or a packed snapshot.", show_default="the project's")
@@ -34,30 +40,87 @@ class RecordFormat(enum.StrEnum):
 
 def compare(
     base: Annotated[str, typer.Argument(help="The earlier commit: a hash, its start, or a name that git knows.")],
-    head: Annotated[str, typer.Argument(help="The later commit.")],
+    head: Annotated[
+        str | None, typer.Argument(help="The later commit.", show_default="with --run, the working tree")
+    ] = None,
     results: Results = None,
     form: Annotated[TableFormat, typer.Option("--format")] = TableFormat.TEXT,
     machine: Machine = None,
     threshold: Annotated[
         float | None, typer.Option(min=0, help="The least change that counts, such as 0.05, for every case.")
     ] = None,
+    run: Annotated[bool, typer.Option("--run", help="Time both now, in turns, in place of reading results.")] = False,
+    bench: Annotated[
+        list[str] | None, option("With --run, only the cases that match. May be repeated.", metavar="REGEX")
+    ] = None,
+    save: Annotated[Path | None, option("With --run, keep what it measures in this results folder.")] = None,
 ) -> None:
-    """Show what changed between two commits, and why. Exits 1 on a regression or a newly failing benchmark."""
-    thresholds = _thresholds(results) if threshold is None else {"": threshold}
-    comparison = report.compare(_store(results), base, head, machine, thresholds)
+    """Show what changed between two commits, and why. Exits 1 on a regression, and 2 if nothing was compared."""
+    if run and (results or machine):
+        raise ArgumentError("--run reads no stored results, so it takes neither --results nor --machine")
+    if not run and (head is None or bench or save):
+        raise ArgumentError(
+            f"{'the working tree as HEAD' if head is None else '--bench' if bench else '--save'} needs --run"
+        )
+    rules, interrupted = _rules(results, threshold), False
+    if head is not None and not run:
+        comparison = report.compare(_store(results), base, head, machine, rules.thresholds, rules.peers)
+    else:
+        comparison, interrupted = _run(base, head, bench or [], rules, save and save.absolute())
     if form is TableFormat.JSON:
         print(json.dumps(tables.as_json(comparison), indent=2))
     elif form is TableFormat.MARKDOWN:
         sys.stdout.buffer.write(tables.markdown(comparison).encode())
     else:
-        for section in comparison.sections:
-            print(printable("\n".join([section.title, *section.notes])), end="\n\n")
-            headings = tables.headings(comparison)
-            print_table(headings, map(tables.cells, section.changes), numeric=headings[1:4])
-            print()
-        print(tables.summary(comparison))
+        print_lines(terminal.comparison_lines(comparison, width()))
+    if interrupted:
+        raise typer.Exit(INTERRUPTED)
+    if reason := comparison.why_empty:
+        sys.stdout.flush()
+        raise SetupError(f"nothing was compared: {reason}")
     if comparison.has_findings:
         raise typer.Exit(1)
+
+
+def _run(
+    base: str, head: str | None, bench: list[str], rules: Rules, save: Path | None
+) -> tuple[report.Comparison, bool]:
+    """A paired run's comparison, and whether Ctrl-C cut it short."""
+    from gpukit.paired import PairedRun
+
+    interrupted = False
+    if save:
+        save.mkdir(parents=True, exist_ok=True)  # a folder that cannot be made should not cost a whole run
+    with progress.showing() as show:
+        run = PairedRun(report.Project.find(), base, head, bench, rules, show)
+        try:
+            run.measure()
+        except KeyboardInterrupt:
+            interrupted = True
+    comparison = run.comparison()
+    if interrupted:
+        print(
+            f"Interrupted{', so the verdicts are those so far' if comparison else ' before the first pair'}.",
+            file=sys.stderr,
+        )
+    if comparison is None:
+        raise typer.Exit(INTERRUPTED)
+    if save:
+        run.save(save)
+    return comparison, interrupted
+
+
+def explain(
+    case: Annotated[str, typer.Argument(help="As `gpukit compare` prints it, or a part of that which no other has.")],
+    commit: Annotated[str, typer.Argument(help="A hash, its start, or a name that git knows.")],
+    later: Annotated[str | None, typer.Argument(metavar="[COMMIT]", help="A later commit, to show beside it.")] = None,
+    results: Results = None,
+    machine: Machine = None,
+) -> None:
+    """Show a case's kernels: their times, launch shapes, resources and instruction mixes."""
+    store = _store(results)
+    for number, found in enumerate(explaining.find(store, case, [commit, *filter(None, [later])], machine)):
+        print_lines([*[""] * bool(number), *explaining.lines(found, store.unit(found[-1]), width())])
 
 
 def export(
@@ -78,7 +141,9 @@ def _store(results: Path | None) -> report.Store:
     return report.Store(results or report.Project.find().results)
 
 
-def _thresholds(results: Path | None) -> dict[str, float]:
+def _rules(results: Path | None, threshold: float | None) -> Rules:
     """Those of the project that holds the results, if one does."""
     config = config_above(results or Path())
-    return report.Project.find(config.parent).thresholds if config else {}
+    project = report.Project.find(config.parent) if config else None
+    thresholds = {"": threshold} if threshold is not None else project.thresholds if project else {}
+    return Rules(thresholds, project.peers if project else [PEERS])

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from gpukit import report
+from gpukit.cli import progress
 from gpukit.github import api, messages, previews, trigger
 
 app = typer.Typer(no_args_is_help=True, help="The steps of the GitHub workflows: /gpu-test, /gpu-bench and Pages.")
@@ -48,10 +49,13 @@ def authorize() -> None:
 
 @app.command()
 def bench(base: Commit, head: Commit, folder: Path) -> None:
-    """Time both commits into FOLDER/results. A benchmark that fails is left for the report to show."""
-    project = report.Project.find()
-    for commit in (base, head):
-        project.benchmark(commit, folder.absolute() / "results")
+    """Time both commits in turns, into FOLDER/results. A benchmark that fails is left for the report to show."""
+    from gpukit.paired import PairedRun
+
+    with progress.showing() as show:
+        run = PairedRun(report.Project.find(), base, head, report=show)
+        run.measure()
+    run.save(folder / "results")
 
 
 @app.command()

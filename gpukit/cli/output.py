@@ -1,5 +1,6 @@
 """What commands print. In messages and tables, neither rich's markup nor a terminal's escapes are acted on."""
 
+import shutil
 import sys
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
@@ -20,6 +21,16 @@ def printable(text: str) -> str:
     plain = "".join(c if c.isprintable() or c == "\n" else c.encode("unicode_escape").decode() for c in text)
     encoding = sys.stdout.encoding or "utf-8"
     return plain.encode(encoding, "backslashreplace").decode(encoding)
+
+
+def width() -> int:
+    """The terminal's columns, or 100 for a file or a pipe."""
+    return max(shutil.get_terminal_size((100, 0)).columns, 40)
+
+
+def print_lines(lines: Iterable[str]) -> None:
+    for line in lines:
+        print(printable(line))
 
 
 def deliver(document: str, output: Path | None) -> None:

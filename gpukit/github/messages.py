@@ -29,9 +29,9 @@ def finished(job: str, base: str, head: str, passed: bool, folder: Path, url: st
     body = _end_of(folder / "log")
     if job == "bench":
         try:
-            thresholds = report.Project.find().thresholds
-            comparison = report.compare(report.Store(folder / "results"), base, head, thresholds=thresholds)
-            body, passed = tables.markdown(comparison), passed and not comparison.has_findings
+            project, store = report.Project.find(), report.Store(folder / "results")
+            comparison = report.compare(store, base, head, thresholds=project.thresholds, peers=project.peers)
+            body, passed = tables.markdown(comparison), passed and not (comparison.has_findings or comparison.why_empty)
         except Error as error:
             reason = tables.escape(str(error).replace(f"{folder}/", ""))
             body, passed = f"There is nothing to compare: <code>{reason}</code>\n\n{body}", False

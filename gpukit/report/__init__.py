@@ -1,6 +1,6 @@
 """Reading asv's results: comparisons, records, the scoreboard and the site. Nothing here needs a GPU."""
 
-from gpukit.report.comparison import Comparison, Verdict, compare
+from gpukit.report.comparison import Comparison, compare
 from gpukit.report.export import records
 from gpukit.report.project import Project
 from gpukit.report.results import Result, read_results
@@ -8,6 +8,7 @@ from gpukit.report.scoreboard import Row, scoreboard
 from gpukit.report.site import build_site
 from gpukit.report.store import Store
 from gpukit.report.targets import Target, read_targets
+from gpukit.report.verdicts import Verdict
 
 __all__ = [
     "Comparison",

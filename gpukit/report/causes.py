@@ -54,5 +54,4 @@ def disturbances(series: Series) -> list[str]:
         *(words for flag, words in _THROTTLING.items() if int(series.get("throttling", 0)) & flag),
         *([f"{others:.0f} other {'process' if others == 1 else 'processes'} on the GPU"] if others else []),
         *(["a profiler attached"] if marks & Mark.PROFILER else []),
-        *(["unsettled"] if marks & Mark.UNSETTLED else []),
     ]

@@ -1,67 +1,25 @@
 """Two commits, case by case: is it slower, is that real, and why."""
 
 import collections
-import enum
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 from gpukit.errors import ArgumentError
-from gpukit.report import noise
-from gpukit.report.causes import causes, disturbances
+from gpukit.report.measures import measure_of
+from gpukit.report.parameters import labels
 from gpukit.report.results import Result
 from gpukit.report.store import Store
+from gpukit.report.verdicts import Change, Rules, Verdict, judge, state
 
-FALSE_ALARMS = 0.01
-"""The most that a comparison of a commit with itself may raise, however many cases it has."""
+MAX_NAMED_CASES = 3
+"""A command that settles more cases of a benchmark names the whole benchmark."""
 
 _NOTED = {"driver": "driver", "toolkit": "toolkit", "python": "Python", "cpu": "CPU", "machine": "machine"}
 
-
-class Verdict(enum.StrEnum):
-    """In the order of the table."""
-
-    SLOWER = "slower"
-    WORSE = "worse"
-    NEWLY_FAILING = "newly failing"
-    FASTER = "faster"
-    BETTER = "better"
-    FIXED = "fixed"
-    FAILED = "still failing"
-    NEW = "new"
-    REMOVED = "removed"
-    CHANGED = "workload changed"
-    TOO_FEW = "too few samples"
-    SAME = "no change"
-    SKIPPED = "skipped"
-
-    @property
-    def rank(self) -> int:
-        return list(Verdict).index(self)
-
-    @property
-    def is_finding(self) -> bool:
-        return self in (Verdict.SLOWER, Verdict.WORSE, Verdict.NEWLY_FAILING)
-
-
-@dataclass(frozen=True)
-class Change:
-    """One case. `ratio` is head over base. `p` is adjusted for the number of cases."""
-
-    label: str
-    unit: str
-    base: Result | None
-    head: Result | None
-    verdict: Verdict
-    ratio: float | None = None
-    p: float | None = None
-    causes: tuple[str, ...] = ()
-
-    @property
-    def importance(self) -> tuple[int, float, bool, str]:
-        """Sorts findings first, and large changes before small ones."""
-        ratio = self.ratio if self.ratio and self.verdict not in (Verdict.SAME, Verdict.TOO_FEW) else 1
-        return self.verdict.rank, -max(ratio, 1 / ratio), not self.causes, self.label
+Benchmarks = Mapping[str, Mapping[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -75,66 +33,109 @@ class Section:
 
 @dataclass(frozen=True)
 class Comparison:
+    """`base` and `head` are commits' hashes. `working_tree` says that the head is no commit of the project's."""
+
     base: str
     head: str
     sections: tuple[Section, ...]
+    working_tree: bool = False
+
+    @property
+    def changes(self) -> list[Change]:
+        return [change for section in self.sections for change in section.changes]
 
     @property
     def has_findings(self) -> bool:
-        return any(change.verdict.is_finding for section in self.sections for change in section.changes)
+        return any(change.is_finding for change in self.changes)
+
+    @property
+    def names(self) -> tuple[str, str]:
+        """Of the base and the head, for people."""
+        return self.base[:8], "working tree" if self.working_tree else self.head[:8]
+
+    @property
+    def why_empty(self) -> str | None:
+        """Why nothing was compared, unless something was. A failure that is new or mended counts as compared."""
+        uncompared = (Verdict.NEW, Verdict.REMOVED, Verdict.NOT_MEASURED)
+        idle = (*uncompared, Verdict.SKIPPED, Verdict.STOPPED, Verdict.FAILED, Verdict.CHANGED)
+        if any(change.verdict not in idle for change in self.changes):
+            return None
+        common = [change for change in self.changes if change.verdict not in uncompared]
+        if not common:
+            return "no case has a value on both {} and {}".format(*self.names)
+        words = {Verdict.FAILED: "fails on both commits", Verdict.CHANGED: "has another workload"}
+        how = " or ".join(dict.fromkeys(words.get(change.verdict, "was skipped") for change in common))
+        reasons = collections.Counter(c.head.record.reason for c in common if c.head and c.head.record.reason)
+        return f"every case {how}" + "".join(f" ({reason})" for reason, _ in reasons.most_common(1))
+
+    def settling(self, changes: Sequence[Change]) -> list[str]:
+        """The command for a paired run of the undecided among `changes`, in pieces; none if there are none."""
+        undecided = collections.defaultdict(list)
+        for change in changes:
+            if change.verdict.is_undecided and change.head and not (change.peer or change.pairs):
+                undecided[change.head.benchmark].append(change.head.label)
+        patterns = [
+            pattern
+            for name, cases in undecided.items()
+            for pattern in (
+                [f"^{_literal(name)}\\("] if len(cases) > MAX_NAMED_CASES else (f"^{_literal(case)}$" for case in cases)
+            )
+        ]
+        command = shlex.join(["gpukit", "compare", *self.names, "--run"])
+        return [command, *(f"--bench {_quoted(pattern)}" for pattern in dict.fromkeys(patterns))] if patterns else []
 
 
 def compare(
-    store: Store, base: str, head: str, machine: str | None = None, thresholds: Mapping[str, float] | None = None
+    store: Store,
+    base: str,
+    head: str,
+    machine: str | None = None,
+    thresholds: Mapping[str, float] | None = None,
+    peers: Sequence[str] = (),
 ) -> Comparison:
-    """`thresholds` maps patterns of benchmark names to the least change that counts, in place of the usual one."""
+    """`thresholds` maps patterns of case names to the least change that counts, in place of the usual one.
+
+    Cases that match one of the patterns in `peers` are never findings.
+    """
     before, after = store.results(base, machine), store.results(head, machine)
+    sections = sections_of(before, after, store.benchmarks, Rules(thresholds or {}, peers), store.histories)
+    return Comparison(before[0].commit, after[0].commit, sections)
+
+
+def sections_of(
+    before: Sequence[Result],
+    after: Sequence[Result],
+    benchmarks: Benchmarks,
+    rules: Rules,
+    histories: Mapping[object, Sequence[Result]] = {},
+) -> tuple[Section, ...]:
+    """`benchmarks` is asv's list of them, and `histories` has the results under each `Result.line`."""
     runs = list(_matching_runs(before, after))
-    changes = [[between(old, new, store.unit) for old, new in _matching_cases(*run)] for run in runs]
-    judged = iter(judge([change for section in changes for change in section], thresholds or {}))
-    gpus = collections.Counter(new[0].gpu for _, new in runs)
-    sections = (
+    changes = [list(_changes(old, new, benchmarks, histories)) for old, new in runs]
+    judged = iter(judge([change for section in changes for change in section], rules))
+    gpus = collections.Counter((new or old)[0].gpu for old, new in runs)
+    return tuple(
         Section(
-            gpu if (gpu := new[0].gpu) and gpus[gpu] == 1 else f"{new[0].machine}, {new[0].environment}".strip(", "),
-            notes(old[0], new[0]),
+            gpu
+            if (gpu := (one := (new or old)[0]).gpu) and gpus[gpu] == 1
+            else f"{one.machine}, {one.environment}".strip(", "),
+            notes(old[0], new[0]) if old and new else (f"Only {one.commit[:8]} has results here.",),
             tuple(sorted((next(judged) for _ in section), key=lambda change: change.importance)),
         )
         for (old, new), section in zip(runs, changes, strict=True)
     )
-    return Comparison(before[0].commit, after[0].commit, tuple(sections))
 
 
-def judge(changes: Sequence[Change], thresholds: Mapping[str, float]) -> list[Change]:
-    """Give a verdict on those that have two values. One is a change if it is both significant and large enough."""
-    from scipy.stats import false_discovery_control
+def _matching_runs(base: Sequence[Result], head: Sequence[Result]) -> Iterator[tuple[list[Result], list[Result]]]:
+    """Those of the same machine and environment; failing that, of the same machine; then of the same GPU model.
 
-    differences = {
-        i: noise.difference(change.base, change.head)
-        for i, change in enumerate(changes)
-        if change.verdict is Verdict.SAME and change.base and change.head
-    }
-    tested = {i: difference.p for i, difference in differences.items() if difference.p is not None}
-    adjusted = dict(zip(tested, false_discovery_control(list(tested.values())).tolist(), strict=True)) if tested else {}
-    judged = list(changes)
-    for i, difference in differences.items():
-        change, p = changes[i], adjusted.get(i)
-        chosen = (least for pattern, least in thresholds.items() if re.match(pattern, change.label))
-        least = max(chosen, default=difference.threshold)
-        verdict = Verdict.TOO_FEW if p is None else Verdict.SAME
-        if p is not None and p < FALSE_ALARMS and not 1 / (1 + least) < difference.ratio < 1 + least:
-            up, down = (Verdict.SLOWER, Verdict.FASTER) if change.unit == "seconds" else (Verdict.WORSE, Verdict.BETTER)
-            verdict = up if difference.ratio > 1 else down
-        judged[i] = replace(change, verdict=verdict, ratio=difference.ratio, p=p)
-    return judged
-
-
-def _matching_runs(base: list[Result], head: list[Result]) -> Iterator[tuple[list[Result], list[Result]]]:
-    """Those of the same machine and environment; failing that, of the same machine; then of the same GPU model."""
+    A run that is left over comes with an empty one.
+    """
     before, after = _runs(base), _runs(head)
     likeness = {
         (i, j): (old[0].machine == new[0].machine, old[0].environment == new[0].environment)
-        for i, old in enumerate(before)
-        for j, new in enumerate(after)
+        for i, old in before.items()
+        for j, new in after.items()
         if old[0].gpu == new[0].gpu and (old[0].gpu or old[0].machine == new[0].machine)
     }
     if not likeness:
@@ -143,49 +144,44 @@ def _matching_runs(base: list[Result], head: list[Result]) -> Iterator[tuple[lis
             f"different GPUs or machines do not compare: {base[0].commit[:8]} ran on {old}, "
             f"and {head[0].commit[:8]} on {new}"
         )
-    taken: list[tuple[int, int]] = []
     for i, j in sorted(likeness, key=likeness.__getitem__, reverse=True):
-        if all(i != other_i and j != other_j for other_i, other_j in taken):
-            taken.append((i, j))
-            yield before[i], after[j]
+        if i in before and j in after:
+            yield before.pop(i), after.pop(j)
+    yield from (([], run) for run in after.values())
+    yield from ((run, []) for run in before.values())
 
 
-def _runs(results: list[Result]) -> list[list[Result]]:
+def _runs(results: Sequence[Result]) -> dict[tuple[str, str], list[Result]]:
     runs = collections.defaultdict(list)
     for result in results:
         runs[result.machine, result.environment].append(result)
-    return list(runs.values())
+    return dict(runs)
 
 
-def _matching_cases(base: list[Result], head: list[Result]) -> Iterator[tuple[Result | None, Result | None]]:
-    before, after = ({result.case: result for result in results} for results in (base, head))
-    return ((before.get(case), after.get(case)) for case in after | before)
+def _changes(
+    base: list[Result], head: list[Result], benchmarks: Benchmarks, histories: Mapping[object, Sequence[Result]]
+) -> Iterator[Change]:
+    before, after = ({(result.benchmark, result.params): result for result in results} for results in (base, head))
+    cases = {
+        key: result
+        for key, result in (after | before | after).items()
+        if result.selected or (key in before and before[key].selected)
+    }
+    for key, label in labels(cases).items():
+        old, new, either = before.get(key), after.get(key), cases[key]
+        verdict = state(old, new, listed=_is_listed(either, benchmarks))
+        yield Change(label, measure_of(either, benchmarks), old, new, verdict, histories.get(either.line, ()))
 
 
-def between(base: Result | None, head: Result | None, unit: Callable[[Result], str]) -> Change:
-    """One case's change, yet to be judged."""
-    either = head or base
-    assert either
-    found = causes(base.series, head.series) if base and head else []
-    for side, result in [("current", head), ("previous", base)]:
-        if result and (disturbed := disturbances(result.series)):
-            found.append(f"{side} run disturbed ({', '.join(disturbed)})")
-    return Change(either.label, unit(either), base, head, _state(base, head), causes=tuple(found))
-
-
-def _state(base: Result | None, head: Result | None) -> Verdict:
-    """SAME stands for any pair of values, until they are judged."""
-    if head is None:
-        return Verdict.REMOVED
-    if head.value is None:
-        return Verdict.FAILED if base and base.value is None else Verdict.NEWLY_FAILING
-    if head.skipped:
-        return Verdict.SKIPPED
-    if base is None or base.skipped:
-        return Verdict.NEW
-    if base.value is None:
-        return Verdict.FIXED
-    return Verdict.SAME if base.version == head.version or None in (base.version, head.version) else Verdict.CHANGED
+def _is_listed(result: Result, benchmarks: Benchmarks) -> bool:
+    """Without a list, nothing shows that a case was removed."""
+    if result.benchmark not in benchmarks:
+        return not benchmarks
+    axes = benchmarks[result.benchmark].get("params")
+    if not isinstance(axes, list):
+        return True
+    pairs = zip(result.params, axes, strict=False)
+    return len(axes) == len(result.params) and all(isinstance(axis, list) and value in axis for value, axis in pairs)
 
 
 def notes(base: Result, head: Result) -> tuple[str, ...]:
@@ -193,3 +189,13 @@ def notes(base: Result, head: Result) -> tuple[str, ...]:
     values = {name: [result.setting.get(key, "none") for result in (base, head)] for key, name in _NOTED.items()}
     values["environment"] = [base.environment, head.environment]
     return tuple(f"The {name} changed from {old} to {new}." for name, (old, new) in values.items() if old != new)
+
+
+def _literal(text: str) -> str:
+    return re.escape(text).replace("\\ ", " ")
+
+
+def _quoted(pattern: str) -> str:
+    """Many cases have single quotes, which read better within double ones where the shell allows that."""
+    plain = "'" in pattern and not re.search(r'["`!]|\\\\|\$.|\\\$', pattern)
+    return f'"{pattern}"' if plain else shlex.quote(pattern)

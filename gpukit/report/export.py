@@ -10,6 +10,7 @@ from typing import Any
 
 from gpukit.report import parameters
 from gpukit.report.causes import disturbances
+from gpukit.report.measures import measure_of
 from gpukit.report.results import GPU_TIMES, Result
 from gpukit.report.store import Store, timestamp
 
@@ -44,8 +45,10 @@ def _record(store: Store, result: Result) -> Record:
         "metric": result.method,
         "parameters": dict(zip(store.parameter_names(result), map(parameters.read, result.params), strict=True)),
         "state": state(result),
-        "value": None if result.skipped else result.value,
+        "value": result.number,
         "unit": store.unit(result),
+        "higher_is_better": measure_of(result, store.benchmarks).higher_is_better,
+        "text": result.text or (str(result.value) if result.value in (math.inf, -math.inf) else None),
         "spread": spread_record(result),
         "throughput": {rate: 1e12 / series[name] for rate, name in _RATES.items() if series.get(name, 0) > 1e-100},
         "series": series,
@@ -76,15 +79,17 @@ def to_csv(found: Sequence[Record]) -> str:
 
 
 def to_github_action_benchmark(found: Sequence[Record]) -> str:
-    """Its `customSmallerIsBetter` form, which has no place for a case that failed or was skipped."""
+    """Its `customSmallerIsBetter` form, which has no place for a case without a number. A rate is inverted."""
     places = {(record["machine"], record["environment"]) for record in found}
     entries = []
     for record in found:
-        if record["state"] == "ok":
+        if record["value"] is not None and (record["value"] > 0 or not record["higher_is_better"]):
             where = f" on {record['machine']}, {record['environment']}" if len(places) > 1 else ""
             scale, unit = (1e6, "µs") if record["unit"] == "seconds" else (1, record["unit"])
             entry = {"name": record["name"] + where, "unit": unit, "value": record["value"] * scale}
-            if (spread := record["spread"]) and None not in (spread["q25"], spread["q75"]):
+            if record["higher_is_better"]:
+                entry |= {"unit": f"1/({unit})", "value": 1 / entry["value"]}
+            elif (spread := record["spread"]) and None not in (spread["q25"], spread["q75"]):
                 entry["range"] = f"± {(spread['q75'] - spread['q25']) / 2 * scale:.3g}"
             extra = {key: record[key] for key in ("gpu", "driver", "toolkit") if record[key]} | record["parameters"]
             entries.append(entry | {"extra": "\n".join(f"{key}: {value}" for key, value in extra.items())})

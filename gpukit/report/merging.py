@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from gpukit import files
+from gpukit.bench import records
 from gpukit.bench.machine import slug
 from gpukit.errors import FileError
 from gpukit.report.results import FORMAT, leader, load
@@ -16,6 +17,7 @@ from gpukit.report.results import FORMAT, leader, load
 Document = dict[str, Any]
 """The content of a result file."""
 
+_RECORDS = "records"
 _Row = dict[str, Any]
 _Case = tuple[str, ...]
 
@@ -104,25 +106,33 @@ def _write_indented(path: Path, data: Mapping[str, Any]) -> None:
 def _combined(old: Document, new: Document) -> Document:
     """`old` itself, if `new` has nothing to add."""
     columns = list(dict.fromkeys([*old["result_columns"], *new["result_columns"]]))
-    results = dict(old["results"])
+    results, (stored, offered) = dict(old["results"]), map(records.unpack, (old, new))
+    merged = dict(stored)
     for name in new["results"]:
-        row = _row(new, name)
+        row = _row(new, name, offered)
         if name in old["results"]:
             first = leader(name, new["results"])
             first = first if first in old["results"] else name
-            row = _combined_row(_row(old, name), row, _kept(_row(old, first), _row(new, first)))
-        results[name] = [row.get(column) for column in columns]
+            row = _combined_row(
+                _row(old, name, stored), row, _kept(_row(old, first, stored), _row(new, first, offered))
+            )
+        results[name], merged[name] = [row.get(column) for column in columns], row.get(_RECORDS) or []
         while results[name] and results[name][-1] is None:
             results[name].pop()
-    if all(json.dumps(results[name]) == json.dumps(old["results"].get(name)) for name in new["results"]):
+    same = all(json.dumps(results[name]) == json.dumps(old["results"].get(name)) for name in new["results"])
+    if same and records.pack(merged) == records.pack(stored):
         return old
+    if stored or offered:
+        new = new | {records.KEY: records.pack(merged)}
     durations = dict(old.get("durations", {}))
     durations |= {key: max(value, durations.get(key, 0)) for key, value in new.get("durations", {}).items()}
     return old | new | {"result_columns": columns, "results": results, "durations": durations}
 
 
-def _row(document: Document, name: str) -> _Row:
-    return dict(zip(document["result_columns"], document["results"][name], strict=False))  # nulls trail off
+def _row(document: Document, name: str, known: records.Columns) -> _Row:
+    """With its records as one more column, so that each stays with its value."""
+    row = dict(zip(document["result_columns"], document["results"][name], strict=False))  # nulls trail off
+    return row | {_RECORDS: known.get(name)}
 
 
 def _column(row: _Row, column: str) -> dict[_Case, Any]:
@@ -140,7 +150,8 @@ def _kept(old: _Row, new: _Row) -> set[_Case]:
     def worth(value: Any) -> int:
         return 1 if value is None else 0 if isinstance(value, float) and math.isnan(value) else 2
 
-    offered = _column(new, "result")
+    left_out = {case for case, record in _column(new, _RECORDS).items() if record == records.NOT_SELECTED}
+    offered = {case: value for case, value in _column(new, "result").items() if case not in left_out}
     return {
         case
         for case, value in _column(old, "result").items()
@@ -156,7 +167,7 @@ def _combined_row(old: _Row, new: _Row, kept: set[_Case]) -> _Row:
     axes = [[*own, *(value for value in other if value not in own)] for own, other in zip(first, second, strict=True)]
     row = earlier | {column: value for column, value in later.items() if value is not None} | {"params": axes}
     for column in {*old, *new}:
-        if column in ("result", "samples") or column.startswith("stats_"):
+        if column in ("result", "samples", _RECORDS) or column.startswith("stats_"):
             had = _column(old, column)
             values = had | _column(new, column) | {case: had[case] for case in kept & had.keys()}
             cells = [values.get(case, math.nan if column == "result" else None) for case in itertools.product(*axes)]

@@ -1,13 +1,18 @@
 """A case's parameters, read back from the text that asv stores for them. Nothing is evaluated."""
 
 import ast
+import collections
 import functools
 import math
 import warnings
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 MAX_CHARACTERS = 100_000
 """Longer text is kept as it is."""
+
+Case = tuple[str, tuple[str, ...]]
+"""A benchmark's name, and one case's parameters."""
 
 
 def read(text: str) -> Any:
@@ -23,10 +28,49 @@ def read(text: str) -> Any:
 
 
 @functools.lru_cache(maxsize=4096)
-def shorten(text: str) -> str:
-    """A parameter set's `name`, if it has one."""
-    value = read(text)
-    return repr(value["name"]) if isinstance(value, dict) and isinstance(value.get("name"), str) else text
+def short_names(axis: tuple[str, ...]) -> tuple[str, ...]:
+    """A different name for each value of a parameter.
+
+    A parameter set is known by its `name`, with the fields that tell it from any other set of that name.
+    """
+    values = [value if isinstance(value := read(text), dict) else {} for text in axis]
+    names = [repr(v["name"]) if isinstance(v.get("name"), str) else text for v, text in zip(values, axis, strict=True)]
+    namesakes = collections.defaultdict(list)
+    for name, value in zip(names, values, strict=True):
+        namesakes[name].append(value)
+    for i, value in enumerate(values):
+        others = namesakes[names[i]]
+        if fields := [f"{key}={own!r}" for key, own in value.items() if any(other.get(key) != own for other in others)]:
+            names[i] += f" {{{', '.join(fields)}}}"
+    return tuple(numbered(names))
+
+
+def numbered(names: Iterable[str]) -> Iterator[str]:
+    """A name that has been given already gets a number."""
+    counts = collections.Counter[str]()
+    for name in names:
+        given = name
+        while counts[given]:
+            counts[name] += 1
+            given = f"{name} #{counts[name]}"
+        counts[given] += 1
+        yield given
+
+
+def labels(cases: Iterable[Case]) -> dict[Case, str]:
+    """A name of its own for each, such as `tfhe.Keyswitch.time_device('4bit', 128)`."""
+    cases, axes = list(cases), collections.defaultdict[tuple[str, int], dict[str, None]](dict)
+    for benchmark, params in cases:
+        for place, text in enumerate(params):
+            axes[benchmark, place][text] = None
+    names = {key: dict(zip(axis, short_names(tuple(axis)), strict=True)) for key, axis in axes.items()}
+    found = (spelled(name, [names[name, place][text] for place, text in enumerate(params)]) for name, params in cases)
+    return dict(zip(cases, numbered(found), strict=True))
+
+
+def spelled(benchmark: str, params: Sequence[str]) -> str:
+    """As asv prints a case."""
+    return f"{benchmark}({', '.join(params)})" if params else benchmark
 
 
 def _value(node: ast.expr) -> Any:

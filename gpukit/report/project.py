@@ -1,12 +1,13 @@
 """A project that is benchmarked with asv: where its files are, and running asv in it."""
 
+import contextlib
 import json
 import os
 import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -17,8 +18,12 @@ from gpukit.bench.machine import describe
 from gpukit.bench.series import UNITS
 from gpukit.errors import SetupError
 from gpukit.extras import require
+from gpukit.report.targets import read_targets
 
 CONFIG_NAMES = ("asv.conf.json", "asv.conf.jsonc")
+PEERS = r"peers\."
+"""The cases that are peers, unless the configuration has another pattern."""
+
 _FOLDERS = {"results_dir": "results", "benchmark_dir": "benchmarks"}
 
 
@@ -29,13 +34,24 @@ def config_above(start: str | os.PathLike[str]) -> Path | None:
     return next(filter(Path.is_file, candidates), None)
 
 
-def git(folder: Path, *arguments: str) -> str | None:
+def git(folder: Path, *arguments: str, stdin: str = "") -> str | None:
     """What git prints in `folder`, or None if it fails."""
     try:
-        done = subprocess.run(["git", *arguments], cwd=folder, capture_output=True, text=True, errors="replace")
+        done = subprocess.run(
+            ["git", *arguments], cwd=folder, input=stdin, capture_output=True, text=True, errors="replace"
+        )
     except (OSError, ValueError):
         return None
     return None if done.returncode else done.stdout.strip()
+
+
+def repositories(results: str | os.PathLike[str]) -> Iterator[Path]:
+    """Folders whose repository may know the commits of these results, the likeliest first."""
+    yield Path(results) if Path(results).is_dir() else Path(results).parent
+    for config in filter(None, map(config_above, (results, Path()))):
+        with contextlib.suppress(SetupError):  # a command that needs the configuration reports that itself
+            yield Project.find(config.parent).repository
+    yield Path()
 
 
 @dataclass(frozen=True)
@@ -91,17 +107,31 @@ class Project:
         except (AttributeError, TypeError, ValueError, re.error) as error:
             raise SetupError(f"regressions_thresholds must map patterns to numbers: {error}") from None
 
+    @property
+    def peers(self) -> list[str]:
+        """Patterns of the cases that time other projects' code: `gpukit.peers`, and the scoreboard's `peer_case`s."""
+        try:
+            stated = re.compile(self.config.get("gpukit", {}).get("peers", PEERS)).pattern
+        except (AttributeError, TypeError, re.error) as error:
+            raise SetupError(f"gpukit.peers in asv's configuration must be a pattern: {error}") from None
+        rows = read_targets(self.targets) if self.targets.exists() else []
+        cases = {row.peer_case for row in rows if row.peer_case} - {row.case for row in rows}
+        return [*filter(None, [stated]), *(f"{re.escape(case)}$" for case in sorted(cases))]
+
+    @property
+    def repository(self) -> Path:
+        """A folder in which git knows the commits that are timed. asv mirrors a remote one under the project's name."""
+        folders = (self.root / str(self.config[key]) for key in ("repo", "project") if key in self.config)
+        return next((folder for folder in folders if os.path.isdir(folder)), self.root)  # noqa: PTH112
+
     def git(self, *arguments: str) -> str | None:
         return git(self.root, *arguments)
 
     def benchmark_head(self) -> bool:
         """Run the suite on HEAD, with asv's output shown. False means that a benchmark or the build failed."""
-        return self.benchmark("HEAD", self.local_results)
-
-    def benchmark(self, commit: str, results: Path) -> bool:
         # Without a GPU, asv says once why its cases are skipped. They and their series need not all say so again.
         chosen = ["--show-stderr"] if "gpu" in describe() else ["--bench", rf"^(?!.*\.track_({'|'.join(UNITS)})\b)"]
-        return not self.asv(["run", "--no-pull", *chosen, f"{commit}^!"], results).returncode
+        return not self.asv(["run", "--no-pull", *chosen, "HEAD^!"], self.local_results).returncode
 
     def asv(self, arguments: Sequence[str], results: Path, *, quiet: bool = False) -> subprocess.CompletedProcess[str]:
         """Run asv with another results folder. If `quiet`, its output is returned instead of shown."""

@@ -1,19 +1,24 @@
 """asv's result files, read with neither asv nor the repository that they came from."""
 
+import collections
 import contextlib
 import itertools
 import json
 import logging
 import math
 import os
-from collections.abc import Container, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from gpukit.bench.series import UNITS
+from gpukit.bench import records
+from gpukit.bench.series import is_series
+from gpukit.report.ancestry import Ancestry
 from gpukit.report.archive import results_in
-from gpukit.report.parameters import shorten
+from gpukit.report.parameters import numbered, short_names, spelled
+from gpukit.report.project import repositories
+from gpukit.report.records import ABSENT, Record, read_record
 
 FORMAT = 2
 """The version of asv's result files, and of its benchmarks.json."""
@@ -26,6 +31,8 @@ GPU_TIMES = ("time_device", "time_call")
 
 _UNITS_BY_PREFIX = {"time": "seconds", "timeraw": "seconds", "mem": "bytes", "peakmem": "bytes"}
 _SPREAD = ("stats_repeat", "stats_q_25", "stats_q_75", "stats_ci_99_a", "stats_ci_99_b")
+
+_Series = dict[tuple[str, tuple[str, ...]], dict[str, float]]
 
 _log = logging.getLogger(__name__)
 
@@ -45,8 +52,10 @@ class Spread:
 class Result:
     """One case on one commit. As in asv, `value` is None if the case failed, and NaN if it was skipped.
 
-    `params` holds the case's parameters as Python prints them. `series` holds those of a GpuBenchmark that are not
-    absent, and `setting` is asv's record of the machine and environment. Dates are in milliseconds since 1970.
+    A value that is no number stands in `text`, as JSON. `params` holds the case's parameters as Python prints them;
+    `short_params` and `label`, its name, have each parameter set shortened. `series` holds those of a GpuBenchmark
+    that are not absent, and `setting` is asv's record of the machine and environment. Dates are in milliseconds since
+    1970, and `order` is the commit's place by ancestry. A case that its run did not include is not `selected`.
     """
 
     benchmark: str
@@ -62,16 +71,17 @@ class Result:
     spread: Spread | None = None
     series: Mapping[str, float] = field(default_factory=dict)
     setting: Mapping[str, str] = field(default_factory=dict)
+    label: str = ""
+    short_params: tuple[str, ...] = ()
+    text: str | None = None
+    selected: bool = True
+    record: Record = ABSENT
+    order: int = 0
 
     @property
     def case(self) -> str:
         """The name that asv prints, such as `expr.Loss.time_device('small')`."""
-        return f"{self.benchmark}({', '.join(self.params)})" if self.params else self.benchmark
-
-    @property
-    def label(self) -> str:
-        """The same, with each parameter set that has a name shortened to it."""
-        return f"{self.benchmark}({', '.join(map(shorten, self.params))})" if self.params else self.benchmark
+        return spelled(self.benchmark, self.params)
 
     @property
     def method(self) -> str:
@@ -79,20 +89,54 @@ class Result:
 
     @property
     def skipped(self) -> bool:
-        return self.value is not None and not math.isfinite(self.value)
+        return self.value is not None and math.isnan(self.value) and self.text is None
+
+    @property
+    def number(self) -> float | None:
+        """The value, if it is a finite number."""
+        return self.value + 0 if self.value is not None and math.isfinite(self.value) else None
+
+    @property
+    def line(self) -> tuple[object, ...]:
+        """Equal for the results that make up one case's history."""
+        return self.machine, self.gpu, self.environment, self.benchmark, self.params
+
+    @property
+    def age(self) -> tuple[int, float, float]:
+        """Sorts the oldest first."""
+        return self.order, self.committed_at, self.started_at
 
 
 def read_results(folder: str | os.PathLike[str]) -> list[Result]:
     """The results in an asv results folder or a packed snapshot, without those of workloads that have changed since."""
-    with results_in(folder) as folder:
-        results = [result for _, found in result_files(folder) for result in found]
-        return still_current(results, read_benchmarks(folder / "benchmarks.json"))
+    with results_in(folder) as unpacked:
+        results = [result for _, found in result_files(unpacked) for result in found]
+        return ordered(still_current(results, read_benchmarks(unpacked / "benchmarks.json")), repositories(folder))
+
+
+def ancestry_of(results: Iterable[Result], places: Iterable[Path]) -> Ancestry:
+    return Ancestry({result.commit: result.committed_at for result in results}, places)
+
+
+def ordered(results: list[Result], places: Iterable[Path]) -> list[Result]:
+    """The same results with their `order`, from the first of these folders whose repository knows any of them."""
+    order = ancestry_of(results, places).order
+    return [replace(result, order=order[result.commit]) for result in results]
+
+
+def lines(results: Iterable[Result]) -> dict[object, list[Result]]:
+    """Each case's history, oldest first, under its `line`."""
+    found = collections.defaultdict[object, list[Result]](list)
+    for result in sorted(results, key=lambda result: result.age):
+        if result.selected:
+            found[result.line].append(result)
+    return dict(found)
 
 
 def leader(name: str, among: Container[str]) -> str:
     """The benchmark whose process measures this one: for a GpuBenchmark's series its `time_device`, or else itself."""
     owner, _, method = name.rpartition(".")
-    follows = method in GPU_TIMES or (method.startswith("track_") and method.removeprefix("track_") in UNITS)
+    follows = method in GPU_TIMES or is_series(name, among)
     return f"{owner}.time_device" if follows and f"{owner}.time_device" in among else name
 
 
@@ -106,16 +150,16 @@ def result_files(folder: str | os.PathLike[str]) -> Iterator[tuple[Path, list[Re
     """Each whole result file with its results. A damaged one is named in a logged warning, and skipped."""
     for path in result_paths(folder):
         with skipping(path):
-            yield path, results_of(load(path, FORMAT))
+            yield path, results_of(load(path, FORMAT), path)
 
 
 @contextlib.contextmanager
-def skipping(path: Path) -> Iterator[None]:
-    """Turns a failure to read `path` into a warning."""
+def skipping(what: object) -> Iterator[None]:
+    """Turns a failure to read a file, or a part of one, into a warning."""
     try:
         yield
     except (OSError, ValueError) as error:
-        _log.warning("skipping %s: %s", path, error)
+        _log.warning("skipping %s: %s", what, error)
 
 
 def result_paths(folder: str | os.PathLike[str]) -> list[Path]:
@@ -158,12 +202,11 @@ def load(path: Path, version: int) -> dict[str, Any]:
     return data
 
 
-def results_of(document: dict[str, Any]) -> list[Result]:
-    """Those in the content of a result file. ValueError says what is wrong with it."""
-    return list(_results(document))
+def results_of(data: dict[str, Any], source: object = "a result file") -> list[Result]:
+    """Those in the content of a result file. ValueError says what is wrong with it as a whole.
 
-
-def _results(data: dict[str, Any]) -> Iterator[Result]:
+    A damaged benchmark or record is named in a logged warning, with its `source`, and hides no other.
+    """
     setting, columns = _field(data, "params", dict), _field(data, "result_columns", list)
     if not all(isinstance(column, str) for column in columns):
         raise ValueError("its 'result_columns' are not all names")
@@ -175,49 +218,95 @@ def _results(data: dict[str, Any]) -> Iterator[Result]:
         "environment": _field(data, "env_name", str, type(None)) or "",
         "setting": {key: str(value) for key, value in setting.items() if value},
     }
-    table = _field(data, "results", dict)
-    rows = {name: dict(zip(columns, _field(table, name, list), strict=False)) for name in table}  # nulls trail off
-    series = _take_series(rows)
+    table, rows, stored = _field(data, "results", dict), {}, {}
+    for name in table:
+        with skipping(f"{name} in {source}"):
+            rows[name] = dict(zip(columns, _field(table, name, list), strict=False))  # nulls trail off
+    with skipping(f"the records in {source}"):
+        stored = records.unpack(data)
+    series = _take_series(rows, source)
+    results: list[Result] = []
     for name, row in rows.items():
-        version = _field(row, "version", str, int, type(None))
-        started_at = _date(_field(row, "started_at", int, float, type(None)) or 0)
-        owner, _, method = name.rpartition(".")
-        for params, (value, *stats) in _cases(name, row, "result", *_SPREAD):
-            own = series.get((owner, params), {}) if method in GPU_TIMES else {}
-            spread = None if None in stats else Spread(*stats)
-            yield Result(name, params, value, version, started_at=started_at, spread=spread, series=own, **common)
+        with skipping(f"{name} in {source}"):
+            results += list(_benchmark(name, row, stored.get(name), series, common, source))
+    return _with_kernels_of_calls(results)
 
 
-def _take_series(rows: dict[str, dict[str, Any]]) -> dict[tuple[str, tuple[str, ...]], dict[str, float]]:
+def _benchmark(
+    name: str, row: dict[str, Any], stored: list[Any] | None, series: _Series, common: dict[str, Any], source: object
+) -> Iterator[Result]:
+    version = _field(row, "version", str, int, type(None))
+    started_at = _date(_field(row, "started_at", int, float, type(None)) or 0)
+    owner, _, method = name.rpartition(".")
+    cases = list(_cases(row, "result", *_SPREAD))
+    shortened = list(itertools.product(*(short_names(tuple(axis)) for axis in row.get("params") or [])))
+    names = numbered(spelled(name, params) for params in shortened)
+    # asv stores NaN both for a skipped case and for one that was not selected. At least one case of a row was selected.
+    all_skipped = all(value != value for _, (value, *_) in cases)
+    known = [ABSENT] * len(cases)
+    with skipping(f"the records of {name} in {source}"):
+        known = [read_record(record) for record, _ in zip(stored or [None] * len(cases), cases, strict=True)]
+    for (params, (value, *stats)), short, label, record in zip(cases, shortened, names, known, strict=True):
+        odd = value is not None and not _is_number(value)
+        selected = record.selected if record.selected is not None else all_skipped or value == value
+        yield Result(
+            name,
+            params,
+            math.nan if odd or not selected else value,
+            version,
+            started_at=started_at,
+            spread=Spread(*stats) if all(map(_is_number, stats)) else None,
+            series=series.get((owner, params), {}) if method in GPU_TIMES else {},
+            label=label,
+            short_params=short,
+            text=json.dumps(value, ensure_ascii=False, sort_keys=True) if odd else None,
+            selected=selected,
+            record=record,
+            **common,
+        )
+
+
+def _with_kernels_of_calls(results: Sequence[Result]) -> list[Result]:
+    """The kernels are stored with `time_device`. The `time_call` of the same occasion ran them too."""
+    traced = {(r.benchmark, r.params, r.record.occasion): r.record for r in results if r.record.kernels is not None}
+
+    def completed(result: Result) -> Result:
+        key = result.benchmark.removesuffix("time_call") + "time_device", result.params, result.record.occasion
+        if result.record.kernels is not None or key not in traced:
+            return result
+        return replace(result, record=replace(result.record, kernels=traced[key].kernels, gaps=traced[key].gaps))
+
+    return [completed(result) if result.method == "time_call" else result for result in results]
+
+
+def _take_series(rows: dict[str, dict[str, Any]], source: object) -> _Series:
     """Remove each GpuBenchmark's series from `rows`, and return them by class and case."""
-    found: dict[tuple[str, tuple[str, ...]], dict[str, float]] = {}
-    for name in list(rows):
+    found: _Series = {}
+    for name in [name for name in rows if is_series(name, rows)]:
         owner, _, series = name.rpartition(".track_")
-        if owner and leader(name, rows) != name:
-            for params, [value] in _cases(name, rows.pop(name), "result"):
-                if value is not None and 0 <= value < math.inf:
-                    found.setdefault((owner, params), {})[series] = value
+        with skipping(f"{name} in {source}"):
+            for params, [value] in _cases(rows.pop(name), "result"):
+                if _is_number(value) and 0 <= value < math.inf:
+                    found.setdefault((owner, params), {})[series] = value + 0
     return found
 
 
-def _cases(name: str, row: dict[str, Any], *columns: str) -> Iterator[tuple[tuple[str, ...], tuple[Any, ...]]]:
-    """Each case's parameters, and its number in each of `columns`."""
+def _cases(row: dict[str, Any], *columns: str) -> Iterator[tuple[tuple[str, ...], tuple[Any, ...]]]:
+    """Each case's parameters, and its value in each of `columns`."""
     axes = _field(row, "params", list, type(None)) or []
     if not all(isinstance(axis, list) and all(isinstance(item, str) for item in axis) for axis in axes):
-        raise ValueError(f"the parameters of {name} are not lists of text")
+        raise ValueError("its parameters are not lists of text")
     count = math.prod(map(len, axes))
     if count > MAX_CASES:
-        raise ValueError(f"{name} has more than {MAX_CASES:,} cases")
+        raise ValueError(f"it has more than {MAX_CASES:,} cases")
     table = [[None] * count if row.get(column) is None else _field(row, column, list) for column in columns]
     if any(len(values) != count for values in table):
-        raise ValueError(f"{name} does not have a value for each of its {count} cases")
-    if not all(value is None or _is_number(value) for values in table for value in values):
-        raise ValueError(f"{name} has a value that is not a number")
-    return zip(itertools.product(*axes), zip(*table, strict=True), strict=True)
+        raise ValueError(f"it does not have a value for each of its {count} cases")
+    return zip(itertools.product(*map(numbered, axes)), zip(*table, strict=True), strict=True)
 
 
 def _is_number(value: object) -> bool:
-    return type(value) is float or (type(value) is int and abs(value) < 2**1023)
+    return isinstance(value, float) or (isinstance(value, int) and abs(value) < 2**1022)
 
 
 def _date(milliseconds: float) -> float:

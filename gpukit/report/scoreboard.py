@@ -14,7 +14,7 @@ NUMERIC = ("Time", "Peer's time", "Speed-up", "Limit")
 
 @dataclass(frozen=True)
 class Row:
-    """`seconds` is None if the case failed on `commit`.
+    """`seconds` is None if the case failed on `commit`, or was skipped there; `state` says which.
 
     `peer_commit` is the commit in whose run the peer was timed. A stated baseline has a `peer_source` instead.
     """
@@ -31,12 +31,13 @@ class Row:
     work: str
     peer_commit: str | None
     peer_source: str | None
+    state: str = "ok"
 
     def cells(self) -> tuple[str, ...]:
         """The row as text, under HEADINGS."""
         return (
             self.id,
-            "failed" if self.seconds is None else duration(self.seconds),
+            self.state if self.seconds is None else duration(self.seconds),
             (self.peer or "") + (" (stated baseline)" if self.peer_source else ""),
             duration(self.peer_seconds),
             f"{rounded(self.peer_seconds / self.seconds)}\N{MULTIPLICATION SIGN}"
@@ -48,16 +49,16 @@ class Row:
 
 
 def histories(results: Iterable[Result]) -> dict[tuple[str, str], list[Result]]:
-    """By machine and label, oldest first, without the skipped."""
+    """By machine and label, oldest first, from the first commit that did not skip the case."""
     found = collections.defaultdict(list)
-    for result in sorted(results, key=lambda result: (result.committed_at, result.started_at)):
-        if not result.skipped:
+    for result in sorted(results, key=lambda result: (result.order, not result.skipped, result.age)):
+        if result.selected and (not result.skipped or (result.machine, result.label) in found):
             found[result.machine, result.label].append(result)
     return dict(found)
 
 
 def scoreboard(targets: Sequence[Target], results: Iterable[Result]) -> list[Row]:
-    """A row for each machine and target, from the newest commit on which its case was not skipped."""
+    """A row for each machine and target, from the newest commit whose run included its case."""
     return newest_rows(targets, histories(results))
 
 
@@ -72,12 +73,12 @@ def newest_rows(targets: Sequence[Target], history: Mapping[tuple[str, str], lis
 
 
 def _row(target: Target, own: Result, peer_history: list[Result]) -> Row:
-    timed = [result for result in peer_history if result.value is not None]
+    timed = [result for result in peer_history if result.number is not None]
     peer = next(reversed([result for result in timed if result.commit == own.commit] or timed), None)
     stated = own.gpu == target.stated_for
     return Row(
         id=target.id,
-        seconds=own.value,
+        seconds=own.number,
         peer=target.peer,
         peer_seconds=peer.value if peer else target.peer_seconds if stated else None,
         limit_seconds=target.limit_seconds if stated else None,
@@ -88,6 +89,7 @@ def _row(target: Target, own: Result, peer_history: list[Result]) -> Row:
         work=target.work,
         peer_commit=peer.commit if peer else None,
         peer_source=target.peer_source if stated and target.peer_seconds else None,
+        state="skipped" if own.skipped else "failed" if own.number is None else "ok",
     )
 
 

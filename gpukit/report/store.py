@@ -2,21 +2,22 @@
 
 import collections
 import datetime
+import functools
 import os
 import re
 from pathlib import Path
 
 from gpukit.errors import ArgumentError, SetupError
 from gpukit.report.archive import results_in
-from gpukit.report.project import git
-from gpukit.report.results import Result, parameter_names, read_benchmarks, result_files, unit_of
+from gpukit.report.project import git, repositories
+from gpukit.report.results import Result, lines, ordered, parameter_names, read_benchmarks, result_files, unit_of
 
 MIN_PREFIX = 4
 MAX_LISTED = 20
 
 
 class Store:
-    """Any asv results folder, or a packed snapshot. Its repository is needed only for names such as `HEAD`."""
+    """Any asv results folder, or a packed snapshot. Its repository gives names such as `HEAD`, and the order."""
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self.folder = Path(folder)
@@ -24,10 +25,14 @@ class Store:
             raise SetupError(f"there is no results folder at {self.folder}; `asv run` makes one")
         self._commits: dict[str, list[Result]] = collections.defaultdict(list)
         with results_in(folder) as folder:
-            self._benchmarks = read_benchmarks(folder / "benchmarks.json")
-            for _, results in result_files(folder):
-                for result in results:
-                    self._commits[result.commit].append(result)
+            self.benchmarks = read_benchmarks(folder / "benchmarks.json")
+            results = [result for _, found in result_files(folder) for result in found]
+        for result in ordered(results, repositories(self.folder)):
+            self._commits[result.commit].append(result)
+
+    @functools.cached_property
+    def histories(self) -> dict[object, list[Result]]:
+        return lines(result for results in self._commits.values() for result in results)
 
     def results(self, commit: str, machine: str | None = None) -> list[Result]:
         """Those of a commit, given by a hash or its start, or else by any name that git knows."""
@@ -48,20 +53,20 @@ class Store:
         return commit
 
     def unit(self, result: Result) -> str:
-        return unit_of(result, self._benchmarks)
+        return unit_of(result, self.benchmarks)
 
     def parameter_names(self, result: Result) -> list[str]:
-        return parameter_names(result, self._benchmarks)
+        return parameter_names(result, self.benchmarks)
 
     def _ask_git(self, name: str) -> str:
-        for folder in (self.folder, Path()):
+        for folder in repositories(self.folder):
             answer = git(folder, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
             if answer and re.fullmatch(r"[0-9a-f]+", answer):
                 return answer
         return ""
 
     def _listing(self, commits: list[str]) -> str:
-        newest = sorted(commits, key=lambda commit: -self._commits[commit][0].committed_at)
+        newest = sorted(commits, key=lambda commit: self._commits[commit][0].age, reverse=True)
         lines = [
             f"{commit[:12]}  {timestamp(self._commits[commit][0].committed_at)[:10]}  "
             + ", ".join(sorted({result.machine for result in self._commits[commit]}))

@@ -1,51 +1,72 @@
-"""A comparison as rows of text, as Markdown for a pull request, and as JSON."""
+"""A comparison as Markdown for a pull request and as JSON, and the words for its figures."""
 
 import collections
+import dataclasses
 import math
 import re
 from typing import Any
 
-from gpukit.report.comparison import Change, Comparison, Section, Verdict
+from gpukit.report.attribution import cause
+from gpukit.report.comparison import Comparison, Section
 from gpukit.report.export import spread_record, state
 from gpukit.report.quantities import quantity
 from gpukit.report.results import Result
+from gpukit.report.verdicts import Change, Verdict
 
 FORMAT = 1
 
 MAX_MARKDOWN_BYTES = 60_000
 """GitHub takes 65,536 characters in a comment. The rest is for whatever is posted around the table."""
 
-MAX_CELL = 300
+MAX_CELL, MAX_VALUE, MAX_COMMAND_BYTES = 600, 40, 4000
 
 # An underscore within a word is plain text already. A dollar starts GitHub's mathematics, and a colon its emoji.
 _SPECIAL = re.compile(r"[|`<>&*\[\]\\~$@#:]|(?<![^\W_])_|_(?![^\W_])")
 
 
-def headings(comparison: Comparison) -> tuple[str, ...]:
-    current, previous = f"Current: {comparison.head[:8]}", f"Previous: {comparison.base[:8]}"
-    return "Benchmark suite", current, previous, "Ratio", "Verdict", "Cause"
+def percent(ratio: float | None) -> str:
+    """A change as a share of the base."""
+    if ratio is None or not math.isfinite(ratio):
+        return ""
+    return f"{ratio - 1:+,.{1 if abs(ratio - 1) < 0.1 else 0}%}" if abs(ratio) < 1e6 else f"{ratio:.2g} times"
 
 
-def cells(change: Change) -> tuple[str, ...]:
-    ratio = "" if change.ratio is None else f"{change.ratio:.3f}" if math.isfinite(change.ratio) else "∞"
-    values = (_value(result, change.unit) for result in (change.head, change.base))
-    return change.label, *values, ratio, change.verdict.value, ", ".join(change.causes)
+def interval(change: Change) -> str:
+    return " to ".join(map(percent, change.interval or ()))
+
+
+def value(result: Result | None, unit: str, *, spread: bool = True) -> str:
+    if result is None or not result.selected:
+        return ""
+    if result.text is not None:
+        return result.text if len(result.text) <= MAX_VALUE else result.text[:MAX_VALUE] + "…"
+    if result.value is None or result.skipped:
+        return state(result)
+    if isinstance(result.value, bool) or math.isinf(result.value):
+        return str(result.value)
+    half = (result.spread.q75 - result.spread.q25) / 2 if result.spread and result.spread.samples > 1 else math.nan
+    return quantity(result.value, unit) + (
+        f" ± {half / abs(result.value):.1%}" if spread and result.value and half >= 0 else ""
+    )
 
 
 def summary(comparison: Comparison) -> str:
-    counts = collections.Counter(change.verdict for section in comparison.sections for change in section.changes)
+    counts = collections.Counter(change.verdict for change in comparison.changes)
     return ", ".join(f"{verdict}: {counts[verdict]:,}" for verdict in Verdict if counts[verdict]).capitalize()
 
 
 def markdown(comparison: Comparison) -> str:
     """If it would be too long for a comment, the least important rows give way to a count of them."""
     ranked = sorted(
-        (change.verdict.rank, number, place)
+        (change.importance[:2], number, place)
         for number, section in enumerate(comparison.sections)
         for place, change in enumerate(section.changes)
     )
     tables: dict[int, list[str]] = {}
-    room, shown = MAX_MARKDOWN_BYTES - 1000, 0
+    command = " ".join(escape(piece) for piece in comparison.settling(comparison.changes))
+    if len(command.encode()) > MAX_COMMAND_BYTES:
+        command = escape(comparison.settling(comparison.changes)[0])
+    room, shown = MAX_MARKDOWN_BYTES - 1000 - len(command.encode()), 0
     for _, number, place in ranked:
         section = comparison.sections[number]
         lines = [*([] if number in tables else _opening(comparison, section)), _row(section.changes[place])]
@@ -57,11 +78,15 @@ def markdown(comparison: Comparison) -> str:
     lines = [summary(comparison), *(line for number in sorted(tables) for line in tables[number])]
     if shown < len(ranked):
         lines += ["", f"{len(ranked) - shown:,} more rows do not fit here; `gpukit compare` prints them all."]
+    if command:
+        lines += ["", f"To settle the undecided cases: <code>{command}</code>"]
+    if reason := comparison.why_empty:
+        lines += ["", f"Nothing was compared: <code>{escape(reason)}</code>"]
     return "\n".join(lines) + "\n"
 
 
 def as_json(comparison: Comparison) -> dict[str, Any]:
-    rows = [_record(change, section) for section in comparison.sections for change in section.changes]
+    rows = [_record(comparison, change, section) for section in comparison.sections for change in section.changes]
     notes = [note for section in comparison.sections for note in section.notes]
     return {"version": FORMAT, "base": comparison.base, "head": comparison.head, "notes": notes, "rows": rows}
 
@@ -75,32 +100,28 @@ def escape(text: str) -> str:
 def _opening(comparison: Comparison, section: Section) -> list[str]:
     # In <code>, GitHub makes no mentions or links.
     notes = [line for note in section.notes for line in (f"<code>{escape(note)}</code>", "")]
-    head = " | ".join(re.sub(r"(?<=: ).*", lambda sha: escape(sha[0]), name) for name in headings(comparison))
+    previous, current = map(escape, comparison.names)
+    head = f"Benchmark suite | Current: {current} | Previous: {previous} | Ratio | Verdict | Cause"
     return ["", f"#### <code>{escape(section.title)}</code>", "", *notes, f"| {head} |", "|---|--:|--:|--:|---|---|"]
 
 
 def _row(change: Change) -> str:
-    name, current, previous, ratio, verdict, cause = map(escape, cells(change))
-    verdict = f"**{verdict}**" if change.verdict.is_finding else verdict
-    return f"| <code>{name}</code> | {current} | {previous} | {ratio} | {verdict} | {cause} |"
+    ratio = "" if change.ratio is None else f"{change.ratio:.3f}" if math.isfinite(change.ratio) else "∞"
+    ratio += " ({:.3f} to {:.3f})".format(*change.interval) if change.interval else ""
+    current, previous = (escape(value(side, change.unit)) for side in (change.head, change.base))
+    verdict = f"**{change.verdict}**" if change.is_finding else change.verdict
+    why = "<br>".join(f"<code>{escape(line)}</code>" for line in cause(change).lines)
+    return f"| <code>{escape(change.label)}</code> | {current} | {previous} | {ratio} | {verdict} | {why} |"
 
 
-def _value(result: Result | None, unit: str) -> str:
-    if result is None:
-        return ""
-    if result.value is None or result.skipped:
-        return state(result)
-    half = (result.spread.q75 - result.spread.q25) / 2 if result.spread and result.spread.samples > 1 else math.nan
-    return quantity(result.value, unit) + (f" ± {half / result.value:.1%}" if result.value and half >= 0 else "")
-
-
-def _record(change: Change, section: Section) -> dict[str, Any]:
+def _record(comparison: Comparison, change: Change, section: Section) -> dict[str, Any]:
     def side(result: Result | None) -> dict[str, Any] | None:
-        if result is None:
+        if result is None or not result.selected:
             return None
-        value = None if result.skipped else result.value
-        return {"state": state(result), "value": value, "spread": spread_record(result), "series": dict(result.series)}
+        figures = {"value": result.number, "spread": spread_record(result), "series": dict(result.series)}
+        return {"state": state(result), **figures, "pairs": list(result.record.pairs) if change.pairs else []}
 
+    why = cause(change)
     return {
         "name": change.label,
         "on": section.title,
@@ -108,8 +129,12 @@ def _record(change: Change, section: Section) -> dict[str, Any]:
         "current": side(change.head),
         "previous": side(change.base),
         "ratio": change.ratio if change.ratio is not None and math.isfinite(change.ratio) else None,
+        "interval": change.interval,
         "p": change.p,
         "verdict": change.verdict.value,
-        "finding": change.verdict.is_finding,
-        "causes": list(change.causes),
+        "finding": change.is_finding,
+        "peer": change.peer,
+        "causes": why.lines,
+        "parts": list(map(dataclasses.asdict, why.parts)),
+        "settle": " ".join(comparison.settling([change])) or None,
     }

@@ -14,6 +14,7 @@ from asv import runner, util
 from asv.benchmarks import Benchmarks
 from asv.results import Results
 
+from gpukit.bench import recording
 from gpukit.bench.machine import describe, find_gpu
 from gpukit.errors import NoDeviceError, SetupError
 from gpukit.snapshot.environments import Shelf
@@ -88,6 +89,7 @@ class Bench:
             except LookupError as reason:
                 raise NoDeviceError(f"this task was given the GPU {given}, but {reason}") from None
         os.environ["PYTHONDONTWRITEBYTECODE"] = "1"  # the environments and the suite are shared with other tasks
+        recording.install()
         self._shelf, self._benchmarks = shelf, benchmarks
         self._machine = describe() | ({"machine": machine} if machine else {})
         self._at: tuple[str, str] | None = None

@@ -15,6 +15,7 @@ from asv.repo import NoSuchNameError
 from asv.results import get_existing_hashes
 from asv_runner.discovery import _discover
 
+from gpukit.bench import optional
 from gpukit.errors import ArgumentError, SetupError
 from gpukit.report.results import read_benchmarks
 from gpukit.snapshot.environments import Shelf
@@ -29,7 +30,7 @@ def survey(shelf: Shelf, commits: str, steps: int | None, bench: list[str], buil
     if not shelf.installs and hashes != [shelf.repo.get_hash_from_name("HEAD")]:
         raise ArgumentError("an existing environment holds only what is installed in it, so the range must be HEAD")
     found = _discover_in_environment(shelf, hashes) if build else _discover_here(shelf)
-    chosen = Benchmarks(shelf.config, found, regex=bench)
+    chosen = optional.leave_out(Benchmarks(shelf.config, found, regex=bench), shelf.config)
     if not chosen:
         raise ArgumentError(f"none of the {len(found):,} benchmarks matches {' or '.join(bench) or 'anything'}")
     return {
@@ -79,7 +80,7 @@ def _discover_in_environment(shelf: Shelf, hashes: list[str]) -> list[dict[str, 
             if shelf.prepare(commit, name, again=True).built:
                 with contextlib.suppress(util.UserError):
                     found = Benchmarks.discover(alone, shelf.repo, [shelf.environment(commit, name)], [commit])
-                    return list(found.values())
+                    return list(found._all_benchmarks.values())  # with the optional ones
     raise SetupError("the project could not be built and its benchmarks imported; asv's output above says why")
 
 

@@ -154,6 +154,14 @@ def test_only_short_work_is_timed_on_several_placements(seconds, prepared, monke
     assert np.array_equal(case.track_placements(seconds), math.nan if seconds else 3, equal_nan=True)
 
 
+def test_short_work_gets_several_placements_unasked(monkeypatch):
+    monkeypatch.setattr(Placed, "instances", [], raising=False)
+    case = Placed()
+    case.placements, case.repeat = GpuBenchmark.placements, (16, 16, 100.0)
+    case.setup(0)
+    assert case.track_placements(0) == len(case.instances) == 16
+
+
 def test_placements_stop_at_a_quarter_of_the_free_memory():
     tenth = runtime.memory_info()[0] // 10
     assert len(bench.placement.spread(lambda: gpukit.empty(tenth, "u1"), 16)) == 3

@@ -14,10 +14,10 @@ LEVEL = 0.02
 
 _NONE = "<p>There are no GPU results yet. <code>asv run</code> makes some on a machine with a GPU.</p>"
 _METHOD = (
-    "Shorter bars are faster, and each row has its own scale. A time is the median on the newest commit that has one. "
+    "Shorter bars are faster, and each row has its own scale. A time is the median on the newest commit that ran it. "
     "A GPU case is timed on the device, with a cold L2 cache and its data already there."
 )
-_COUNTED = {"faster": "faster than the peer", "level": "level with it", "slower": "slower", "failed": "failed"}
+_COUNTED = {"faster": "faster than the peer", "level": "level with it", "slower": "slower", "failed": "without a time"}
 
 
 def board(facts: Facts, prefix: str, root: str, address_of: Callable[[str], str]) -> str:
@@ -43,7 +43,7 @@ def board(facts: Facts, prefix: str, root: str, address_of: Callable[[str], str]
 def verdict(row: Row) -> tuple[str, str]:
     """Its kind, and the words for it."""
     if row.seconds is None:
-        return "failed", "failed"
+        return "failed", "failed" if row.state == "failed" else "no longer runs"
     if not row.peer_seconds or row.seconds <= 0 or row.peer_seconds < 0:
         return "alone", "peer not timed" if row.peer else ""
     ratio = max(row.peer_seconds / row.seconds, row.seconds / row.peer_seconds)

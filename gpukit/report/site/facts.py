@@ -49,7 +49,7 @@ class Facts:
         if result.benchmark not in self.benchmarks:  # asv draws only those that its last run found
             return escape(text)
         names = (f"p-{name}" for name in parameter_names(result, self.benchmarks))
-        query = urllib.parse.urlencode([("machine", result.machine), *zip(names, result.params, strict=True)])
+        query = urllib.parse.urlencode([("machine", result.machine), *zip(names, result.short_params, strict=True)])
         address = f"{root}{GRAPHS}#{urllib.parse.quote(result.benchmark, safe='')}?{query}"
         return f'<a href="{escape(address)}">{escape(text)}</a>'
 

@@ -8,10 +8,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from gpukit.bench import records
 from gpukit.errors import SetupError
 from gpukit.report.archive import results_in
 from gpukit.report.merging import Document, merge_benchmarks, merge_into
-from gpukit.report.parameters import shorten
+from gpukit.report.parameters import short_names
 from gpukit.report.results import (
     FORMAT,
     GPU_TIMES,
@@ -32,7 +33,7 @@ newest results that have them."""
 
 
 def gather(folders: Sequence[Path], merged: Path, others: Sequence[Path] = ()) -> list[Result]:
-    """Fill `merged`, and return what `read_results` would find in it.
+    """Fill `merged`, and return its current results, which are yet to be `ordered`.
 
     A file of a later folder replaces its namesake. `others`, which may be archives, are added case by case. Damaged
     files, which asv can crash on, stay out.
@@ -51,9 +52,9 @@ def gather(folders: Sequence[Path], merged: Path, others: Sequence[Path] = ()) -
         for path in sources[target]:
             with skipping(path):
                 document = _thinned(load(path, FORMAT), seen[target.parent])
-                if found := results_of(_with_short_names(document)):
+                if found := results_of(document, path):
                     _describe_machine(target.parent, path.with_name("machine.json"), found[0].machine)
-                    target.write_text(json.dumps(document))
+                    target.write_text(json.dumps(_for_asv(document, found)))
                     results += found
                     break
     listed = read_benchmarks(merged / "benchmarks.json")
@@ -83,7 +84,7 @@ def _add(source: Path, merged: Path, sources: dict[Path, list[Path]]) -> None:
                     _describe_machine(target.parent, known.with_name("machine.json"), target.parent.name)
             for own in [] if target.exists() else sources.get(target, [])[::-1]:
                 with skipping(own):
-                    results_of(document := load(own, FORMAT))
+                    results_of(document := load(own, FORMAT), own)
                     target.write_text(json.dumps(document))
             merge_into(merged, [load(path, FORMAT)])
         merge_benchmarks(merged, read_benchmarks(folder / "benchmarks.json"), current=False)
@@ -107,22 +108,22 @@ def _thinned(document: Document, seen: collections.Counter[str]) -> Document:
     return document | {"results": {name: row for name, row in rows.items() if seen[name] <= SERIES_FILES}}
 
 
-def _with_short_names(document: Document) -> Document:
-    """The same object. What is malformed in it is left for `results_of` to name."""
-    with contextlib.suppress(AttributeError, LookupError, TypeError, ValueError):
+def _for_asv(document: Document, found: Sequence[Result]) -> Document:
+    """What asv can draw, with short names for the parameter sets. It crashes on a value that is no number."""
+    drawable = {result.benchmark for result in found} - {result.benchmark for result in found if result.text}
+    rows = {name: row for name, row in document["results"].items() if leader(name, drawable) in drawable}
+    with contextlib.suppress(TypeError, ValueError):
         column = document["result_columns"].index("params")
-        for row in document["results"].values():
+        for row in rows.values():
             for axes in row[column : column + 1]:
                 _shorten_axes(axes)
-    return document
+    return {key: value for key, value in document.items() if key != records.KEY} | {"results": rows}
 
 
 def _shorten_axes(axes: Any) -> None:
-    """A parameter set is shown by its name, unless another on its axis has the same."""
     with contextlib.suppress(TypeError):
         for axis in axes:
-            if len(set(short := list(map(shorten, axis)))) == len(axis):
-                axis[:] = short
+            axis[:] = short_names(tuple(axis))
 
 
 def _describe_machine(folder: Path, original: Path, name: str) -> None:

@@ -31,8 +31,8 @@ def curves(pattern: str, results: Iterable[Result]) -> dict[str, Curves]:
     matcher = re.compile(re.escape(pattern).replace("LINE", "(?P<line>.+)").replace("SIZE", r"(?P<size>[1-9]\d{0,18})"))
     found: dict[str, Curves] = collections.defaultdict(lambda: collections.defaultdict(dict))
     own = (result for result in results if pattern.startswith(result.benchmark))
-    for result in sorted(own, key=lambda result: (result.committed_at, result.started_at)):
-        if (match := matcher.fullmatch(result.label)) and (result.value or 0) > 0 and not result.skipped:
+    for result in sorted(own, key=lambda result: result.age):
+        if (match := matcher.fullmatch(result.label)) and (result.number or 0) > 0:
             found[result.machine][match["line"].strip("'")][int(match["size"])] = result
     return found
 

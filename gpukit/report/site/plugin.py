@@ -15,7 +15,7 @@ from mkdocs.structure.pages import Page
 
 from gpukit.errors import Error, SetupError
 from gpukit.report.project import Project
-from gpukit.report.results import read_benchmarks
+from gpukit.report.results import ordered, read_benchmarks
 from gpukit.report.site import bars, building, changes, graphs, plots, roofline
 from gpukit.report.site.facts import Facts
 from gpukit.report.site.gathering import gather
@@ -40,7 +40,9 @@ class Plugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-call]
         project = Project.find(Path(config.config_file_path).parent)
         others = [project.root / source for source in self.config["results"]]
         results = gather([project.results, project.local_results], merged, others)
-        self._facts = Facts(project, results, read_benchmarks(merged / "benchmarks.json"))
+        self._facts = Facts(
+            project, ordered(results, [project.repository]), read_benchmarks(merged / "benchmarks.json")
+        )
         self._lacks = graphs.publish(project, merged, html)
         for sentence in self._lacks:
             _log.warning("%s", sentence)

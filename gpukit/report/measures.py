@@ -1,0 +1,53 @@
+"""What a benchmark measures: its unit, which way is better, and which kind of noise it has."""
+
+import enum
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from gpukit.bench.series import Mark
+from gpukit.report.results import Result, unit_of
+
+_SECOND = r"(?:[nuµμm]?s|(?:nano|micro|milli)?sec(?:ond)?s?|min(?:ute)?s?|h(?:ou)?rs?)"
+_TIME = re.compile(rf"{_SECOND}(?:\s*(?:/|per\s).*)?", re.IGNORECASE)
+_RATE = re.compile(
+    rf".*(?:/|\bper[\s_]|_per_)\s*(?:{_SECOND}|h)|[kmgt]?(?:hz|flops|iops|bps)|fps|qps|rps", re.IGNORECASE
+)
+
+
+class Noise(enum.Enum):
+    DEVICE = enum.auto()
+    """A gated time on the GPU."""
+
+    HOST = enum.auto()
+    """Any other time or rate."""
+
+    NONE = enum.auto()
+    """A size or a count."""
+
+
+@dataclass(frozen=True)
+class Measure:
+    """`declared` says whether the benchmark itself has said which way is better."""
+
+    unit: str
+    higher_is_better: bool = False
+    declared: bool = False
+
+    @property
+    def is_time(self) -> bool:
+        return bool(_TIME.fullmatch(self.unit.strip()))
+
+    def noise(self, *results: Result) -> Noise:
+        if all(r.method == "time_device" and not int(r.series.get("marks", 0)) & Mark.UNGATED for r in results):
+            return Noise.DEVICE
+        return Noise.HOST if self.is_time or _RATE.fullmatch(self.unit.strip()) else Noise.NONE
+
+
+def measure_of(result: Result, benchmarks: Mapping[str, Mapping[str, Any]]) -> Measure:
+    """asv copies a benchmark function's attributes, such as `higher_is_better`, into its list of `benchmarks`."""
+    unit, declared = unit_of(result, benchmarks), benchmarks.get(result.benchmark, {}).get("higher_is_better")
+    if isinstance(declared, bool):
+        return Measure(unit, declared, declared=True)
+    return Measure(unit, bool(_RATE.fullmatch(unit.strip())))
