@@ -23,7 +23,7 @@ EXPECTED = {
     "cupy_atomic": r"^tally .*machine code changed.*atomics",
     "triton_warps": r"^scale_rows .*block 256 → 32",
     "triton_arithmetic": r"^scale_rows .*machine code changed",
-    "graph_loads": r"^second .*machine code changed.*global loads",
+    "graph_loads": r"^graph_second .*machine code changed.*global loads",
 }
 
 SUITE = f"""

@@ -26,6 +26,7 @@ CHAIN = """
 extern "C" __global__ void first(const float* x, float* y) {
     AT;
     float own[STACK];
+#pragma unroll 1
     for (int k = 0; k < STACK; ++k) own[k] = x[i] + k;
     y[i] = own[int(x[i]) % STACK];
 }
@@ -117,8 +118,8 @@ def triton_arithmetic() -> Call:
 
 def graph_loads() -> Call:
     x, y, stream = cupy.ones(N, "f4"), cupy.ones(N, "f4"), cupy.cuda.Stream(non_blocking=True)
-    source = _chain_source(loads=3 if SLOW else 1)
-    kernels = list(map(cupy.RawModule(code=source).get_function, NAMES))
+    module = cupy.RawModule(code=_chain_source(loads=3 if SLOW else 1).replace("void ", "void graph_"))
+    kernels = [module.get_function(f"graph_{name}") for name in NAMES]
     with stream:
         stream.begin_capture()
         for kernel in kernels:
