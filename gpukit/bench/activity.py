@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import struct
+import threading
 from collections.abc import Callable, Iterator
 from ctypes import POINTER, c_size_t, c_uint32, c_void_p
 from typing import NamedTuple
@@ -13,6 +14,9 @@ MEMSET = "memset"
 
 BUFFER_BYTES = 2**23
 """Room for 38,000 kernels, so that CUPTI's own thread has no full buffer to hand to Python in the middle of a call."""
+
+SAFE_TO_DETACH = 24
+"""The CUPTI of CUDA 12.6. An older one can crash a process with CUDA graphs when it is attached again."""
 
 _MEMCPY, _MEMSET, _CONCURRENT_KERNEL, _FORCED = 1, 2, 10, 1
 _DIRECTIONS = {1: "HtoD", 2: "DtoH", 8: "DtoD", 9: "HtoH", 10: "PtoP"}
@@ -42,6 +46,7 @@ class Activity(NamedTuple):
 _lent: dict[int, ctypes.Array[ctypes.c_uint64]] = {}
 _spare: list[ctypes.Array[ctypes.c_uint64]] = []
 _completed: list[Activity] = []
+_attached = threading.Event()
 
 
 @contextlib.contextmanager
@@ -55,6 +60,7 @@ def tracing() -> Iterator[Callable[[], list[Activity]]]:
         return taken
 
     cupti.require(library.cuptiActivityRegisterCallbacks(_lend_buffer, _read_buffer))
+    _attached.set()
     with cupti.raising_from_callbacks():
         try:
             for kind in kinds:
@@ -64,6 +70,16 @@ def tracing() -> Iterator[Callable[[], list[Activity]]]:
             for kind in kinds:
                 library.cuptiActivityDisable(kind)
             take()
+
+
+def detach() -> None:
+    """Undo what tracing has left in the driver, which makes every launch cost the host a microsecond more."""
+    version = c_uint32()
+    if _attached.is_set() and not cupti.in_use():
+        _attached.clear()
+        cupti.require(cupti.library().cuptiGetVersion(ctypes.byref(version)))
+        if version.value >= SAFE_TO_DETACH:
+            cupti.library().cuptiFinalize()
 
 
 def _lend(

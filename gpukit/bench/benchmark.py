@@ -16,10 +16,10 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from . import kernels, records
+from . import activity, kernels, records
 from .conditions import card
 from .driver import api, check, missing_gpu
-from .handover import Note
+from .handover import Note, is_selected
 from .measure import Case, Usage, Work
 from .placement import PLACEMENTS, spread
 from .sampling import Budget
@@ -52,7 +52,7 @@ class GpuBenchmark(abc.ABC):
     """
 
     one_process = False
-    """Whether one process measures all the cases, which spares the others a context and the imports."""
+    """Whether one process measures all the selected cases, which spares the others a context and the imports."""
 
     # A sample is one call, and the warm-up is not asv's to do.
     number = 1
@@ -139,10 +139,12 @@ class GpuBenchmark(abc.ABC):
     def _measure_others(self, own: tuple[Any, ...]) -> None:
         """Each gets an instance of its own. A failure is left in its note, for its own process to report."""
         axes = getattr(self, "params", [])
-        for params in itertools.product(*(axes if axes and isinstance(axes[0], (list, tuple)) else [axes])):
+        for index, params in enumerate(
+            itertools.product(*(axes if axes and isinstance(axes[0], (list, tuple)) else [axes]))
+        ):
             other = type(self)()
             other._note = Note(self._key(params))
-            if self._key(params) != self._key(own) and not other._note.read():
+            if is_selected(index) and self._key(params) != self._key(own) and not other._note.read():
                 with contextlib.suppress(Exception):
                     other._measure_once(params)
                 vars(other).clear()  # it refers to itself, so its memory would wait for a collection
@@ -168,6 +170,8 @@ class GpuBenchmark(abc.ABC):
         if self._case is None:
             if reason := missing_gpu():
                 raise NotImplementedError(f"needs a GPU: {reason}")
+            if getattr(self, "time_call", None):  # an earlier case's tracing would slow it, though not the device
+                activity.detach()
             with kernels.keeping_cubins():
                 before = Usage.now()
                 self.prepare(*params)

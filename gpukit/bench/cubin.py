@@ -61,18 +61,16 @@ def _attributes(info: bytes) -> Iterator[tuple[tuple[int, int], int]]:
 
 @functools.cache
 def readable(symbol: str) -> str:
-    """A kernel's name and template arguments, without its namespaces, return type and parameters."""
+    """A kernel's name and template arguments, without namespaces or parameters. A lambda gets its function's name."""
     if not symbol.startswith("_Z"):
         return symbol[:MAX_NAME]
     demangle, free = ctypes.CDLL("libstdc++.so.6")["__cxa_demangle"], ctypes.CDLL(None).free
     demangle.restype = ctypes.c_void_p
     if not (address := demangle(symbol.encode(), None, None, None)):
         return symbol[:MAX_NAME]
-    name = ctypes.string_at(address).decode(errors="replace").replace("(anonymous namespace)::", "")
+    name = ctypes.string_at(address).decode(errors="replace")
     free(ctypes.c_void_p(address))
-    depth = 0
-    for at in reversed(range(len(name))):
-        depth += (name[at] == ")") - (name[at] == "(")
-        if not depth:
-            return re.sub(r"^void |\w+::| (?=>)", "", name[:at] if name[at] == "(" else name)[:MAX_NAME]
-    return name[:MAX_NAME]
+    while (shorter := re.sub(r"\([^()]*\)", "", name)) != name:
+        name = shorter
+    name = re.sub(r"::\{lambda#\d+\}|::operator\b| const\b|^void ", "", name)
+    return re.sub(r"\w*::| (?=>)", "", name)[:MAX_NAME]

@@ -112,6 +112,10 @@ def watch_modules(cubins: dict[bytes, None], handles: dict[int, bytes]) -> conte
     return _listening("modules", called, [(_RESOURCES, _MODULE_LOADED), *((_DRIVER_API, i) for i in _MODULE_LOADERS)])
 
 
+def in_use() -> bool:
+    return bool(_listeners)
+
+
 def _succeeded(data: _CallbackData) -> bool:
     return bool(data.site == _ON_EXIT and not data.status[0])
 

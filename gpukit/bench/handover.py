@@ -10,11 +10,23 @@ import sys
 from pathlib import Path
 from typing import Any
 
+_SELECTION = "gpukit-selection.json"
+
 
 def _path(key: str) -> Path | None:
     if "asv_runner.run" not in sys.modules or not Path("cache.pickle").exists():
         return None
     return Path(f"gpukit-{hashlib.sha256(key.encode(errors='backslashreplace')).hexdigest()}.json").absolute()
+
+
+def select(folder: str, cases: list[int] | None) -> None:
+    """Tell the processes that will work in `folder` which cases of their benchmark asv is going to ask for."""
+    Path(folder, _SELECTION).write_text(json.dumps(cases))
+
+
+def is_selected(case: int) -> bool:
+    cases = json.loads(Path(_SELECTION).read_text()) if Path(_SELECTION).exists() else None
+    return cases is None or case in cases
 
 
 class Note:

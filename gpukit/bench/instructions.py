@@ -34,7 +34,7 @@ _CLASSES = {
     "float32 operations": "F(ADD|MUL|FMA|SETP|MNMX|SEL)",
     "float16 operations": "H(ADD|MUL|FMA|SETP|MNMX)2",
 }
-_INSTRUCTION = re.compile(r"/\*([0-9a-f]+)\*/\s+(?:@\S+\s+)?(\w+)")
+_INSTRUCTION = re.compile(r"/\*([0-9a-f]+)\*/\s+(?:@\S+\s+)?(\w+)(.*)")
 
 _known: dict[str, dict[str, int]] = {}
 
@@ -73,7 +73,8 @@ def _disassemble(texts: list[bytes], capability: tuple[int, int]) -> list[dict[s
 def count(listing: str, sizes: list[int]) -> list[dict[str, int]]:
     """The mix of each of the kernels whose code, of these sizes, follows one another in `listing`."""
     ends, opcodes = list(itertools.accumulate(sizes)), [collections.Counter[str]() for _ in sizes]
-    for address, opcode in _INSTRUCTION.findall(listing):
+    for address, opcode, operands in _INSTRUCTION.findall(listing):
+        opcode = "MOV" if opcode == "HFMA2" and "-RZ, RZ" in operands else opcode  # how ptxas loads many a constant
         opcodes[bisect.bisect_right(ends, int(address, 16))][opcode] += opcode != "NOP"
     return list(map(_classified, opcodes))
 

@@ -13,7 +13,7 @@ from typing import Any
 from asv import runner, util
 from asv.results import Results
 
-from . import records
+from . import handover, records
 from .records import Record
 from .series import is_series
 
@@ -21,18 +21,26 @@ Case = tuple[str, tuple[str, ...]]
 """A benchmark's name, and one case's parameters."""
 
 _run_case, _add_result, _save = runner._run_benchmark_single_param, Results.add_result, Results.save
+_run_cases = runner.run_benchmark
 _pending: dict[tuple[str, int], Record] = {}
 
 
 def install() -> None:
     os.environ[records.WANTED] = "1"
     runner._run_benchmark_single_param, Results.add_result, Results.save = _run_and_listen, _add_with_records, _save_all
+    runner.run_benchmark = _run_selected
 
 
 @functools.cache
 def occasion() -> str:
     """Names this command. What one command measured was measured on one machine, at about one time."""
     return secrets.token_hex(4)
+
+
+def _run_selected(benchmark: Any, *arguments: Any, **options: Any) -> Any:
+    if options.get("cwd"):
+        handover.select(options["cwd"], options.get("selected_idx"))
+    return _run_cases(benchmark, *arguments, **options)
 
 
 def _run_and_listen(benchmark: Any, spawner: Any, param_idx: int, *arguments: Any, **options: Any) -> Any:

@@ -44,16 +44,15 @@ class Turns:
             self._case.timer.call_time()  # the first call after the other process's turn pays for the switch
         return collect(self._take[method], Budget(1, 10**6, seconds), 0)
 
-    def observe(self, trace: bool) -> None:
+    def observe(self) -> None:
         """What needs the GPU to itself, after the last turn."""
         self._case.monitor.look()
         self._series = self._case.conditions()
         if self._controls:
             self._series["control"] = statistics.median(self._controls)
-        if trace:
-            self._series |= self._case.audit_series()
-            self._series.pop("peak_memory", None)  # it would count what the other process took meanwhile
-            self._trace = self._case.trace(self._series)
+        self._series |= self._case.audit_series()
+        self._series.pop("peak_memory", None)  # it would count what the other process took meanwhile
+        self._trace = self._case.trace(self._series)
 
     def finish(self, disassemble: bool) -> dict[str, Any]:
         if self._checked:

@@ -24,9 +24,6 @@ TURN_SECONDS, PAIR_SECONDS = 0.015, 0.3
 LEAST_ROUNDS, SLOW_SECONDS = 3, 2.0
 """Each side has so many turns, unless they have taken this long."""
 
-TRACED_PAIRS = 3
-"""A kernel's own time is the median over so many pairs."""
-
 
 class Pairing:
     """Holds the current processes. As in asv, they serve the next case only if its class asks for `one_process`."""
@@ -69,7 +66,7 @@ class Pairing:
         if len(self._going()) == len(sides):
             self._in_turn(sides, "warm_up")
             errors = {method: self._take_turns(case, method, sides) for method in methods}
-            self._in_turn(sides, "observe", trace=len(case.pairs) < TRACED_PAIRS)
+            self._in_turn(sides, "observe")
             for side, found in self._together(lambda _: {"disassemble": disassemble}, "finish").items():
                 self._readings[side].series = _disturbances_only(found["series"], partners=len(sides) - 1)
                 self._readings[side].record = found["record"]

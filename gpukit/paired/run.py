@@ -26,9 +26,11 @@ from gpukit.report.merging import Document, merge_benchmarks, merge_into
 from gpukit.report.project import Project, git
 from gpukit.report.quantities import counted
 from gpukit.report.results import results_of
-from gpukit.report.verdicts import Change, Rules, Verdict
+from gpukit.report.verdicts import PAIRED_LEAST, Change, Rules, Verdict
 
-MAX_PAIRS = 20
+USUAL_PAIRS, MAX_PAIRS, MAX_SECONDS = 20, 60, 120.0
+"""A case gets the first many pairs at most. One that by then still looks twice as far off as counts is just noisy,
+and goes on to the other two limits."""
 
 PATIENT_PAIRS, HASTY_PAIRS, PATIENT_SECONDS = 10, 3, 20.0
 """A case that shows no sign of a change is left inconclusive after the first many pairs, or after the second many if
@@ -161,6 +163,13 @@ def _needs_more(change: Change, case: Case) -> bool:
     """A peer gets one pair, since the commit has not changed it."""
     if not change.verdict.is_undecided or change.peer or len(case.pairs) >= MAX_PAIRS:
         return False
+    if len(case.pairs) >= USUAL_PAIRS:
+        least = PAIRED_LEAST[change.measure.noise(*filter(None, (change.base, change.head)))]
+        return (
+            case.seconds < MAX_SECONDS
+            and drift.distance(change.ratio or 1) > 2 * least
+            and change.verdict is Verdict.UNCONFIRMED
+        )
     enough = PATIENT_PAIRS if case.seconds < PATIENT_SECONDS else HASTY_PAIRS
     return change.verdict is Verdict.UNCONFIRMED or len(case.pairs) < enough
 

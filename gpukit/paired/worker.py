@@ -33,7 +33,7 @@ class PlainTurns:
         value = benchmark.do_run()
         return list(value["samples"]) if isinstance(value, dict) and "samples" in value else [value]
 
-    def observe(self, trace: bool) -> None:
+    def observe(self) -> None:
         pass
 
     def finish(self, disassemble: bool) -> dict[str, Any]:

@@ -42,7 +42,11 @@ class Cause:
 
 
 def signed(seconds: float) -> str:
-    return f"{'-' if seconds < 0 else '+'}{duration(abs(seconds))}" if abs(seconds) >= 1e-9 else "0 ns"
+    return (
+        f"{'-' if seconds < 0 else '+'}{duration(abs(seconds))}"
+        if abs(seconds) >= 1e-7
+        else f"{seconds * 1e9:+z.0f} ns"
+    )
 
 
 def cause(change: Change) -> Cause:

@@ -47,6 +47,14 @@ def test_cubin_gives_the_resources_that_ptxas_reports_and_a_hash_of_each_kernel_
     assert [name for name in hashes[0] if hashes[0][name] != hashes[1][name]] == ["apply<Twice, 3>"]
 
 
+def test_pytorchs_lambdas_are_named_after_their_function():
+    symbol = (
+        "_ZN2at6native29vectorized_elementwise_kernelILi4EZZZNS0_17floor_kernel_cudaERNS_18TensorIteratorBaseEENKUlvE_"
+        "clEvENKUlvE_clEvEUldE_St5arrayIPcLm2EEEEviT0_T1_"
+    )
+    assert cubin.readable(symbol) == "vectorized_elementwise_kernel<4, floor_kernel_cuda, array<char*, 2ul>>"
+
+
 def test_instructions_are_counted_for_each_kernel_of_a_listing():
     lines = [
         "LDG.E.64 R4, desc[UR4][R2.64]",
@@ -111,7 +119,7 @@ def recorded(prepare, reset=None):
     """The record of the call that `prepare` returns."""
 
     class Traced(GpuBenchmark):
-        repeat, placements, time_call, track_energy = 3, 1, None, None
+        repeat, placements, track_energy = 3, 1, None
 
         def prepare(self):
             self.call = prepare()
@@ -186,6 +194,7 @@ def test_pytorchs_kernels_are_seen_inside_a_graph():
             y = x.cosh().floor()
         return lambda: (graph.replay(), x, y)
 
-    first, second = recorded(prepare)["kernels"]
+    (first, second), again = (recorded(prepare)["kernels"] for _ in range(2))  # CUPTI is detached in between
+    assert [kernel["code"] for kernel in again] == [first["code"], second["code"]]
     assert ("cosh" in first["name"], "floor" in second["name"]) == (True, True)
     assert np.all([first["code"] != second["code"], first["seconds"] > 0, second["registers"] > 0])

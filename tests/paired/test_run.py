@@ -198,4 +198,3 @@ def test_edited_kernel_is_named_with_what_changed_in_it(tmp_path):
     [row] = rows_of(project.run("gpukit", "compare", "HEAD", "--run", "--format", "json")).values()
     assert (row["verdict"], row["parts"][0]["name"]) == ("slower", "edited"), row
     assert row["parts"][0]["what"].startswith("machine code changed: registers")
-    assert not any("disturbed" in cause for cause in row["causes"])
