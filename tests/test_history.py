@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from gpukit.report import Project, read_results, read_targets, scoreboard
+from gpukit.report import Project, Store, compare, read_results, read_targets, scoreboard
 from tests.report.samples import commit_all, git
 from tests.support import ROOT, copy_sources, python
 
@@ -41,6 +41,22 @@ def test_every_row_of_the_scoreboard_has_committed_results_and_a_peer():
     targets = read_targets(project.targets)
     rows = [row for row in scoreboard(targets, read_results(project.results)) if row.gpu == targets[0].stated_for]
     assert [row.id for row in rows if row.seconds and row.peer_seconds] == [target.id for target in targets]
+
+
+@pytest.mark.parametrize(
+    ("base", "head", "changed"),
+    [
+        ("6643c36", "7abd1dd", ""),
+        ("7abd1dd", "22b8451", ""),
+        ("22b8451", "33f200c", "table"),
+        ("835d9c2", "33f200c", ""),
+    ],
+)
+def test_our_own_history_has_changes_only_where_kernels_changed(base, head, changed):
+    changes = compare(Store(ROOT / "results"), base, head, peers=["peers"]).changes  # with no threshold to help
+    found = [change.label for change in changes if change.verdict.is_change or change.verdict == "removed"]
+    assert {label.partition(".")[0] for label in found} == {changed} - {""}
+    assert ("table.Insert.time_device" in found) == bool(changed)
 
 
 def test_committed_results_are_named_for_their_gpu_and_hold_no_path():

@@ -2,12 +2,17 @@
 
 import numpy as np
 import pytest
+from asv.benchmarks import Benchmarks
+from asv.config import Config
+from asv_runner.discovery import disc_benchmarks
 
 import gpukit
 from benchmarks import jobs
 from benchmarks.jobs import Arrays, Job
 from benchmarks.peers import cub, frameworks
-from tests.support import python
+from gpukit.bench import optional
+from gpukit.report import Project
+from tests.support import ROOT
 
 SMALL = [Job(job.operation, job.dtype, 10_001) for job in jobs.TARGETS.values() if job.n > 2**16]
 each_job = pytest.mark.parametrize("job", SMALL, ids=lambda job: job.operation)
@@ -54,7 +59,11 @@ def test_unstable_sort_fails():
         arrays.check(arrays.x, gpukit.to_device(arrays.extra.numpy()[::-1]))
 
 
-@pytest.mark.parametrize(("asked", "found"), [("", "False"), ("1", "True")])
-def test_grid_is_there_only_when_asked_for(asked, found):
-    done = python("-c", "from benchmarks import grid; print(hasattr(grid, 'Pairs'))", GPUKIT_GRID=asked)
-    assert done.stdout.strip() == found
+@pytest.mark.parametrize(("asked", "launch_each"), [("", [2]), ("1", [0, 1, 2])])
+def test_grid_is_always_listed_and_selected_only_when_asked_for(asked, launch_each, monkeypatch):
+    monkeypatch.setenv("GPUKIT_GRID", asked)
+    config = Config.from_json(Project.find(ROOT).config)
+    found = [{"name": each.name, "params": each.params} for each in disc_benchmarks(str(ROOT / "benchmarks"))]
+    suite = optional.leave_out(Benchmarks(config, found), config)
+    assert ("grid.Pairs.time_device" in suite, "grid.Pairs.time_device" in suite._all_benchmarks) == (bool(asked), True)
+    assert suite.benchmark_selection["peers.launch_each.LaunchEach.time_device"] == launch_each

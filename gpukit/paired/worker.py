@@ -22,14 +22,14 @@ class PlainTurns:
 
     def warm_up(self) -> None:
         for method, benchmark in self._benchmarks.items():
-            if benchmark.type == "time":
+            if benchmark.type == "time" and (benchmark.warmup_time or not benchmark.number):
                 self._choose(method, repeat=1, min_run_count=1)
                 self._choose(method, number=benchmark.do_run()["number"], warmup_time=0)
 
     def turn(self, method: str, seconds: float) -> list[Any]:
         benchmark = self._benchmarks[method]
         if benchmark.type == "time":
-            self._choose(method, repeat=(1, 10**6, seconds))
+            self._choose(method, repeat=(1, 10**6, seconds), min_run_count=1)
         value = benchmark.do_run()
         return list(value["samples"]) if isinstance(value, dict) and "samples" in value else [value]
 

@@ -4,8 +4,10 @@ import bisect
 import itertools
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 
+from gpukit.report.model import Result
 from gpukit.report.project import git
 
 
@@ -40,3 +42,13 @@ class Ancestry:
         if earlier not in self._bits or later not in self._bits:
             return True
         return bool(self._ancestors[later] & self._bits[earlier])
+
+
+def ancestry_of(results: Iterable[Result], places: Iterable[Path]) -> Ancestry:
+    return Ancestry({result.commit: result.committed_at for result in results}, places)
+
+
+def ordered(results: list[Result], places: Iterable[Path]) -> list[Result]:
+    """The same results with their `order`, from the first of these folders whose repository knows any of them."""
+    order = ancestry_of(results, places).order
+    return [replace(result, order=order[result.commit]) for result in results]

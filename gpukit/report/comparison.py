@@ -9,8 +9,8 @@ from typing import Any
 
 from gpukit.errors import ArgumentError
 from gpukit.report.measures import measure_of
+from gpukit.report.model import Result
 from gpukit.report.parameters import labels
-from gpukit.report.results import Result
 from gpukit.report.store import Store
 from gpukit.report.verdicts import Change, Rules, Verdict, judge, state
 

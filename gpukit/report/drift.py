@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 
 from gpukit.report.causes import disturbances
 from gpukit.report.measures import Noise
-from gpukit.report.results import Result
+from gpukit.report.model import Result
 
 BETWEEN_OCCASIONS = {Noise.DEVICE: 0.05, Noise.HOST: 0.5, Noise.NONE: 0.0}
 WITHIN_AN_OCCASION = {Noise.DEVICE: 0.02, Noise.HOST: 0.25, Noise.NONE: 0.0}

@@ -11,7 +11,7 @@ from typing import Any
 from gpukit.report import parameters
 from gpukit.report.causes import disturbances
 from gpukit.report.measures import measure_of
-from gpukit.report.results import GPU_TIMES, Result
+from gpukit.report.model import GPU_TIMES, Result
 from gpukit.report.store import Store, timestamp
 
 FORMAT = 1

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from gpukit.bench.series import Mark
-from gpukit.report.results import Result, unit_of
+from gpukit.report.model import Result
+from gpukit.report.results import unit_of
 
 _SECOND = r"(?:[nuµμm]?s|(?:nano|micro|milli)?sec(?:ond)?s?|min(?:ute)?s?|h(?:ou)?rs?)"
 _TIME = re.compile(rf"{_SECOND}(?:\s*(?:/|per\s).*)?", re.IGNORECASE)

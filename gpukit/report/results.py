@@ -1,6 +1,5 @@
 """asv's result files, read with neither asv nor the repository that they came from."""
 
-import collections
 import contextlib
 import itertools
 import json
@@ -8,26 +7,24 @@ import logging
 import math
 import os
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from gpukit.bench import records
 from gpukit.bench.series import is_series
-from gpukit.report.ancestry import Ancestry
+from gpukit.report.ancestry import ordered
 from gpukit.report.archive import results_in
+from gpukit.report.model import GPU_TIMES, Result, Spread
 from gpukit.report.parameters import numbered, short_names, spelled
 from gpukit.report.project import repositories
-from gpukit.report.records import ABSENT, Record, read_record
+from gpukit.report.records import ABSENT, read_record
 
 FORMAT = 2
 """The version of asv's result files, and of its benchmarks.json."""
 
 MAX_FILE_BYTES = 256 * 2**20
 MAX_CASES = 100_000
-
-GPU_TIMES = ("time_device", "time_call")
-"""The methods that time a GpuBenchmark."""
 
 _UNITS_BY_PREFIX = {"time": "seconds", "timeraw": "seconds", "mem": "bytes", "peakmem": "bytes"}
 _SPREAD = ("stats_repeat", "stats_q_25", "stats_q_75", "stats_ci_99_a", "stats_ci_99_b")
@@ -37,100 +34,11 @@ _Series = dict[tuple[str, tuple[str, ...]], dict[str, float]]
 _log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Spread:
-    """asv's summary of a case's samples: their number, their quartiles, and the median's 99% confidence interval."""
-
-    samples: int
-    q25: float
-    q75: float
-    low: float
-    high: float
-
-
-@dataclass(frozen=True)
-class Result:
-    """One case on one commit. As in asv, `value` is None if the case failed, and NaN if it was skipped.
-
-    A value that is no number stands in `text`, as JSON. `params` holds the case's parameters as Python prints them;
-    `short_params` and `label`, its name, have each parameter set shortened. `series` holds those of a GpuBenchmark
-    that are not absent, and `setting` is asv's record of the machine and environment. Dates are in milliseconds since
-    1970, and `order` is the commit's place by ancestry. A case that its run did not include is not `selected`.
-    """
-
-    benchmark: str
-    params: tuple[str, ...]
-    value: float | None
-    version: str | int | None
-    commit: str
-    committed_at: float
-    started_at: float
-    machine: str
-    gpu: str | None
-    environment: str = ""
-    spread: Spread | None = None
-    series: Mapping[str, float] = field(default_factory=dict)
-    setting: Mapping[str, str] = field(default_factory=dict)
-    label: str = ""
-    short_params: tuple[str, ...] = ()
-    text: str | None = None
-    selected: bool = True
-    record: Record = ABSENT
-    order: int = 0
-
-    @property
-    def case(self) -> str:
-        """The name that asv prints, such as `expr.Loss.time_device('small')`."""
-        return spelled(self.benchmark, self.params)
-
-    @property
-    def method(self) -> str:
-        return self.benchmark.rpartition(".")[2]
-
-    @property
-    def skipped(self) -> bool:
-        return self.value is not None and math.isnan(self.value) and self.text is None
-
-    @property
-    def number(self) -> float | None:
-        """The value, if it is a finite number."""
-        return self.value + 0 if self.value is not None and math.isfinite(self.value) else None
-
-    @property
-    def line(self) -> tuple[object, ...]:
-        """Equal for the results that make up one case's history."""
-        return self.machine, self.gpu, self.environment, self.benchmark, self.params
-
-    @property
-    def age(self) -> tuple[int, float, float]:
-        """Sorts the oldest first."""
-        return self.order, self.committed_at, self.started_at
-
-
 def read_results(folder: str | os.PathLike[str]) -> list[Result]:
     """The results in an asv results folder or a packed snapshot, without those of workloads that have changed since."""
     with results_in(folder) as unpacked:
         results = [result for _, found in result_files(unpacked) for result in found]
         return ordered(still_current(results, read_benchmarks(unpacked / "benchmarks.json")), repositories(folder))
-
-
-def ancestry_of(results: Iterable[Result], places: Iterable[Path]) -> Ancestry:
-    return Ancestry({result.commit: result.committed_at for result in results}, places)
-
-
-def ordered(results: list[Result], places: Iterable[Path]) -> list[Result]:
-    """The same results with their `order`, from the first of these folders whose repository knows any of them."""
-    order = ancestry_of(results, places).order
-    return [replace(result, order=order[result.commit]) for result in results]
-
-
-def lines(results: Iterable[Result]) -> dict[object, list[Result]]:
-    """Each case's history, oldest first, under its `line`."""
-    found = collections.defaultdict[object, list[Result]](list)
-    for result in sorted(results, key=lambda result: result.age):
-        if result.selected:
-            found[result.line].append(result)
-    return dict(found)
 
 
 def leader(name: str, among: Container[str]) -> str:

@@ -4,8 +4,8 @@ import collections
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from gpukit.report.model import Result
 from gpukit.report.quantities import duration, rounded
-from gpukit.report.results import Result
 from gpukit.report.targets import Target
 
 HEADINGS = ("Benchmark", "Time", "Peer", "Peer's time", "Speed-up", "Limit", "Commit")

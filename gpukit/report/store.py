@@ -8,9 +8,11 @@ import re
 from pathlib import Path
 
 from gpukit.errors import ArgumentError, SetupError
+from gpukit.report.ancestry import ordered
 from gpukit.report.archive import results_in
+from gpukit.report.model import Result, lines
 from gpukit.report.project import git, repositories
-from gpukit.report.results import Result, lines, ordered, parameter_names, read_benchmarks, result_files, unit_of
+from gpukit.report.results import parameter_names, read_benchmarks, result_files, unit_of
 
 MIN_PREFIX = 4
 MAX_LISTED = 20

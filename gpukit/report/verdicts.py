@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from gpukit.report import drift, sequential
 from gpukit.report.causes import disturbances
 from gpukit.report.measures import Measure, Noise
-from gpukit.report.results import Result
+from gpukit.report.model import Result
 
 FALSE_DISCOVERIES = 0.01
 """The rate over the cases of a paired run. With nothing changed, it is the chance of any false alarm."""

@@ -35,14 +35,14 @@ class Made(GpuBenchmark):
 
 
 TOGETHER = """
-    one_process, params = True, [[Alike(1), "fails", Alike(2), "skips"]]
+    one_process, params = True, [[Alike(1), "fails", Alike(2), "skips", "unwanted"]]
     def _measure_once(self, params):
         with open("{log}.pids", "a") as log: print(os.getpid(), file=log)
         return super()._measure_once(params)
 """
 
 
-def run_asv(tmp_path, suite):
+def run_asv(tmp_path, suite, *options):
     (tmp_path / "benchmarks").mkdir()
     (tmp_path / "benchmarks/__init__.py").write_text(suite.format(root=str(ROOT), log=str(tmp_path / "log")))
     config = {"version": 1, "repo": ".", "environment_type": "virtualenv", "launch_method": "forkserver"}
@@ -51,15 +51,17 @@ def run_asv(tmp_path, suite):
     )
     git(tmp_path, "init")
     head = commit_all(tmp_path)
-    return python("-m", "asv", "run", "--python=same", "--set-commit-hash", head, "--show-stderr", cwd=tmp_path)
+    return python(
+        "-m", "asv", "run", "--python=same", "--set-commit-hash", head, "--show-stderr", *options, cwd=tmp_path
+    )
 
 
-def test_one_process_can_measure_every_case(tmp_path):
-    done = run_asv(tmp_path, SUITE + TOGETHER)
+def test_one_process_can_measure_every_selected_case(tmp_path):
+    done = run_asv(tmp_path, SUITE + TOGETHER, "--bench", r"\((?!'unwanted)")
     processes = (tmp_path / "log.pids").read_text().split()
     assert (len(processes), len(set(processes))) == (4, 1)
     values = [result.value for result in read_results(tmp_path / "results") if result.method == "time_device"]
-    assert values == pytest.approx([4e-6, None, 8e-6, math.nan], nan_ok=True)
+    assert values == pytest.approx([4e-6, None, 8e-6, math.nan, math.nan], nan_ok=True)
     assert "ValueError: wrong answer" in done.stdout
 
 

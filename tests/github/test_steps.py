@@ -1,13 +1,16 @@
 import json
+import math
+import re
 
 import pytest
 from typer.testing import CliRunner
 
 from gpukit import SetupError
 from gpukit.cli.app import app
-from gpukit.report import Project
 from tests.github.mock import BASE, HEAD
+from tests.paired.test_run import FAST, SUITE
 from tests.report.samples import around, kernel, save
+from tools.verdicts.scratch import Scratch
 
 STARTED = f"job=bench\nbase={BASE}\nhead={HEAD}\n"
 
@@ -85,7 +88,7 @@ def test_comment_is_found_on_a_later_page_and_updated_in_place(github, tmp_path)
     save(tmp_path / "out/results", HEAD, kernel(around(2e-4), allocations=1))
     assert step("post", "bench", BASE, HEAD, "success", "out") == 1
     assert len(github.comments) == 72
-    assert "| 2.000 | **slower** | +1 allocation |" in github.comments[-1]["body"]
+    assert "| 2.000 | **slower** | <code>+1 allocation</code>" in github.comments[-1]["body"]
     assert quoted["body"].endswith("mine")
 
 
@@ -111,9 +114,20 @@ def test_job_that_failed_or_left_no_results_shows_the_end_of_its_log_as_text(git
     assert "&lt;/pre&gt;&lt;b&gt;last words\n</pre>" in github.comments[0]["body"]
 
 
-def test_bench_times_both_commits_apart_from_the_committed_results(github, tmp_path, monkeypatch):
-    timed = []
-    monkeypatch.setattr(Project, "benchmark", lambda _, *arguments: timed.append(arguments))
+def test_benchs_paired_run_is_judged_again_from_its_files(github, tmp_path):
     assert step("bench", "--help-me", HEAD, "out") == step("bench", "main", HEAD, "out") == 2
-    assert step("bench", BASE, HEAD, "out") == 0
-    assert timed == [(BASE, tmp_path / "out/results"), (HEAD, tmp_path / "out/results")]
+    project = Scratch(tmp_path / "project", SUITE)
+    base, head = project.commit(FAST), project.commit({"work.py": "SIDE, SECONDS = 'new', 1.2"})
+    assert project.run("gpukit", "github", "bench", base, head, str(tmp_path / "out")).returncode == 0
+    assert step("post", "bench", base, head, "success", "out") == 1
+    assert re.search(
+        r"'changed'\)</code> .* \| 1.[12]\d\d \(1.\d+ to 1.\d+\) \| \*\*slower", github.comments[0]["body"]
+    )
+    assert not (project.root / "results").exists()
+
+
+def test_bench_in_which_every_case_was_skipped_does_not_pass(github, tmp_path):
+    for commit in (BASE, HEAD):
+        save(tmp_path / "out/results", commit, kernel(math.nan))
+    assert step("post", "bench", BASE, HEAD, "success", "out") == 1
+    assert "Nothing was compared: <code>every case was skipped" in github.comments[0]["body"]

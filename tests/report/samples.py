@@ -8,6 +8,8 @@ import subprocess
 from asv.results import Results
 from asv.runner import BenchmarkResult
 
+from gpukit.bench import records
+
 H100 = "NVIDIA H100 80GB HBM3"
 SIZES = [["1", "'big'"]]
 TARGETS = f"""
@@ -63,6 +65,25 @@ def save(folder, commit, values, *, day=1, gpu=H100, machine="h100", version="1"
 def kernel(samples, name="K", **series):
     """The values of a GpuBenchmark with one case."""
     return {f"{name}.time_device": [samples]} | {f"{name}.track_{key}": [value] for key, value in series.items()}
+
+
+def launch(name, micros, code="c0de", **fields):
+    """An entry of a record's kernels."""
+    usual = {"registers": 32, "spills": 0, "grid": [8, 1, 1], "block": [256, 1, 1], "shared": 0, "launches": 1}
+    return {"name": name, "code": f"{name}-{code}", "seconds": micros * 1e-6, **usual, **fields}
+
+
+def annotate(path, columns):
+    """Give a saved file these records: for each benchmark, one for each case."""
+    path.write_text(json.dumps(json.loads(path.read_text()) | {records.KEY: records.pack(columns)}))
+    return path
+
+
+def traced(folder, commit, micros, *launches, day=1, series=(), **record):
+    """Save a GpuBenchmark's one case with its record. By default, each commit has an occasion of its own."""
+    path = save(folder, commit, kernel(around(micros * 1e-6), **dict(series)), day=day)
+    record = {"occasion": commit, "card": "one", "kernels": list(launches), "gaps": 0} | record
+    return annotate(path, {"K.time_device": [record]})
 
 
 def git(folder, *arguments):

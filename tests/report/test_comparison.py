@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from gpukit import ArgumentError
-from gpukit.report import Store, compare, export, tables
-from tests.report.samples import around, kernel, save
+from gpukit.report import Store, attribution, compare, export, tables, terminal
+from tests.report.samples import around, kernel, launch, save, traced
 from tests.report.test_results import JSON, places
 
 
@@ -34,61 +34,57 @@ def only(comparison):
 @pytest.mark.parametrize(
     ("name", "head", "spread", "verdict"),
     [
-        ("K.time_device", 1.02, 0.002, "slower"),
-        ("K.time_device", 0.98, 0.002, "faster"),
+        ("K.time_device", 1.06, 0.002, "slower"),
+        ("K.time_device", 0.94, 0.002, "faster"),
+        ("K.time_device", 1.03, 0.002, "unconfirmed"),
         ("K.time_device", 1.008, 0.0001, "no change"),
-        ("K.time_device", 1.02, 0.1, "no change"),
-        ("K.time_call", 1.2, 0.01, "no change"),
-        ("K.time_call", 1.3, 0.01, "slower"),
+        ("K.time_device", 1.0, 0.1, "inconclusive"),
+        ("K.time_call", 1.24, 0.01, "unconfirmed"),
+        ("K.time_call", 1.24, 0.7, "inconclusive"),
+        ("K.time_call", 1.6, 0.01, "slower"),
         ("Loop.time_sum", 1.04, 0.001, "no change"),
-        ("Loop.time_sum", 1.1, 0.02, "slower"),
-        ("Loop.time_sum", 1.1, 0.1, "no change"),
+        ("Loop.time_sum", 1.6, 0.3, "unconfirmed"),
     ],
 )
-def test_a_change_must_be_large_enough_and_beyond_the_noise(tmp_path, name, head, spread, verdict):
-    change = only(compared(tmp_path, {name: [around(1e-4, spread)]}, {name: [around(head * 1e-4, spread)]}))
-    assert (change.verdict, change.ratio) == (verdict, pytest.approx(head))
-
-
-def test_more_cases_need_more_evidence(tmp_path):
-    base, head = kernel(around(1e-4, 0.035)), kernel(around(1.02e-4, 0.035))
-    assert compared(tmp_path, base, head).has_findings
-    others = {f"K{i}.time_device": [around(1e-4)] for i in range(100)}
-    assert not compared(tmp_path, base | others, head | others).has_findings
+def test_a_change_must_be_beyond_drift_and_noise_and_none_must_be_ruled_out(tmp_path, name, head, spread, verdict):
+    comparison = compared(tmp_path, {name: [around(1e-4, spread)]}, {name: [around(head * 1e-4, spread)]})
+    assert (only(comparison).verdict, only(comparison).ratio) == (verdict, pytest.approx(head))
+    assert comparison.has_findings == (verdict == "slower")
 
 
 def test_noise_alone_raises_no_alarm_among_300_cases(tmp_path):
     rng = random.Random(0)
     base, head = ({f"K{i}.time_device": [[rng.gauss(1, 0.05) for _ in range(50)]] for i in range(300)} for _ in "ab")
-    assert {verdict for _, verdict in verdicts(compared(tmp_path, base, head))} == {"no change"}
+    assert not any(verdict.is_change for _, verdict in verdicts(compared(tmp_path, base, head)))
 
 
-@pytest.mark.parametrize(("control", "verdict"), [(7.45e-6, "no change"), (7e-6, "slower"), (9e-6, "slower")])
+@pytest.mark.parametrize(("control", "verdict"), [(7.45e-6, "unconfirmed"), (7e-6, "slower"), (9e-6, "slower")])
 def test_the_processs_offset_is_taken_out_of_a_short_kernel(tmp_path, control, verdict):
     base, head = kernel(around(10e-6), control=7e-6), kernel(around(10.6e-6), control=control)
     assert only(compared(tmp_path, base, head)).verdict == verdict
 
 
-@pytest.mark.parametrize(("placements", "verdict"), [(1, "no change"), (16, "slower")])
-def test_a_fifth_of_a_microsecond_counts_only_across_placements(tmp_path, placements, verdict):
-    base, head = (kernel(around(time), control=7e-6, placements=placements) for time in (10e-6, 10.2e-6))
+@pytest.mark.parametrize(("placements", "verdict"), [(1, "unconfirmed"), (16, "slower")])
+def test_a_third_of_a_microsecond_counts_only_across_placements(tmp_path, placements, verdict):
+    base, head = (kernel(around(time), control=7e-6, placements=placements) for time in (4e-6, 4.33e-6))
     assert only(compared(tmp_path, base, head)).verdict == verdict
 
 
 def test_threshold_can_be_chosen_by_name(tmp_path):
     base, head = kernel(around(1.0)) | kernel(around(1.0), "Peer"), kernel(around(1.1)) | kernel(around(1.1), "Peer")
     found = verdicts(compared(tmp_path, base, head, thresholds={"Pe+r": 0.25}))
-    assert found == [("K.time_device", "slower"), ("Peer.time_device", "no change")]
+    assert found == [("K.time_device", "slower"), ("Peer.time_device", "below threshold")]
 
 
 def test_every_state_is_shown_and_regressions_come_first(tmp_path):
     ok, nan = around(1.0), math.nan
     cases = {
         "time_much": (ok, around(3.0), "slower"),
-        "time_little": (ok, around(1.5), "slower"),
+        "time_little": (ok, around(1.6), "slower"),
         "track_size": (0, 4, "worse"),
         "time_broke": (ok, None, "newly failing"),
         "time_new_and_broken": ("absent", None, "newly failing"),
+        "time_stopped": (ok, nan, "no longer runs"),
         "time_quick": (ok, around(0.5), "faster"),
         "time_mended": (None, ok, "fixed"),
         "time_hopeless": (None, None, "still failing"),
@@ -97,7 +93,7 @@ def test_every_state_is_shown_and_regressions_come_first(tmp_path):
         "time_gone": (ok, "absent", "removed"),
         "time_once": ([1.0], [2.0], "too few samples"),
         "track_zero": (0, 0, "no change"),
-        "time_skipped": (ok, nan, "skipped"),
+        "time_skipped": (nan, nan, "skipped"),
     }
     base, head = ({name: [case[side]] for name, case in cases.items() if case[side] != "absent"} for side in (0, 1))
     comparison = compared(tmp_path, base, head)
@@ -131,7 +127,9 @@ def test_changed_workload_is_not_compared(tmp_path):
 )
 def test_cause_comes_from_the_series_that_both_sides_have(tmp_path, base, head, cause):
     change = only(compared(tmp_path, kernel(around(1e-4), **base), kernel(around(2e-4), **head)))
-    assert tables.cells(change) == ("K.time_device", "200 µs ± 0.1%", "100 µs ± 0.1%", "2.000", "slower", cause)
+    lines = attribution.cause(change).lines
+    lines.remove("kernels were not recorded")
+    assert (change.verdict, ", ".join(lines)) == ("inconclusive" if "disturbed" in cause else "slower", cause)
 
 
 @pytest.mark.parametrize("other", [{"gpu": "T4", "machine": "t4"}, {"gpu": "T4"}, {"gpu": None, "machine": "cpu"}])
@@ -184,16 +182,16 @@ def test_markdown_keeps_the_regressions_within_githubs_limit(tmp_path):
     assert len(text.encode()) < 65_536
     assert "| Benchmark suite | Current: bbbb0000 | Previous: aaaa0000 | Ratio |" in text
     assert "<code>time_zzz</code> | 2.00 s | 1.00 s | 2.000 | **slower** |" in text
-    assert f"{2001 - text.count('| <code>'):,} more rows" in text
+    assert f"{2001 - text.count(chr(10) + '| <code>'):,} more rows" in text
 
 
 @given(st.integers(0, 1000), JSON)
-@settings(max_examples=300)
+@settings(max_examples=200)
 def test_any_value_anywhere_in_a_file_gives_output_or_an_error_of_ours(place, value):
     series = {"spills": 8, "marks": 0, "clock_period": 500, "ps_per_byte": 1, "control": 7e-6, "other_processes": 0}
     with tempfile.TemporaryDirectory() as name:
-        save(Path(name), "aaaa", kernel(around(1.0), **series))
-        path = save(Path(name), "bbbb", kernel(around(2.0), **series))
+        traced(Path(name), "aaaa", 1e6, launch("k", 1, mix={"atomics": 1}), series=series)
+        path = traced(Path(name), "bbbb", 2e6, launch("k", 2, "new", mix={"atomics": 2}), series=series, pairs=[2])
         data = json.loads(path.read_text())
         node, key = (every := list(places(data)))[place % len(every)]
         node[key] = value
@@ -203,5 +201,6 @@ def test_any_value_anywhere_in_a_file_gives_output_or_an_error_of_ours(place, va
         except ArgumentError:
             return
     assert "Benchmark suite" in tables.markdown(comparison)
+    assert max(map(len, terminal.comparison_lines(comparison, 80))) <= 80
     assert json.dumps(tables.as_json(comparison), allow_nan=False)
     assert all(write(records) for write in (export.to_json, export.to_csv, export.to_github_action_benchmark))

@@ -43,7 +43,8 @@ def test_json_follows_its_schema_and_the_schema_names_every_key(found):
     schema = json.loads((ROOT / "docs/export.schema.json").read_text())
     for some in (found, records(Store(ROOT / "results"), "6ca72158")):
         jsonschema.validate(json.loads(export.to_json(some)), schema)
-    assert list(found[0]) == schema["$defs"]["record"]["required"] == list(schema["$defs"]["record"]["properties"])
+    assert list(found[0]) == list(schema["$defs"]["record"]["properties"])
+    assert set(found[0]) - set(schema["$defs"]["record"]["required"]) == {"higher_is_better", "text"}  # added later
 
 
 def test_csv_has_a_column_for_each_parameter_and_no_formula(found):

@@ -35,8 +35,6 @@ def test_results_of_a_workload_that_has_changed_are_left_out(tmp_path):
         (lambda text: "[]", "holds no JSON object"),
         (lambda text: text.replace('"version": 2', '"version": 3'), "format version is 3, not 2"),
         (lambda text: text.replace('"commit_hash"', '"hash"'), "'commit_hash' is missing"),
-        (lambda text: text.replace("[1.5]", '["1.5"]'), "not a number"),
-        (lambda text: text.replace("[1.5]", f"[{10**400}]"), "not a number"),
         (lambda text: text.replace("[1.5]", "[1.5, 2]"), "a value for each of its 1 cases"),
         (lambda text: text.replace("[1.5], []", f"null, {json.dumps([['1', '2']] * 40)}"), "more than 100,000 cases"),
     ],

@@ -7,7 +7,7 @@ from gpukit import SetupError
 from gpukit.report import read_results, read_targets, scoreboard
 from gpukit.report.quantities import duration
 from gpukit.report.scoreboard import by_machine, footnotes
-from tests.report.samples import H100, TARGETS, save
+from tests.report.samples import H100, TARGETS, annotate, save
 
 
 def rows_of(folder, targets=TARGETS):
@@ -18,7 +18,7 @@ def rows_of(folder, targets=TARGETS):
 def test_row_has_the_newest_commit_beside_its_peer_and_limit(tmp_path):
     save(tmp_path, "b", {"Sum.time_device": [9e-6, 9e-3], "Loop.time_sum": [9.0]}, day=1)
     save(tmp_path, "a", {"Sum.time_device": [2e-6, 4e-3], "Loop.time_sum": [3e-3]}, day=2)
-    save(tmp_path, "c", {"Sum.time_device": [math.nan, math.nan], "Loop.time_sum": [7.0]}, day=3)
+    save(tmp_path, "c", {"Loop.time_sum": [7.0]}, day=3)
     rows = rows_of(tmp_path)
     assert [row.cells() for row in rows] == [
         ("sum", "2.00 µs", "Loop", "3.00 ms", "1,500\N{MULTIPLICATION SIGN}", "1.00 µs", "a0000000"),
@@ -38,6 +38,16 @@ def test_failure_is_shown_rather_than_an_older_time(tmp_path):
     save(tmp_path, "a", {"Sum.time_device": [1.0, 1.0]}, day=1)
     save(tmp_path, "b", {"Sum.time_device": [None, 2.0]}, day=2)
     assert [row.cells()[1] for row in rows_of(tmp_path)] == ["failed", "2.00 s"]
+
+
+def test_case_that_stops_running_loses_its_figure_and_one_that_was_not_selected_keeps_it(tmp_path):
+    save(tmp_path, "a", {"Sum.time_device": [1.0, 1.0]}, day=1)
+    path = save(tmp_path, "b", {"Sum.time_device": [math.nan, math.nan]}, day=2)
+    annotate(path, {"Sum.time_device": [{"reason": "there is no module sums"}, {"selected": False}]})
+    assert [(row.cells()[1], row.seconds, row.commit[0]) for row in rows_of(tmp_path)] == [
+        ("skipped", None, "b"),
+        ("1.00 s", 1, "a"),
+    ]
 
 
 def test_another_gpu_borrows_no_peer_baseline_or_limit(tmp_path):

@@ -10,7 +10,7 @@ from gpukit.report import Project, read_results
 from gpukit.report.results import read_benchmarks
 from gpukit.report.site import bars, changes, roofline
 from gpukit.report.site.facts import Facts
-from tests.report.samples import H100, TARGETS, around, commit_all, git, kernel, make_project, save
+from tests.report.samples import H100, TARGETS, around, commit_all, git, kernel, launch, make_project, save, traced
 
 ROOFED = f"""version = 1
 stated_for = "{H100}"
@@ -77,13 +77,33 @@ def test_changes_come_newest_first_with_commit_and_cause(project):
         "Break",
         "newly failing K.time_device",
         "Mend",
-        "2.00. faster K.time_device 204 µs → 102 µs · since \\w+ · cause: -1 allocation",
+        "2.00. faster K.time_device 204 µs → 102 µs · since \\w+ -1 allocation kernels were not recorded",
         r"The cause may be in 1 earlier commit \w+ Skipped$",
+        "Skipped",
+        "no longer runs K.time_device 204 µs → skipped",
         "Allocate <b>",
-        r"2.00. slower K.time_device 102 µs → 204 µs · since \w+ · cause: \+1 allocation$",
+        r"2.00. slower K.time_device 102 µs → 204 µs · since \w+ \+1 allocation",
     ]
     assert all(re.search(pattern, line) for pattern, line in zip(expected, listed, strict=True)), listed
-    assert "no change of 5%" in changes.listing(facts(project), "Absent", "")
+    assert "no change beyond the drift" in changes.listing(facts(project), "Absent", "")
+
+
+def test_rebased_commit_is_blamed_for_its_own_kernel_and_a_side_branch_for_nothing(project):
+    def commit(subject, day, micros, code):
+        git(project.root, "commit", "--allow-empty", "--message", subject)
+        traced(project.results, git(project.root, "rev-parse", "HEAD"), micros, launch("<b>", micros, code), day=day)
+
+    commit("Start", 1, 100, "old")
+    git(project.root, "switch", "--create", "side")
+    commit("Side", 2, 100.5, "old")
+    git(project.root, "switch", "--detach", "HEAD~")
+    commit("Docs", 5, 100, "old")
+    commit("Rebased", 3, 200, "new")
+    [title, entry] = map(text_of, ET.fromstring(changes.listing(facts(project), "", "")))
+    assert "Rebased" in title
+    assert re.fullmatch(
+        r"2.00. slower K.time_device 100 µs → 200 µs · since \w+ <b> \+100 µs: machine code changed", entry
+    )
 
 
 @pytest.mark.parametrize(

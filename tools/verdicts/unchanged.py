@@ -2,8 +2,8 @@
 
     python -m tools.verdicts.unchanged RUNS
 
-makes RUNS paired runs of HEAD against itself, and counts their verdicts. Before them, an `asv run` of the same cases
-shows what they should cost. The first run of each kind also builds environments and compiles kernels, so time a second.
+makes RUNS paired runs of HEAD against itself, and counts their verdicts. After them, an `asv run` of the same cases
+shows what they should cost. Both kinds of run build and compile what they lack, so compare warm ones.
 """
 
 import collections
@@ -22,11 +22,6 @@ def main(runs: str) -> None:
     labels = {target.case for target in read_targets(project.targets)}
     cases = {result.case for result in read_results(project.results) if result.label in labels}
     own = [word for case in sorted(cases) for word in ("--bench", f"^{re.escape(case)}$")]
-    with tempfile.TemporaryDirectory() as results:
-        start = time.monotonic()
-        if (done := project.asv(["run", "HEAD^!", *own], Path(results), quiet=True)).returncode:
-            sys.exit(done.stdout)
-        print(f"asv run of {len(cases)} cases: {time.monotonic() - start:.0f} s", flush=True)
     verdicts = collections.Counter[str]()
     for number in range(1, int(runs) + 1):
         start = time.monotonic()
@@ -34,6 +29,11 @@ def main(runs: str) -> None:
         verdicts.update(row["verdict"] for row in rows)
         pairs, seconds = sum(len(row["current"]["pairs"]) for row in rows), time.monotonic() - start
         print(f"Paired run {number}: {seconds:.0f} s, {pairs} pairs. So far: {dict(verdicts)}", flush=True)
+    with tempfile.TemporaryDirectory() as results:
+        start = time.monotonic()
+        if (done := project.asv(["run", "HEAD^!", *own], Path(results), quiet=True)).returncode:
+            sys.exit(done.stdout)
+        print(f"asv run of {len(cases)} cases: {time.monotonic() - start:.0f} s", flush=True)
 
 
 if __name__ == "__main__":

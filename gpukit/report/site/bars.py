@@ -17,7 +17,13 @@ _METHOD = (
     "Shorter bars are faster, and each row has its own scale. A time is the median on the newest commit that ran it. "
     "A GPU case is timed on the device, with a cold L2 cache and its data already there."
 )
-_COUNTED = {"faster": "faster than the peer", "level": "level with it", "slower": "slower", "failed": "without a time"}
+_COUNTED = {
+    "faster": "faster than the peer",
+    "level": "level with it",
+    "slower": "slower",
+    "failed": "failed",
+    "skipped": "no longer running",
+}
 
 
 def board(facts: Facts, prefix: str, root: str, address_of: Callable[[str], str]) -> str:
@@ -43,7 +49,7 @@ def board(facts: Facts, prefix: str, root: str, address_of: Callable[[str], str]
 def verdict(row: Row) -> tuple[str, str]:
     """Its kind, and the words for it."""
     if row.seconds is None:
-        return "failed", "failed" if row.state == "failed" else "no longer runs"
+        return row.state, "failed" if row.state == "failed" else "no longer runs"
     if not row.peer_seconds or row.seconds <= 0 or row.peer_seconds < 0:
         return "alone", "peer not timed" if row.peer else ""
     ratio = max(row.peer_seconds / row.seconds, row.seconds / row.peer_seconds)
@@ -55,7 +61,7 @@ def _tally(rows: Sequence[Row]) -> str:
     """No loss is said as plainly as any other count."""
     counts = collections.Counter(verdict(row)[0] for row in rows)
     compared = counts["faster"] + counts["level"] + counts["slower"]
-    shown = [kind for kind in _COUNTED if (counts[kind] if kind == "failed" else compared)]
+    shown = [kind for kind in _COUNTED if (counts[kind] if kind in ("failed", "skipped") else compared)]
     return "".join(f' <span class="gk-pill gk-{kind}">{counts[kind]} {_COUNTED[kind]}</span>' for kind in shown)
 
 

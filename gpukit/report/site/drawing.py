@@ -7,7 +7,7 @@ from html import escape
 from typing import Any
 
 from gpukit.extras import require
-from gpukit.report.results import Result
+from gpukit.report.model import Result
 
 COLOURS = ["#0d9488", "#e8790c", "#8b6fe8", "#3b8fe0", "#d6409f", "#8a9a1b", "#a9745b", "#7d8590"]
 MARKERS = "os^DvPX<>"

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from html import escape
 from typing import Any
 
+from gpukit.report.model import Result
 from gpukit.report.project import Project
-from gpukit.report.results import Result, parameter_names
+from gpukit.report.results import parameter_names
 from gpukit.report.scoreboard import Row, histories, newest_rows
 from gpukit.report.targets import Board, read_board
 

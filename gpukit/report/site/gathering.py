@@ -12,11 +12,10 @@ from gpukit.bench import records
 from gpukit.errors import SetupError
 from gpukit.report.archive import results_in
 from gpukit.report.merging import Document, merge_benchmarks, merge_into
+from gpukit.report.model import GPU_TIMES, Result
 from gpukit.report.parameters import short_names
 from gpukit.report.results import (
     FORMAT,
-    GPU_TIMES,
-    Result,
     leader,
     load,
     read_benchmarks,

@@ -10,8 +10,8 @@ from html import escape
 from typing import Any
 
 from gpukit.errors import SetupError
+from gpukit.report.model import Result
 from gpukit.report.quantities import duration
-from gpukit.report.results import Result
 from gpukit.report.site.drawing import COLOURS, MARKERS, figure, prefixed
 
 Curves = dict[str, dict[int, Result]]

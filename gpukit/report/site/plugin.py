@@ -14,8 +14,9 @@ from mkdocs.structure.files import File, Files
 from mkdocs.structure.pages import Page
 
 from gpukit.errors import Error, SetupError
+from gpukit.report.ancestry import ordered
 from gpukit.report.project import Project
-from gpukit.report.results import ordered, read_benchmarks
+from gpukit.report.results import read_benchmarks
 from gpukit.report.site import bars, building, changes, graphs, plots, roofline
 from gpukit.report.site.facts import Facts
 from gpukit.report.site.gathering import gather

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from html import escape
 from typing import Any
 
-from gpukit.report.results import Result
+from gpukit.report.model import Result
 from gpukit.report.scoreboard import Row, by_machine
 from gpukit.report.site.drawing import COLOURS, MARKERS, figure, prefixed
 from gpukit.report.site.facts import Facts

@@ -1,0 +1,91 @@
+"""One case's result on one commit, as every report sees it."""
+
+import collections
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from gpukit.report.parameters import spelled
+from gpukit.report.records import ABSENT, Record
+
+GPU_TIMES = ("time_device", "time_call")
+"""The methods that time a GpuBenchmark."""
+
+
+@dataclass(frozen=True)
+class Spread:
+    """asv's summary of a case's samples: their number, their quartiles, and the median's 99% confidence interval."""
+
+    samples: int
+    q25: float
+    q75: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Result:
+    """One case on one commit. As in asv, `value` is None if the case failed, and NaN if it was skipped.
+
+    A value that is no number stands in `text`, as JSON. `params` holds the case's parameters as Python prints them;
+    `short_params` and `label`, its name, have each parameter set shortened. `series` holds those of a GpuBenchmark
+    that are not absent, and `setting` is asv's record of the machine and environment. Dates are in milliseconds since
+    1970, and `order` is the commit's place by ancestry. A case that its run did not include is not `selected`.
+    """
+
+    benchmark: str
+    params: tuple[str, ...]
+    value: float | None
+    version: str | int | None
+    commit: str
+    committed_at: float
+    started_at: float
+    machine: str
+    gpu: str | None
+    environment: str = ""
+    spread: Spread | None = None
+    series: Mapping[str, float] = field(default_factory=dict)
+    setting: Mapping[str, str] = field(default_factory=dict)
+    label: str = ""
+    short_params: tuple[str, ...] = ()
+    text: str | None = None
+    selected: bool = True
+    record: Record = ABSENT
+    order: int = 0
+
+    @property
+    def case(self) -> str:
+        """The name that asv prints, such as `expr.Loss.time_device('small')`."""
+        return spelled(self.benchmark, self.params)
+
+    @property
+    def method(self) -> str:
+        return self.benchmark.rpartition(".")[2]
+
+    @property
+    def skipped(self) -> bool:
+        return self.value is not None and math.isnan(self.value) and self.text is None
+
+    @property
+    def number(self) -> float | None:
+        """The value, if it is a finite number."""
+        return self.value + 0 if self.value is not None and math.isfinite(self.value) else None
+
+    @property
+    def line(self) -> tuple[object, ...]:
+        """Equal for the results that make up one case's history."""
+        return self.machine, self.gpu, self.environment, self.benchmark, self.params
+
+    @property
+    def age(self) -> tuple[int, float, float]:
+        """Sorts the oldest first."""
+        return self.order, self.committed_at, self.started_at
+
+
+def lines(results: Iterable[Result]) -> dict[object, list[Result]]:
+    """Each case's history, oldest first, under its `line`."""
+    found = collections.defaultdict[object, list[Result]](list)
+    for result in sorted(results, key=lambda result: result.age):
+        if result.selected:
+            found[result.line].append(result)
+    return dict(found)
