@@ -47,10 +47,11 @@ def test_quick_start_runs_without_a_gpu():
 
 
 def test_quick_starts_reports_find_their_results():
-    for command in ("scoreboard", "compare"):
+    shown = {"scoreboard": "primitives.scan", "compare": "faster  table.Insert", "explain": "machine code changed"}
+    for command, expected in shown.items():
         [words] = (words for words in commands(ROOT / "docs/quickstart.md") if words[0] == command)
         done = python("-m", "gpukit", *words)
-        assert "primitives.scan" in done.stdout.lower(), done.stderr
+        assert expected in done.stdout, done.stderr
 
 
 @pytest.mark.parametrize("page", list(filter(commands, sorted(ROOT.glob("docs/**/*.md")))), ids=lambda page: page.name)

@@ -6,9 +6,14 @@ import re
 import pytest
 
 from gpukit.report import Project, Store, compare, read_results, read_targets, scoreboard
+from gpukit.report.attribution import cause
+from gpukit.report.results import read_benchmarks
+from gpukit.report.site.changes import recent
+from gpukit.report.site.facts import Facts
 from tests.report.samples import commit_all, git
 from tests.support import ROOT, copy_sources, python
 
+RELEASE = 1_798_300_000_000  # milliseconds; later commits need not each be timed
 QUICKLY = ["--quick", "--show-stderr", "--bench", r"expr\.(Cpu.*matrix|Matrix.time_device.*fast)"]
 
 
@@ -57,6 +62,21 @@ def test_our_own_history_has_changes_only_where_kernels_changed(base, head, chan
     found = [change.label for change in changes if change.verdict.is_change or change.verdict == "removed"]
     assert {label.partition(".")[0] for label in found} == {changed} - {""}
     assert ("table.Insert.time_device" in found) == bool(changed)
+
+
+def test_each_device_time_in_recent_changes_names_its_commit_and_kernel():
+    project = Project.find(ROOT)
+    facts = Facts(project, read_results(project.results), read_benchmarks(project.results / "benchmarks.json"))
+    found = [
+        change
+        for commit in recent(facts, r"[^(]*time_device")
+        for change in commit
+        if change.head.committed_at < RELEASE
+    ]
+    assert len(found) > 20
+    for change in found:
+        assert cause(change).parts[0].what not in ("", "same"), change.label
+        assert len(facts.span(change.base.commit, change.head.commit)) <= 1, change.label
 
 
 def test_committed_results_are_named_for_their_gpu_and_hold_no_path():

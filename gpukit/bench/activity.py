@@ -3,7 +3,6 @@
 import contextlib
 import ctypes
 import struct
-import threading
 from collections.abc import Callable, Iterator
 from ctypes import POINTER, c_size_t, c_uint32, c_void_p
 from typing import NamedTuple
@@ -46,7 +45,7 @@ class Activity(NamedTuple):
 _lent: dict[int, ctypes.Array[ctypes.c_uint64]] = {}
 _spare: list[ctypes.Array[ctypes.c_uint64]] = []
 _completed: list[Activity] = []
-_attached = threading.Event()
+_attached: set[ctypes.CDLL] = set()
 
 
 @contextlib.contextmanager
@@ -60,7 +59,7 @@ def tracing() -> Iterator[Callable[[], list[Activity]]]:
         return taken
 
     cupti.require(library.cuptiActivityRegisterCallbacks(_lend_buffer, _read_buffer))
-    _attached.set()
+    _attached.add(library)
     with cupti.raising_from_callbacks():
         try:
             for kind in kinds:
@@ -74,12 +73,10 @@ def tracing() -> Iterator[Callable[[], list[Activity]]]:
 
 def detach() -> None:
     """Undo what tracing has left in the driver, which makes every launch cost the host a microsecond more."""
-    version = c_uint32()
-    if _attached.is_set() and not cupti.in_use():
-        _attached.clear()
-        cupti.require(cupti.library().cuptiGetVersion(ctypes.byref(version)))
-        if version.value >= SAFE_TO_DETACH:
-            cupti.library().cuptiFinalize()
+    if _attached and not cupti.in_use():
+        library, version = _attached.pop(), c_uint32()
+        if not library.cuptiGetVersion(ctypes.byref(version)) and version.value >= SAFE_TO_DETACH:
+            library.cuptiFinalize()
 
 
 def _lend(

@@ -72,13 +72,16 @@ def _of_state(change: Change) -> str:
 
 def _of_values(change: Change, base: Result, head: Result) -> tuple[list[Part], list[str]]:
     old, new = base.record.kernels, head.record.kernels
-    if head.method not in GPU_TIMES or not (base.series or head.series or old or new):
+    if head.method not in GPU_TIMES or not (base.series or head.series or old or new or head.device_seconds):
         timed = change.measure.noise(base, head) is Noise.HOST
         plain = "wall-clock time, with no kernel records" if timed else "the benchmark's own value"
         return [], ["kernels were not recorded" if head.method == "time_device" else plain]
     if old is None or new is None:
         lacking = "" if old is new else f" for {(head if new is None else base).commit[:8]}"
-        return [], [*causes(base.series, head.series), f"kernels were not recorded{lacking}"]
+        return _host_and_device(base, head) if change.verdict.is_change else [], [
+            *causes(base.series, head.series),
+            f"kernels were not recorded{lacking}",
+        ]
     notes = causes(*({k: v for k, v in side.series.items() if k not in _FROM_KERNELS} for side in (base, head)))
     if drift.same_code(base, head):
         notes.insert(0, "same machine code and launches")
@@ -90,12 +93,18 @@ def _of_values(change: Change, base: Result, head: Result) -> tuple[list[Part], 
     elif abs(rest) > sum(abs(part.seconds) for part in parts):
         parts.append(Part("before and after the kernels", rest))
     moved = LEAST_SHARE * max(abs(part.seconds) for part in parts)
-    shown = [
-        part
-        for part in parts
-        if part.what not in ("", SAME) or (change.verdict.is_change and abs(part.seconds) > moved)
-    ]
+    telling = change.verdict.is_change or any(part.what not in ("", SAME) for part in parts)
+    shown = [part for part in parts if part.what not in ("", SAME) or (telling and abs(part.seconds) > moved)]
     shown.sort(key=lambda part: -abs(part.seconds))
     if others := shown[SHOWN_PARTS + 1 :] and shown[SHOWN_PARTS:]:
         shown[SHOWN_PARTS:] = [Part(f"{len(others)} other parts", sum(part.seconds for part in others))]
     return shown, notes
+
+
+def _host_and_device(base: Result, head: Result) -> list[Part]:
+    """Without kernel records, a call's time still splits in two."""
+    if base.number is None or head.number is None or base.device_seconds is None or head.device_seconds is None:
+        return []
+    device = head.device_seconds - base.device_seconds
+    parts = [Part("host time", head.number - base.number - device), Part("device time", device)]
+    return sorted(parts, key=lambda part: -abs(part.seconds))

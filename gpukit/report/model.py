@@ -31,6 +31,7 @@ class Result:
     `short_params` and `label`, its name, have each parameter set shortened. `series` holds those of a GpuBenchmark
     that are not absent, and `setting` is asv's record of the machine and environment. Dates are in milliseconds since
     1970, and `order` is the commit's place by ancestry. A case that its run did not include is not `selected`.
+    A `time_call` has the value of its `time_device` in `device_seconds`.
     """
 
     benchmark: str
@@ -51,6 +52,7 @@ class Result:
     text: str | None = None
     selected: bool = True
     record: Record = ABSENT
+    device_seconds: float | None = None
     order: int = 0
 
     @property

@@ -137,7 +137,7 @@ def results_of(data: dict[str, Any], source: object = "a result file") -> list[R
     for name, row in rows.items():
         with skipping(f"{name} in {source}"):
             results += list(_benchmark(name, row, stored.get(name), series, common, source))
-    return _with_kernels_of_calls(results)
+    return _with_devices_of_calls(results)
 
 
 def _benchmark(
@@ -174,15 +174,17 @@ def _benchmark(
         )
 
 
-def _with_kernels_of_calls(results: Sequence[Result]) -> list[Result]:
-    """The kernels are stored with `time_device`. The `time_call` of the same occasion ran them too."""
-    traced = {(r.benchmark, r.params, r.record.occasion): r.record for r in results if r.record.kernels is not None}
+def _with_devices_of_calls(results: Sequence[Result]) -> list[Result]:
+    """Give each `time_call` the device time of the same occasion, and the kernels, which are stored with that."""
+    devices = {(r.benchmark, r.params, r.record.occasion): r for r in results if r.method == "time_device"}
 
     def completed(result: Result) -> Result:
-        key = result.benchmark.removesuffix("time_call") + "time_device", result.params, result.record.occasion
-        if result.record.kernels is not None or key not in traced:
+        name = result.benchmark.removesuffix("time_call") + "time_device"
+        if not (device := devices.get((name, result.params, result.record.occasion))):
             return result
-        return replace(result, record=replace(result.record, kernels=traced[key].kernels, gaps=traced[key].gaps))
+        traced = result.record if result.record.kernels is not None else device.record
+        record = replace(result.record, kernels=traced.kernels, gaps=traced.gaps)
+        return replace(result, record=record, device_seconds=device.number)
 
     return [completed(result) if result.method == "time_call" else result for result in results]
 

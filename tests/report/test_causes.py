@@ -66,6 +66,13 @@ def test_calls_time_beyond_its_kernels_is_the_hosts(tmp_path):
     ]
 
 
+def test_calls_time_splits_in_two_without_kernel_records(tmp_path):
+    for commit, device, call in [("aaaa", 100e-6, 120e-6), ("bbbb", 101e-6, 220e-6)]:
+        save(tmp_path, commit, kernel(around(device), marks=0) | {"K.time_call": [around(call)]})
+    lines = attribution.cause(compare(Store(tmp_path), "aaaa", "bbbb").changes[0]).lines
+    assert lines == ["host time +99.0 µs", "device time +1.00 µs", "kernels were not recorded"]
+
+
 def test_every_form_has_the_cause_and_text_fits_the_terminal(tmp_path):
     comparison = comparison_of(tmp_path, ROUTE, EDITED, launch("k<" + "x, " * 90 + ">", 1))
     assert "<code>place +55.0 µs&#58; machine code changed" in tables.markdown(comparison)

@@ -54,11 +54,12 @@ def calibrate(share: float) -> list[dict[str, int]]:
     base, head = {}, {}
     for name, wanted in workloads.SECONDS.items():
         size = int(workloads.GUESSES[name] * wanted / seconds(name, workloads.GUESSES[name]))
-        low, high, target = size, int(size * (1 + 6 * share)), seconds(name, size) * (1 + share)
+        low, high, misses = size, int(size * (1 + 6 * share)), {}
         for _ in range(6):
             middle = (low + high) // 2
-            low, high = (middle, high) if seconds(name, middle) < target else (low, middle)
-        base[name], head[name] = size, (low + high) // 2
+            misses[middle] = seconds(name, middle) / seconds(name, size) - 1 - share
+            low, high = (middle, high) if misses[middle] < 0 else (low, middle)
+        base[name], head[name] = size, min(misses, key=lambda tried: abs(misses[tried]))
     return [base, head]
 
 
