@@ -50,6 +50,15 @@ class PlainTurns:
         benchmark._load_vars()
 
 
+def continue_in_a_child() -> None:
+    """A new program's peak memory starts at that of the one that started it, which would hide a smaller peak."""
+    if child := os.fork():
+        status = os.waitpid(child, 0)[1]
+        if os.WIFSIGNALED(status):
+            os.kill(os.getpid(), os.WTERMSIG(status))
+        os._exit(1)
+
+
 class Actions:
     def open(self, suite: str, names: dict[str, str], cache: str | None, checked: bool, padded: bool) -> dict[str, Any]:
         """Prepare a case for the methods in `names`, which has asv's name for each."""
@@ -57,6 +66,8 @@ class Actions:
 
         found = {method: get_benchmark_from_name(suite, name, {"rounds": 1}) for method, name in names.items()}
         first = next(iter(found.values()))
+        if first.type == "peakmemory" and (cache or not first.setup_cache_key):
+            continue_in_a_child()
         instance = getattr(first.func, "__self__", None)
         on_gpu = hasattr(instance, "_take_turns") and set(names) <= {"time_device", "time_call"}
         self._benchmarks = [first] if on_gpu else list(found.values())

@@ -51,7 +51,11 @@ def signed(seconds: float) -> str:
 
 def cause(change: Change) -> Cause:
     base, head = change.base, change.head
-    peer = ["a peer, which never fails a commit"] if change.peer and change.verdict.is_change else []
+    peer = (
+        ["a peer, which never fails a commit"]
+        if change.peer and (change.verdict.is_change or change.verdict.is_undecided)
+        else []
+    )
     if change.verdict in _FIXED or not (base and head):
         return Cause(notes=(_of_state(change), *peer))
     parts, notes = _of_values(change, base, head)

@@ -26,8 +26,8 @@ PLACEMENT_SECONDS = 0.5e-6
 MAX_OFFSET = 0.5e-6
 """Controls that differ by more than this show something else than the offset, such as another clock."""
 
-LEAST_STEPS, MOST_STEPS = 8, 30
-"""A case's own history replaces the default from so many steps on, and so many of the latest are used."""
+LEAST_STEPS, LATEST_RESULTS = 8, 50
+"""A case's own history replaces the default once it has so many steps among so many of its latest results."""
 
 _MAD = 1.4826  # a normal distribution's standard deviation, in median absolute deviations
 
@@ -71,7 +71,7 @@ def allowance(base: Result, head: Result, noise: Noise, history: Sequence[Result
         share = OF_A_PEER[noise]
     elif noise is Noise.NONE:
         share = 0.0
-    elif len(steps := list(itertools.islice(_steps(base, head, noise, history), MOST_STEPS))) >= LEAST_STEPS:
+    elif len(steps := list(_steps(base, head, noise, history[-LATEST_RESULTS:]))) >= LEAST_STEPS:
         share = _from_history(steps, noise)
     else:  # the same code is evidence that nothing changed, so it takes a larger difference to say otherwise
         share = (WITHIN_AN_OCCASION if together and not same_code(base, head) else BETWEEN_OCCASIONS)[noise]

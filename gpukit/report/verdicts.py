@@ -177,14 +177,13 @@ def _stored(change: Change, rules: Rules) -> Change:
     apart, error = drift.distance(ratio), math.hypot(*map(drift.sampling_error, (base, head)))
     usual = math.log1p(LEAST[noise])
     least = usual if threshold is None else math.log1p(threshold)
-    allowed = drift.allowance(base, head, noise, change.history, peer=change.peer)
     samples = min(result.spread.samples if result.spread else 0 for result in (base, head))
     before, after = (disturbances(result.series) for result in (base, head))
 
     def verdict(verdict: Verdict, doubt: str | None = None) -> Change:
         return replace(change, verdict=verdict, ratio=ratio, doubt=doubt)
 
-    changed = apart - error > allowed and apart >= least
+    changed = apart >= least and apart - error > drift.allowance(base, head, noise, change.history, peer=change.peer)
     if samples == 1 or (not samples and change.measure.is_time and not changed):
         return verdict(Verdict.TOO_FEW, "a time needs several samples")
     if apart + error <= (0 if noise is Noise.NONE and not samples else min(least, usual)) and before == after:

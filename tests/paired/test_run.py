@@ -76,6 +76,7 @@ def test_every_kind_of_benchmark_and_of_ending_gets_its_verdict(tmp_path):
     del Clocked
     NEW = work.SIDE == "new"
     def track_count(): return work.SECONDS * 10
+    def peakmem_small(): return b"x" * (NEW << 23)
     def track_text(): return work.SIDE
     def track_raises(): return 1 / (not NEW)
     def track_crashes(): return NEW and os.abort()
@@ -102,6 +103,7 @@ def test_every_kind_of_benchmark_and_of_ending_gets_its_verdict(tmp_path):
     done = project.run("gpukit", "compare", "HEAD~", "HEAD", "--run", "--format", "json")
     assert {name: (row["verdict"], row["causes"][0]) for name, row in rows_of(done).items()} == {
         "track_count": ("worse", "the benchmark's own value"),
+        "peakmem_small": ("worse", "the benchmark's own value"),
         "track_text": ("different", "the benchmark's own value"),
         "track_raises": ("newly failing", "ZeroDivisionError: division by zero"),
         "track_crashes": ("newly failing", "RuntimeError: its process crashed (Aborted)"),

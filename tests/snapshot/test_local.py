@@ -49,7 +49,7 @@ MIXED = """
 def shape(value):
     """The value, with what differs from run to run replaced by its kind."""
     if isinstance(value, dict):
-        return {key: shape(item) for key, item in value.items()}
+        return {key: key if key == "occasion" else shape(item) for key, item in value.items()}
     if isinstance(value, list):
         return list(map(shape, value))
     if isinstance(value, float):

@@ -18,7 +18,7 @@ def test_stored_parameters_are_those_of_the_named_set(name, stated):
         p.keyswitch_key_bytes,
         p.bootstrap_key_bytes,
     )
-    assert (parameters.read(repr(stated)), parameters.shorten(repr(stated))) == (stated, repr(name))
+    assert (parameters.read(repr(stated)), *parameters.short_names((repr(stated),))) == (stated, repr(name))
 
 
 @pytest.mark.gpu
