@@ -1,4 +1,5 @@
 import json
+import math
 import shutil
 
 import pytest
@@ -41,6 +42,13 @@ def test_site_joins_the_committed_history_and_this_machines_and_links_both_ways(
     assert points(out, "h100") == [[3e-6, 4e-6], [1.25e-6, 2e-6]]
     assert points(out, "t4") == [[7, 8]]
     assert git(project.root, "status", "--porcelain") == ""
+
+
+def test_value_that_asv_cannot_draw_leaves_a_gap_and_hides_no_other(project, out):
+    for day, odd in enumerate([1.0, math.inf, "text", 2.0], 1):
+        save(project.results, commit_all(project.root), {"Sum.time_device": [odd, day]}, day=day)
+    build_site(project, out)
+    assert points(out, "h100") == [[1, 1], [None, 2], [None, 3], [2, 4]]
 
 
 def test_text_in_results_stays_text(project, out):

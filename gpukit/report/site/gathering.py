@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import json
+import math
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -108,15 +109,20 @@ def _thinned(document: Document, seen: collections.Counter[str]) -> Document:
 
 
 def _for_asv(document: Document, found: Sequence[Result]) -> Document:
-    """What asv can draw, with short names for the parameter sets. It crashes on a value that is no number."""
-    drawable = {result.benchmark for result in found} - {result.benchmark for result in found if result.text}
-    rows = {name: row for name, row in document["results"].items() if leader(name, drawable) in drawable}
-    with contextlib.suppress(TypeError, ValueError):
-        column = document["result_columns"].index("params")
-        for row in rows.values():
-            for axes in row[column : column + 1]:
-                _shorten_axes(axes)
+    """The benchmarks that could be read, with short names for the parameter sets and only values that asv can draw."""
+    whole, columns = {result.benchmark for result in found}, document["result_columns"]
+    rows = {name: row for name, row in document["results"].items() if leader(name, whole) in whole}
+    for row in filter(lambda row: isinstance(row, list), rows.values()):
+        cells = dict(zip(columns, row, strict=False))
+        _shorten_axes(cells.get("params"))
+        if isinstance(values := cells.get("result"), list):
+            values[:] = map(_drawable, values)
     return {key: value for key, value in document.items() if key != records.KEY} | {"results": rows}
+
+
+def _drawable(value: object) -> object:
+    """asv's search for steps crashes on text, and never ends on an infinity."""
+    return value if value is None or (isinstance(value, (int, float)) and abs(value) < 1e100) else math.nan
 
 
 def _shorten_axes(axes: Any) -> None:
