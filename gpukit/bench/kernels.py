@@ -113,12 +113,10 @@ def _wants_more(calls: int, seconds: float) -> bool:
 
 def of_the_work(activities: Sequence[Activity], flush_bytes: int) -> list[Activity] | None:
     """Those after the timer's flush of L2, which follows `reset`, without its gate. None if there is no flush."""
-    flushes = [each.call for each in activities if (each.name, each.size) == (activity.MEMSET, flush_bytes)]
-    if not flushes:
+    flushes = (each.call for each in activities if (each.name, each.size) == (activity.MEMSET, flush_bytes))
+    if (flush := max(flushes, default=None)) is None:
         return None
-    return sorted(
-        (each for each in activities if each.call > max(flushes) and each.name != GATE), key=lambda a: a.start
-    )
+    return sorted((each for each in activities if each.call > flush and each.name != GATE), key=lambda a: a.start)
 
 
 def summarise(calls: Sequence[Sequence[Activity]], modules: frozenset[int] = frozenset()) -> Trace:

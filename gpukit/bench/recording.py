@@ -66,10 +66,9 @@ def _add_with_records(self: Any, benchmark: Any, result: Any, *arguments: Any, *
 
 def _save_all(self: Any, result_dir: str) -> None:
     """Unlike asv's own, this replaces the file atomically."""
-    document, path = document_of(self), Path(result_dir, self._filename)
+    path = Path(result_dir, self._filename)
     try:
-        earlier = json.loads(path.read_bytes()) if path.exists() else {}
-        document = with_records(document, vars(self).get("_records", {}), earlier)
+        document = document_of(self, json.loads(path.read_bytes()) if path.exists() else {})
     except ValueError as error:
         raise util.UserError(f"cannot add results to {path}: {error}") from None
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -78,14 +77,15 @@ def _save_all(self: Any, result_dir: str) -> None:
         Path(staging, "file").replace(path)
 
 
-def document_of(results: Any) -> dict[str, Any]:
-    """The content of the file that asv itself writes for these results."""
+def document_of(results: Any, earlier: Mapping[str, Any] = {}) -> dict[str, Any]:
+    """The content of the file for asv's `results`, with their records. `earlier` is what that file held before."""
     with tempfile.TemporaryDirectory() as folder:
         _save(results, folder)
-        return dict(json.loads(Path(folder, results._filename).read_bytes()))
+        document = json.loads(Path(folder, results._filename).read_bytes())
+    return _with_records(document, vars(results).get("_records", {}), earlier)
 
 
-def with_records(
+def _with_records(
     document: dict[str, Any], fresh: Mapping[Case, Record | None], earlier: Mapping[str, Any]
 ) -> dict[str, Any]:
     """Add the `fresh` records, in which None marks a case that was not selected.

@@ -1,9 +1,7 @@
 """The branch that GitHub Pages serves. Each change to it is a commit that touches one site's files alone."""
 
-import os
 import random
 import shutil
-import subprocess
 import tempfile
 import time
 from collections.abc import Callable
@@ -11,6 +9,7 @@ from pathlib import Path
 
 from gpukit.errors import SetupError
 from gpukit.github.api import BOT
+from gpukit.report.project import checked_git
 from gpukit.report.site import install
 
 BRANCH = "gh-pages"
@@ -88,14 +87,4 @@ def _tip() -> str:
 
 
 def _git(variables: dict[str, str], *arguments: str) -> str:
-    done = subprocess.run(
-        ["git", *arguments],
-        cwd=variables.get("GIT_WORK_TREE"),
-        env=os.environ | variables,
-        capture_output=True,
-        text=True,
-        errors="replace",
-    )
-    if done.returncode:
-        raise SetupError(f"git {arguments[0]} failed: {done.stderr.strip()}")
-    return done.stdout.strip()
+    return checked_git(variables.get("GIT_WORK_TREE"), variables, *arguments)

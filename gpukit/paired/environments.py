@@ -21,7 +21,7 @@ from asv.runner import Spawner
 from gpukit.bench import optional
 from gpukit.errors import ArgumentError, SetupError
 from gpukit.paired import working_tree
-from gpukit.report.project import Project, git
+from gpukit.report.project import Project, commit_named, git
 
 SIDES = ("base", "head")
 """Their folders' names are equally long, since even the length of a path can move a time on the CPU."""
@@ -76,7 +76,7 @@ class Workshop:
                 raise SetupError("asv's `repo` is remote, so there is no working tree; name HEAD")
             made = (self._project.root / getattr(self._config, key) for key in ("results_dir", "env_dir", "html_dir"))
             return working_tree.commit(folder, [*made, self._project.root / ".asv"])
-        if commit := git(folder, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}"):
+        if commit := commit_named(folder, name):
             return commit
         raise ArgumentError(f"git knows no commit {name} in {folder.resolve()}")
 

@@ -23,6 +23,7 @@ from gpukit.report import drift
 from gpukit.report.causes import disturbances
 from gpukit.report.comparison import Comparison, sections_of
 from gpukit.report.merging import Document, merge_benchmarks, merge_into
+from gpukit.report.model import Result
 from gpukit.report.project import Project, git
 from gpukit.report.quantities import counted
 from gpukit.report.results import results_of
@@ -83,12 +84,12 @@ class PairedRun:
 
     def comparison(self) -> Comparison | None:
         """None until a case has been measured."""
-        sides = [[result for document in side for result in results_of(document)] for side in self._documents()]
-        if not all(sides):
+        before, after = self._results()
+        if not (before and after):
             return None
-        base, head = (side[0].commit for side in sides)
-        sections = sections_of(sides[0], sides[1], self._benchmarks, self._rules)
-        noted = tuple(dataclasses.replace(section, notes=self._notes(base, head)) for section in sections)
+        base, head = before[0].commit, after[0].commit
+        sections, notes = sections_of(before, after, self._benchmarks, self._rules), self._notes(base, head)
+        noted = tuple(dataclasses.replace(section, notes=notes) for section in sections)
         return Comparison(base, head, noted, working_tree=self._names[1] is None)
 
     def save(self, folder: Path) -> None:
@@ -126,10 +127,12 @@ class PairedRun:
 
     def _undecided(self, environment: _Environment) -> Iterator[tuple[Case, list[str], bool]]:
         """Each case with the methods that need another pair, and whether that is to disassemble its changed code."""
-        comparison, name = self.comparison(), environment.sides[1].environment.name
+        before, after = self._results()
+        name = environment.sides[1].environment.name
         changes = {
             (change.head.benchmark, change.head.params): change
-            for change in (comparison.changes if comparison else [])
+            for section in sections_of(before, after, self._benchmarks, self._rules)
+            for change in section.changes
             if change.head and change.head.environment == name
         }
         for case in environment.cases:
@@ -138,6 +141,9 @@ class PairedRun:
                 first = own[methods[0]]
                 changed = bool(first.base and first.head and not drift.same_code(first.base, first.head))
                 yield case, methods, changed and len(case.pairs) == 1
+
+    def _results(self) -> list[list[Result]]:
+        return [[result for document in side for result in results_of(document)] for side in self._documents()]
 
     def _documents(self) -> list[list[Document]]:
         about = self._machine, self._occasion, self._started_at

@@ -1,14 +1,13 @@
 """The working tree as a commit that asv can build. It is on no branch, and the files and the index stay as they are."""
 
-import os
+import functools
 import shutil
-import subprocess
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
 from gpukit.errors import SetupError
-from gpukit.report.project import git
+from gpukit.report.project import checked_git, git
 
 
 def commit(folder: Path, leave_out: Iterable[Path]) -> str:
@@ -29,20 +28,7 @@ def commit(folder: Path, leave_out: Iterable[Path]) -> str:
     with tempfile.TemporaryDirectory() as scratch:
         variables = {f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in identity.items()}
         variables["GIT_INDEX_FILE"] = f"{scratch}/index"
-
-        def run(*arguments: str) -> str:
-            done = subprocess.run(
-                ["git", *arguments],
-                cwd=top,
-                env=os.environ | variables,
-                capture_output=True,
-                text=True,
-                errors="replace",
-            )
-            if done.returncode:
-                raise SetupError(f"git cannot record the working tree: {done.stderr.strip()}")
-            return done.stdout.strip()
-
+        run = functools.partial(checked_git, top, variables)
         index = folder / str(git(folder, "rev-parse", "--git-path", "index"))
         if index.exists():
             shutil.copy2(index, variables["GIT_INDEX_FILE"])  # its time tells git which entries to doubt

@@ -116,14 +116,17 @@ def sections_of(
     gpus = collections.Counter((new or old)[0].gpu for old, new in runs)
     return tuple(
         Section(
-            gpu
-            if (gpu := (one := (new or old)[0]).gpu) and gpus[gpu] == 1
-            else f"{one.machine}, {one.environment}".strip(", "),
-            notes(old[0], new[0]) if old and new else (f"Only {one.commit[:8]} has results here.",),
+            _title((new or old)[0], gpus),
+            notes(old[0], new[0]) if old and new else (f"Only {(new or old)[0].commit[:8]} has results here.",),
             tuple(sorted((next(judged) for _ in section), key=lambda change: change.importance)),
         )
         for (old, new), section in zip(runs, changes, strict=True)
     )
+
+
+def _title(result: Result, gpus: Mapping[str | None, int]) -> str:
+    """Its GPU, unless another section has the same."""
+    return result.gpu if result.gpu and gpus[result.gpu] == 1 else f"{result.machine}, {result.environment}".strip(", ")
 
 
 def _matching_runs(base: Sequence[Result], head: Sequence[Result]) -> Iterator[tuple[list[Result], list[Result]]]:

@@ -1,4 +1,4 @@
-"""asv's result files, read with neither asv nor the repository that they came from."""
+"""asv's result files, read without asv. Their repository, if there is one, gives only the order of the commits."""
 
 import contextlib
 import itertools

@@ -4,14 +4,13 @@ import collections
 import datetime
 import functools
 import os
-import re
 from pathlib import Path
 
 from gpukit.errors import ArgumentError, SetupError
 from gpukit.report.ancestry import ordered
 from gpukit.report.archive import results_in
 from gpukit.report.model import Result, lines
-from gpukit.report.project import git, repositories
+from gpukit.report.project import commit_named, repositories
 from gpukit.report.results import parameter_names, read_benchmarks, result_files, unit_of
 
 MIN_PREFIX = 4
@@ -61,11 +60,7 @@ class Store:
         return parameter_names(result, self.benchmarks)
 
     def _ask_git(self, name: str) -> str:
-        for folder in repositories(self.folder):
-            answer = git(folder, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
-            if answer and re.fullmatch(r"[0-9a-f]+", answer):
-                return answer
-        return ""
+        return next(filter(None, (commit_named(folder, name) for folder in repositories(self.folder))), "")
 
     def _listing(self, commits: list[str]) -> str:
         newest = sorted(commits, key=lambda commit: self._commits[commit][0].age, reverse=True)

@@ -63,9 +63,10 @@ def markdown(comparison: Comparison) -> str:
         for place, change in enumerate(section.changes)
     )
     tables: dict[int, list[str]] = {}
-    command = " ".join(escape(piece) for piece in comparison.settling(comparison.changes))
+    pieces = list(map(escape, comparison.settling(comparison.changes)))
+    command = " ".join(pieces)
     if len(command.encode()) > MAX_COMMAND_BYTES:
-        command = escape(comparison.settling(comparison.changes)[0])
+        command = pieces[0]
     room, shown = MAX_MARKDOWN_BYTES - 1000 - len(command.encode()), 0
     for _, number, place in ranked:
         section = comparison.sections[number]

@@ -1,13 +1,11 @@
 """Runs one unit with asv's own runner, and gives back the result file that asv writes for it. It runs in the agent."""
 
-import json
 import os
 import re
 import shutil
 import signal
 import tempfile
 import time
-from pathlib import Path
 from typing import Any
 
 from asv import runner, util
@@ -109,13 +107,18 @@ class Bench:
         if seconds is None or not build.built:
             print(build.failure or "")
             runner.skip_benchmarks(chosen, env, results)
-            return {"document": _saved(results), "failure": "the commit does not build"}
+            return {"document": recording.document_of(results), "failure": "the commit does not build"}
         spawner = self._spawner = self._spawner or KeptSpawner(env, self._shelf.config, self._benchmarks)
         spawner.allow(start + seconds - time.monotonic())
         runner.get_spawner = lambda *_, **__: spawner
         runner.run_benchmarks(chosen, env, results, show_stderr=True)
         failure = _failure(results, chosen)
-        return {"document": _saved(results), "failure": failure, "late": spawner.out_of_time, "killed": spawner.killed}
+        return {
+            "document": recording.document_of(results),
+            "failure": failure,
+            "late": spawner.out_of_time,
+            "killed": spawner.killed,
+        }
 
     def _move_to(self, commit: str, environment: str) -> None:
         if self._at == (commit, environment):
@@ -143,10 +146,3 @@ def _failure(results: Any, chosen: Any) -> str | None:
     how = f"crashed ({signal.strsignal(crash)})" if crash else how
     cases = max(len(chosen.benchmark_selection[name] or [0]) for name in chosen)
     return how if cases == 1 else f"{len(failed)} of {cases} cases {how}"
-
-
-def _saved(results: Any) -> Any:
-    with tempfile.TemporaryDirectory() as folder:
-        results.save(folder)
-        [path] = Path(folder).glob("*/*.json")
-        return json.loads(path.read_bytes())

@@ -108,6 +108,13 @@ def test_kernel_that_starts_early_is_not_charged_for_waiting_and_other_streams_o
     assert (found, trace.gaps) == ({"a": (2, 110), "side": (1, 80), "b": (1, 30)}, 20e-9)
 
 
+def test_work_is_what_follows_the_flush_without_the_gate():
+    calls = [("reset", 0, 0), ("memset", 64, 1), (kernels.GATE, 0, 2), ("memset", 8, 4), ("other stream", 0, 3)]
+    activities = [Activity(name, call, 1, start, 9, size) for call, (name, size, start) in enumerate(calls)]
+    assert [each.name for each in kernels.of_the_work(activities, 64)] == ["other stream", "memset"]
+    assert kernels.of_the_work(activities, 128) is None
+
+
 def test_launches_past_the_limit_are_summed_into_one_entry():
     trace = kernels.summarise([[Activity("memset", 0, 1, 1000 * i, 1001 * i, i) for i in range(1, 101)]])
     *shown, rest = trace.record(disassemble=False)["kernels"]
