@@ -26,11 +26,15 @@ LEAST_ROUNDS, SLOW_SECONDS = 3, 2.0
 
 
 class Pairing:
-    """Holds the current processes. As in asv, they serve the next case only if its class asks for `one_process`."""
+    """Holds the current processes. As in asv, they serve the next case only if its class asks for `one_process`.
+
+    Their successors start Python and asv's runner while they prepare their case, and then wait.
+    """
 
     def __init__(self, sides: Sequence[Side], default_timeout: float) -> None:
         self._sides, self._default_timeout = sides, default_timeout
         self._workers: dict[int, Worker] = {}
+        self._spares: dict[int, Worker] = {}
         self._shared_by: str | None = None
         self._caches: dict[tuple[int, str], tuple[str | None, str | None]] = {}
 
@@ -47,6 +51,11 @@ class Pairing:
         return Pair(_without_offset([readings[0], readings[1]]), dict.fromkeys(methods, 1.0))
 
     def close(self) -> None:
+        self.renew()
+        while self._spares:
+            self._spares.popitem()[1].close()
+
+    def renew(self) -> None:
         """The next pair shares nothing with the last: a `setup_cache` can hold a measurement, or luck of its own."""
         self._end_workers()
         while self._caches:
@@ -59,10 +68,13 @@ class Pairing:
         if self._shared_by != case.owner or len(sides) == 1:
             self._end_workers()
             for side in sides:
-                self._workers[side] = Worker(self._sides[side])
+                self._workers[side] = self._spares.pop(side) if side in self._spares else Worker(self._sides[side])
+                self._spares[side] = Worker(self._sides[side])
         self._shared_by, self._timeout = None, case.first.get("timeout") or self._default_timeout
         self._readings, errors = {side: Reading() for side in sides}, {}
         opened = self._open(case, methods, sides)
+        for spare in self._spares.values():
+            spare.await_start(self._timeout)  # or it would take a core from the timing
         if len(self._going()) == len(sides):
             self._in_turn(sides, "warm_up")
             errors = {method: self._take_turns(case, method, sides) for method in methods}

@@ -29,26 +29,31 @@ class Worker:
     def __init__(self, side: Side) -> None:
         self._folder = tempfile.TemporaryDirectory(prefix="gpukit-", ignore_cleanup_errors=True)
         self._output = tempfile.TemporaryFile()  # noqa: SIM115
-        (requests, asking), (hearing, answers) = os.pipe(), os.pipe()
+        (requests, asking), (hearing, answers), (starting, started) = os.pipe(), os.pipe(), os.pipe()
+        self._starting, theirs = os.fdopen(starting, "rb"), (requests, answers, started)
         self._requests, self._answers, self._read = os.fdopen(asking, "wb", 0), os.fdopen(hearing, "rb"), 0
         try:
             self._process = subprocess.Popen(
-                [side.python, str(Path(__file__).with_name("worker.py")), str(requests), str(answers)],
+                [side.python, str(Path(__file__).with_name("worker.py")), *map(str, theirs)],
                 cwd=self._folder.name,
                 env=side.variables | {"GPUKIT_PAD": "." * random.randrange(4096)},  # it moves the stack
                 stdin=subprocess.DEVNULL,
                 stdout=self._output,
                 stderr=subprocess.STDOUT,
-                pass_fds=(requests, answers),
+                pass_fds=theirs,
                 start_new_session=True,  # Ctrl-C is for the command, which then ends its workers
             )
         finally:
-            os.close(requests)
-            os.close(answers)
+            for descriptor in theirs:
+                os.close(descriptor)
 
     def send(self, action: str, **arguments: Any) -> None:
         with contextlib.suppress(BrokenPipeError):
             self._requests.write(json.dumps([action, arguments]).encode() + b"\n")
+
+    def await_start(self, timeout: float) -> None:
+        """Until it has done its imports. If it fails at them, its first request says so."""
+        select.select([self._starting], [], [], timeout)
 
     def receive(self, timeout: float) -> Any:
         deadline = time.monotonic() + timeout
@@ -81,6 +86,6 @@ class Worker:
         """Its device memory is free when this returns."""
         self.kill()
         self._process.wait()
-        for file in (self._requests, self._answers, self._output):
+        for file in (self._requests, self._answers, self._starting, self._output):
             file.close()
         self._folder.cleanup()

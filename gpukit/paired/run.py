@@ -101,18 +101,17 @@ class PairedRun:
     def _measure(self, environment: _Environment) -> None:
         pairing = Pairing(environment.sides, self._project.config.get("default_benchmark_timeout", 60.0))
         work = [(case, list(case.benchmarks), False) for case in environment.cases]
-        for number in itertools.count(1):
-            if not work:
-                return
-            try:
+        with contextlib.closing(pairing):
+            for number in itertools.count(1):
+                if not work:
+                    return
                 for place, (case, methods, disassemble) in enumerate(_shuffled(work), 1):
                     self._report(f"Pair {number}, case {place} of {len(work)}: {case.label}")
                     start = time.monotonic()
                     case.pairs.append(self._undisturbed(pairing, case, methods, disassemble))
                     case.seconds += time.monotonic() - start
-            finally:
-                pairing.close()
-            work = list(self._undecided(environment))
+                pairing.renew()
+                work = list(self._undecided(environment))
 
     def _undisturbed(self, pairing: Pairing, case: Case, methods: list[str], disassemble: bool) -> Pair:
         while True:
@@ -123,7 +122,7 @@ class PairedRun:
             if not found or self._disturbed > RETRIES:
                 return pair
             self._report(f"Disturbed ({found[0]}), so measuring again: {case.label}")
-            pairing.close()
+            pairing.renew()
 
     def _undecided(self, environment: _Environment) -> Iterator[tuple[Case, list[str], bool]]:
         """Each case with the methods that need another pair, and whether that is to disassemble its changed code."""

@@ -1,7 +1,7 @@
 """One process of a pair. It runs as a script in an asv environment, where gpukit may be old or absent.
 
 Requests arrive as lines of JSON on one pipe, and each is answered on another. An error ends the process, with its
-traceback in the output, and so does the end of the requests.
+traceback in the output, and so does the end of the requests. A third pipe is closed once the imports are done.
 """
 
 from __future__ import annotations
@@ -91,9 +91,10 @@ class Actions:
         return getattr(vars(self)["_turns"], step)
 
 
-def main(requests: str, answers: str) -> None:
+def main(requests: str, answers: str, started: str) -> None:
     from asv_runner.benchmarks.mark import SkipNotImplemented
 
+    os.close(int(started))
     actions = Actions()
     for descriptor in (requests, answers):
         os.set_inheritable(int(descriptor), False)
