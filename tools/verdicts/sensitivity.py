@@ -1,6 +1,6 @@
 """How often a paired run finds a small slowdown, in real kernels near 10 µs, 25 µs, 100 µs and 1 ms. It needs a GPU.
 
-    python -m tools.verdicts.sensitivity RUNS [PERCENT]
+    python -m tools.verdicts.sensitivity RUNS [PERCENT [KERNEL...]]
 
 finds the sizes at which the calls of workloads.py take those times, and PERCENT more (2 by default). It commits both,
 and makes RUNS paired runs with the default settings. The slowdown that it prints is the mean over all their pairs.
@@ -23,13 +23,13 @@ from gpukit.report.quantities import duration
 from tools.verdicts import workloads
 from tools.verdicts.scratch import Scratch, compared
 
-SUITE = f"""
+SUITE = """
 from gpukit.bench import GpuBenchmark
 from sizes import SIZES
 from tools.verdicts import workloads
 
 class Real(GpuBenchmark):
-    params, one_process, time_call = [{list(workloads.SECONDS)}], True, None
+    params, one_process, time_call = [list(SIZES)], True, None
 
     def prepare(self, name):
         self.call = getattr(workloads, name)(SIZES[name])
@@ -49,23 +49,26 @@ def seconds(name: str, size: int) -> float:
     return statistics.fmean(case.device_samples(Budget(5, 1000, 0.1), others)[0])
 
 
-def calibrate(share: float) -> list[dict[str, int]]:
+def calibrate(share: float, names: list[str]) -> list[dict[str, int]]:
     """The sizes for both sides. A kernel's time rises in steps, so the larger one is found by bisection."""
     base, head = {}, {}
-    for name, wanted in workloads.SECONDS.items():
-        size = int(workloads.GUESSES[name] * wanted / seconds(name, workloads.GUESSES[name]))
+    for name in names:
+        size = int(workloads.GUESSES[name] * workloads.SECONDS[name] / seconds(name, workloads.GUESSES[name]))
         low, high, misses = size, int(size * (1 + 6 * share)), {}
         for _ in range(6):
             middle = (low + high) // 2
             misses[middle] = seconds(name, middle) / seconds(name, size) - 1 - share
             low, high = (middle, high) if misses[middle] < 0 else (low, middle)
         base[name], head[name] = size, min(misses, key=lambda tried: abs(misses[tried]))
+        if abs(miss := misses[head[name]]) > share / 4:
+            raise RuntimeError(f"no size makes {name} {share:.1%} slower; the nearest gives {share + miss:.1%}")
     return [base, head]
 
 
-def main(root: Path, runs: str, percent: str = "2") -> None:
+def main(root: Path, runs: str, percent: str = "2", *kernels: str) -> None:
+    names = list(kernels or workloads.SECONDS)
     with multiprocessing.get_context("fork").Pool(1) as pool:  # its context must be gone before the runs
-        sides = pool.apply(calibrate, [float(percent) / 100])
+        sides = pool.apply(calibrate, [float(percent) / 100, names])
     project = Scratch(root, SUITE)
     commits = [project.commit({"sizes.py": f"SIZES = {json.dumps(sizes)}"}) for sizes in sides]
     rows = []
@@ -75,7 +78,7 @@ def main(root: Path, runs: str, percent: str = "2") -> None:
         verdicts = (f"{row['verdict']} {row['ratio'] or 0:.4f} in {len(row['current']['pairs'])}" for row in found)
         print(f"Run {number}, {time.monotonic() - start:.0f} s: {', '.join(verdicts)}", flush=True)
     print("\n| Kernel | Time | Slowdown | Found | Pairs |\n|---|--:|--:|--:|--:|")
-    for name in workloads.SECONDS:
+    for name in names:
         own = [row for row in rows if f"'{name}'" in row["name"]]
         pairs = [pair for row in own for pair in zip(row["previous"]["pairs"], row["current"]["pairs"], strict=True)]
         slowdown = math.expm1(statistics.fmean(math.log(new / old) for old, new in pairs))

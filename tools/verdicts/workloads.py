@@ -1,16 +1,19 @@
-"""Four of gpukit's own calls whose length can be set finely, for sensitivity.py. Each takes its size."""
+"""Four of gpukit's own calls whose length can be set finely, for sensitivity.py. Each takes its size.
+
+A kernel that runs in a few long waves will not do, since its time rises in steps of more than 2%.
+"""
 
 from collections.abc import Callable
 
 import numpy as np
 
 import gpukit
-from gpukit import expr, primitives
+from gpukit import primitives
 
 Call = Callable[[], object]
 
-GUESSES = {"reduce": 3_000_000, "scan": 6_000_000, "loss": 10_000, "sort": 64_000_000}
-SECONDS = {"reduce": 10e-6, "scan": 25e-6, "loss": 100e-6, "sort": 1e-3}
+GUESSES = {"reduce": 3_000_000, "scan": 6_000_000, "histogram": 72_000_000, "sort": 64_000_000}
+SECONDS = {"reduce": 10e-6, "scan": 25e-6, "histogram": 100e-6, "sort": 1e-3}
 
 
 def reduce(n: int) -> Call:
@@ -23,12 +26,9 @@ def scan(n: int) -> Call:
     return lambda: primitives.scan(x, out=out)
 
 
-def loss(n: int) -> Call:
-    """Of `n` expressions on 10,860 rows."""
-    batch = expr.Batch(["exp(x1 * p1) / (x2 + p2) - log(x1)"] * n, fastmath=True, engine="interpreter")
-    arrays = [gpukit.to_device(np.full(shape, 1.5, "f4")) for shape in [(10_860, 2), 10_860, (n, 2)]]
-    out = gpukit.empty(n)
-    return lambda: batch.loss(*arrays, out=out)
+def histogram(n: int) -> Call:
+    x, out = gpukit.to_device(np.random.default_rng(0).random(n, np.float32)), gpukit.empty(256, "i8")
+    return lambda: primitives.histogram(x, 256, (0, 1), out=out)
 
 
 def sort(n: int) -> Call:
