@@ -68,6 +68,7 @@ def fold_kernel(
         COMMUTES=fold.commutes,
         ROUNDS=fold.rounds,
         INDEXED=fold.indexed,
+        INTEGERS_ONLY=fold.integers_only,
         EXCLUSIVE=exclusive,
     )
 
@@ -151,7 +152,7 @@ def striding_grid(shape: Tiling, n: int) -> int:
 
 @functools.lru_cache(256)
 def _counting(predicate: str) -> Fold:
-    return operators.fold("add", f"bool(({predicate}))", np.dtype(np.int64), None, on_cpu=False, indexed=False)
+    return operators.fold("add", f"bool(({predicate}))", np.dtype(np.int64), np.int64, on_cpu=False, indexed=False)
 
 
 def _count_type(n: int) -> DType:

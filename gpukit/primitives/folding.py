@@ -30,14 +30,15 @@ def scan(
         op: `"add"`, `"min"`, `"max"` or an Operator, which need not be commutative.
         exclusive: Whether each element is left out of its own total. The first is then the identity.
         transform: A CUDA expression in `x`, applied to each element as it is read.
-        dtype: The type to work in and return. It is that of `x` by default, so integer sums wrap around.
+        dtype: The type to work in and return. By default a sum has that of `out`, or else NumPy's, in which
+            integers have 64 bits. Other operators have that of `x`.
         out: The array to fill and return. It may be `x`.
         stream: The stream to run on. Without it, that of the device arrays.
         device: `"cuda"`, or `"cpu"` for the NumPy reference.
     """
     job = Job(device, stream)
     array = job.input(x, "x")
-    how = fold(op, transform, array.dtype, dtype, job.on_cpu, indexed=False)
+    how = fold(op, transform, array.dtype, dtype, job.on_cpu, indexed=False, out=job.type_of(out, "out"))
     result = job.output(out, "out", array.shape, how.result, over="x")
     if job.on_cpu:
         np.asarray(result)[...] = reference.scan(np.asarray(array), how, bool(exclusive))
@@ -64,7 +65,7 @@ def reduce(
     """
     job = Job(device, stream)
     array = job.input(x, "x", any_shape=True)
-    how = fold(op, transform, array.dtype, dtype, job.on_cpu, indexed=True)
+    how = fold(op, transform, array.dtype, dtype, job.on_cpu, indexed=True, out=job.type_of(out, "out"))
     if out is None and job.on_device:
         with job.call() as call:
             total = call.scalar(how.result)
@@ -107,7 +108,7 @@ def segmented_reduce(
     job = Job(device, stream)
     array, bounds = job.input(x, "x"), job.input(offsets, "offsets")
     _check_offsets(bounds, array.size)
-    how = fold(op, transform, array.dtype, dtype, job.on_cpu, indexed=True)
+    how = fold(op, transform, array.dtype, dtype, job.on_cpu, indexed=True, out=job.type_of(out, "out"))
     result = job.output(out, "out", (bounds.size - 1,), how.result)
     if job.on_cpu:
         np.asarray(result)[...] = reference.segmented_reduce(np.asarray(array), np.asarray(bounds), how)

@@ -64,6 +64,9 @@ class Job:
         self._arrays[name] = self._given(value, name) if runtime.is_device_array(value) else host_array(value, name)
         return self._arrays[name]
 
+    def type_of(self, out: object, name: str) -> np.dtype[Any] | None:
+        return None if out is None else self._given(out, name).dtype
+
     def output(self, out: object, name: str, shape: tuple[int, ...], dtype: np.dtype[Any], *, over: str = "") -> Array:
         """`out` checked, or a new array. It may be the very memory of the input named `over`, and of no other."""
         if out is None:

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -69,7 +69,8 @@ def function(value: object, name: str, on_cpu: bool) -> Function:
 class Fold:
     """A checked operator. It combines items of type `item`, which `transform` makes from the elements.
 
-    If it is `indexed`, its expression says whether `a` beats `b`, and its result is the winner's index.
+    If it is `indexed`, its expression says whether `a` beats `b`, and its result is the winner's index. If
+    `integers_only`, the caller has not chosen the integer type, so a transform must not give it floats to cut short.
     """
 
     expression: str
@@ -80,6 +81,7 @@ class Fold:
     commutes: bool = False
     rounds: bool = False
     indexed: bool = False
+    integers_only: bool = False
 
     @property
     def identity(self) -> Any:
@@ -95,13 +97,36 @@ _INDEXED = ("argmin", "argmax")
 
 
 def fold(
-    op: object, transform: object, elements: np.dtype[Any], dtype: DTypeLike | None, on_cpu: bool, *, indexed: bool
+    op: object,
+    transform: object,
+    elements: np.dtype[Any],
+    dtype: DTypeLike | None,
+    on_cpu: bool,
+    *,
+    indexed: bool,
+    out: np.dtype[Any] | None = None,
 ) -> Fold:
-    """`indexed` says whether argmin and argmax are allowed."""
-    item = elements if dtype is None else number_type(dtype, "dtype")
+    """`indexed` says whether argmin and argmax are allowed, and `out` is the type of the array to fill."""
+    if dtype is not None:
+        item = number_type(dtype, "dtype")
+    else:
+        item = _sum_type(elements, out) if isinstance(op, str) and op == "add" else elements
     if item.kind == "b":
         raise ArgumentError("x holds bool, so dtype must name the type of number to work in")
-    change = UNCHANGED if transform is None else function(transform, "transform", on_cpu)
+    if transform is None:
+        return _with_operator(op, item, UNCHANGED, on_cpu, indexed)
+    checked = _with_operator(op, item, function(transform, "transform", on_cpu), on_cpu, indexed)
+    return replace(checked, integers_only=True) if dtype is None and item.kind != "f" else checked
+
+
+def _sum_type(elements: np.dtype[Any], out: np.dtype[Any] | None) -> np.dtype[Any]:
+    """That of `out`, unless it would drop fractions; or else that of `numpy.sum`."""
+    if out is not None and (elements.kind != "f" or out.kind == "f"):
+        return number_type(out, "the type of out")
+    return elements if elements.kind == "f" else np.dtype(np.uint64 if elements.kind == "u" else np.int64)
+
+
+def _with_operator(op: object, item: np.dtype[Any], change: Function, on_cpu: bool, indexed: bool) -> Fold:
     if isinstance(op, Operator):
         if on_cpu and op.cpu is None:
             raise ArgumentError('device="cpu" cannot run the CUDA text of op; give Operator(..., cpu=...)')

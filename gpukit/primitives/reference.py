@@ -7,19 +7,28 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gpukit.errors import ArgumentError
 from gpukit.primitives.operators import Fold, Function
 
 Host = NDArray[Any]
 
 
-def apply(function: Function, x: Host, dtype: np.dtype[Any]) -> Host:
+def apply(function: Function, x: Host) -> Host:
     assert function.cpu
     with np.errstate(all="ignore"):
-        return np.broadcast_to(function.cpu(x), x.shape).astype(dtype)
+        return np.broadcast_to(function.cpu(x), x.shape)
+
+
+def _items(x: Host, fold: Fold) -> Host:
+    items = apply(fold.transform, x)
+    if fold.integers_only and items.dtype.kind == "f":
+        raise ArgumentError("transform gives floats, so dtype must name the type to work in")
+    with np.errstate(all="ignore"):
+        return items.astype(fold.item)
 
 
 def scan(x: Host, fold: Fold, exclusive: bool) -> Host:
-    items = apply(fold.transform, x, fold.item)
+    items = _items(x, fold)
     with np.errstate(all="ignore"):
         if isinstance(fold.cpu, np.ufunc):
             # A float32 sum from left to right stops growing at 2^24 times its terms. The GPU's tree does not.
@@ -31,11 +40,11 @@ def scan(x: Host, fold: Fold, exclusive: bool) -> Host:
 
 
 def reduce(x: Host, fold: Fold) -> Any:
-    return _fold(apply(fold.transform, x.ravel(), fold.item), fold, 0)
+    return _fold(_items(x.ravel(), fold), fold, 0)
 
 
 def segmented_reduce(x: Host, offsets: Host, fold: Fold) -> Host:
-    items = apply(fold.transform, x, fold.item)
+    items = _items(x, fold)
     return np.array([_fold(items[a:b], fold, a) for a, b in itertools.pairwise(offsets.tolist())], fold.result)
 
 
@@ -53,7 +62,7 @@ def _combine(fold: Fold, a: Any, b: Any) -> Any:
 
 
 def partition(x: Host, tested: Host, predicate: Function) -> tuple[Host, int]:
-    kept = apply(predicate, tested, np.dtype(bool))
+    kept = apply(predicate, tested).astype(bool)
     return np.concatenate([x[kept], x[~kept]]), int(kept.sum())
 
 

@@ -11,7 +11,7 @@ i1, i4, i8, u4, u8, f4, f8 = map(np.dtype, ["i1", "i4", "i8", "u4", "u8", "f4", 
 
 def folding(name, dtype, op):
     fold = operators.fold(op, None, dtype, None, on_cpu=False, indexed=True)
-    return cuda.fold_kernel(name, large(name, dtype), dtype, fold)
+    return cuda.fold_kernel(name, large(name, fold.item if name == "scan" else dtype), dtype, fold)
 
 
 def large(name, dtype):
@@ -40,6 +40,7 @@ def variants():
     }
     once = {
         "scan-bytes": folding("scan", i1, "max"),
+        "scan-widening": folding("scan", i1, "add"),
         "reduce-in-order": folding("reduce", u8, operators.Operator("a * b", 1)),
         "partition": cuda.select_kernel(large("select_items", f8), f8, None, "x > 0", True, u8),
         "histogram-edges": cuda.histogram_kernel(large("histogram", i8), i8, i8, i8, False, 0),

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
+import gpukit
 from gpukit import primitives
 from gpukit.primitives import Function, Operator, cuda, tiling
 from tests.primitives.cases import TYPES, around, assert_same_bits, lengths, numbers, placed
@@ -33,10 +34,36 @@ def test_sums_are_right_at_every_tile_edge(dtype, device):
     x = numbers(max(lengths("scan", dtype) + lengths("reduce", dtype)), dtype)
     sums = np.cumsum(x, dtype=dtype)
     for n in lengths("scan", dtype):
-        assert np.array_equal(primitives.scan(x[:n], device=device), sums[:n]), n
+        assert np.array_equal(primitives.scan(x[:n], dtype=dtype, device=device), sums[:n]), n
     for n in lengths("reduce", dtype):
-        total = primitives.reduce(x[:n], device=device)
+        total = primitives.reduce(x[:n], dtype=dtype, device=device)
         assert (type(total), total) == (np.dtype(dtype).type, sums[n - 1] if n else 0), n
+
+
+@pytest.mark.parametrize("dtype", [*TYPES, "bool"])
+def test_sums_have_numpys_types_and_values(dtype, device):
+    x = numbers(tiling.SMALL + 77, "int8") > 0 if dtype == "bool" else numbers(tiling.SMALL + 77, dtype)
+    for part in x[:1001], x:
+        offsets = [0, 3, 3, 700, part.size]
+        assert_same_bits(primitives.scan(part, device=device), np.cumsum(part))
+        assert_same_bits(primitives.reduce(part, device=device), part.sum())
+        totals = [part[a:b].sum() for a, b in itertools.pairwise(offsets)]
+        assert_same_bits(primitives.segmented_reduce(part, offsets, device=device), totals)
+
+
+@pytest.mark.parametrize(("dtype", "total"), [("uint8", 64), ("int32", 200_000), ("float32", 200_000)])
+def test_type_of_out_is_that_of_the_sum(dtype, total, device):
+    x = np.full(1000, 200, np.uint8)
+    assert primitives.reduce(x, out=np.empty((), dtype), device=device) == total
+    assert primitives.scan(x, out=np.empty(1000, dtype), device=device)[-1] == total
+    assert primitives.segmented_reduce(x, [0, 1000], out=np.empty(1, dtype), device=device) == total
+
+
+def test_transforms_fractions_are_not_dropped_unasked(device):
+    x, half = np.arange(4), Function("x * 0.5", lambda x: x * 0.5)
+    with pytest.raises(gpukit.Error, match="transform gives floats, so dtype must name"):
+        primitives.reduce(x, transform=half, device=device)
+    assert [primitives.reduce(x, transform=half, dtype=dtype, device=device) for dtype in ("f8", "i8")] == [3, 2]
 
 
 @pytest.mark.parametrize("op", UFUNCS)
@@ -44,7 +71,7 @@ def test_sums_are_right_at_every_tile_edge(dtype, device):
 def test_exclusive_scan_starts_with_the_identity(op, dtype, device):
     x = numbers(tiling.SMALL + 77, dtype)
     low, high = (-np.inf, np.inf) if dtype == "float32" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-    found = primitives.scan(x, op, True, device=device)
+    found = primitives.scan(x, op, True, dtype=dtype, device=device)
     assert found[0] == {"add": 0, "min": high, "max": low}[op]
     assert np.array_equal(found[1:], UFUNCS[op].accumulate(x, dtype=dtype)[:-1])
 
@@ -80,7 +107,7 @@ def test_empty_input_gives_the_identity(device):
 
 def test_reduce_takes_any_shape(device):
     x = numbers(6000, "int32").reshape(20, 300).T
-    assert primitives.reduce(x, device=device) == x.sum(dtype=np.int32)
+    assert primitives.reduce(x, device=device) == x.sum()
     assert primitives.argmax(x, device=device) == x.argmax()
 
 
@@ -89,7 +116,7 @@ def test_reduce_is_right_where_a_warp_takes_several_stretches():
     edge = cuda.REDUCE_BLOCKS * tiling.streaming("reduce", 4, False).size
     x = numbers(edge + 50_000, "int32")
     for n in *around(edge), x.size:
-        assert primitives.reduce(x[:n]) == x[:n].sum(dtype=np.int32)
+        assert primitives.reduce(x[:n]) == x[:n].sum()
 
 
 def test_operator_is_applied_in_order(device):
@@ -165,7 +192,7 @@ def test_segments_of_any_length(kind, device):
     x = numbers(700_001, "int32")
     offsets = offsets_of(kind, x.size)
     sums = np.append(0, np.cumsum(x, dtype=np.int64))
-    assert_same_bits(primitives.segmented_reduce(x, offsets, device=device), np.diff(sums[offsets]).astype(np.int32))
+    assert_same_bits(primitives.segmented_reduce(x, offsets, device=device), np.diff(sums[offsets]))
     best = [a + x[a:b].argmax() if a < b else -1 for a, b in itertools.pairwise(offsets)]
     assert primitives.segmented_reduce(x, offsets.astype(np.int32), "argmax", device=device).tolist() == best
 
@@ -177,7 +204,7 @@ def test_segments_of_every_type(dtype, device):
         x = numbers(n, dtype)
         offsets = np.array([0, n // 7, n // 7, n // 6, n])
         expected = np.array([x[a:b].sum(dtype=dtype) for a, b in itertools.pairwise(offsets)])
-        assert np.array_equal(primitives.segmented_reduce(x, offsets, device=device), expected), n
+        assert np.array_equal(primitives.segmented_reduce(x, offsets, dtype=dtype, device=device), expected), n
 
 
 def test_segments_are_folded_in_order(device):

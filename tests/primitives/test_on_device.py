@@ -171,7 +171,7 @@ def test_ledger_is_cleared_before_its_tags_wrap(monkeypatch):
     monkeypatch.setattr(runtime_call, "LEDGER_USES", 3)
     for seed in range(8):
         x = numbers(50_001, "int32", seed)
-        assert_same_bits(primitives.scan(x), np.cumsum(x, dtype=np.int32))
+        assert_same_bits(primitives.scan(x), np.cumsum(x))
 
 
 STRAGGLE = "(__nanosleep(threadIdx.x % 32 || blockIdx.x * 2654435761u % 97 > 3 ? 0 : 5000), x)"

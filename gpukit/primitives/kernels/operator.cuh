@@ -6,7 +6,13 @@
 #pragma once
 #include "warp.cuh"
 
-__device__ inline Item transformed(const In x) { return (TRANSFORM); }
+__device__ inline Item transformed(const In x) {
+    const auto value = (TRANSFORM);
+    static_assert(
+        !INTEGERS_ONLY || decltype(+value)(1) / 2 == 0, "transform gives floats, so dtype must name the type to work in"
+    );
+    return value;
+}
 
 #if INDEXED
 using Out = long long;
