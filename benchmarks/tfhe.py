@@ -46,7 +46,9 @@ _RATES = "ps_per_item", "ps_per_byte", "ps_per_flop"
 def parameters(stated: dict) -> Any:
     tfhe = needs("gpukit.tfhe")
     noises = {name: tfhe.TUniform(stated[name]["bound_log"]) for name in ("lwe_noise", "glwe_noise")}
-    return tfhe.Parameters(**{name: stated[name] for name in tfhe.Parameters.__dataclass_fields__} | noises)
+    return tfhe.Parameters(
+        **{name: stated[name] for name in tfhe.Parameters.__dataclass_fields__ if name in stated} | noises
+    )
 
 
 def _words(*shape: int) -> np.ndarray:

@@ -19,7 +19,8 @@ Numbers = list[tfhe.Ciphertexts]
 
 
 def encrypt(client: tfhe.ClientKey, numbers: NDArray[np.int64]) -> Numbers:
-    return [client.encrypt(numbers // BASE**place % BASE) for place in range(DIGITS)]
+    """The declared bound lets the server see that its sums fit, so that each lookup is one bootstrap."""
+    return [client.encrypt(numbers // BASE**place % BASE, max=BASE - 1) for place in range(DIGITS)]
 
 
 def decrypt(client: tfhe.ClientKey, numbers: Numbers) -> NDArray[np.int64]:

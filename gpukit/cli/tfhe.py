@@ -36,9 +36,10 @@ def table(
     output: Annotated[Path | None, typer.Option("--output", "-o", help="Write here, not to standard output.")] = None,
 ) -> None:
     """Give the cheapest secure parameters for each precision and norm. It needs no GPU."""
+    from gpukit.tfhe.parameters import FOUR_SIGMA
     from gpukit.tfhe.search import cases, formats, space
 
-    chance = space.FOUR_SIGMA if failure is None else _chance(failure)
+    chance = FOUR_SIGMA if failure is None else _chance(failure)
     searched = space.Space(
         log2_size=_span(log2_size, "--log2-size"),
         glwe_dimension=_span(glwe_dimension, "--glwe-dimension"),
@@ -48,6 +49,12 @@ def table(
     bits = _span(precision, "--precision")
     answers = cases.parameter_table(kind, bits, failure=chance, security=security, space=searched, model=model)
     deliver(formats.FORMATS[layout](answers, kind, security, chance, model), output)
+    if failure is None:
+        typer.echo(
+            f"This table is for a failure rate of {FOUR_SIGMA:.1e} (four sigma), as Concrete's published ones are. "
+            "That is too high for real data, for which add --failure 2^-128.",
+            err=True,
+        )
 
 
 def _span(text: str | None, flag: str) -> tuple[int, int] | None:

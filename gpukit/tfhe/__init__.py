@@ -1,6 +1,7 @@
 """TFHE: arithmetic and lookup tables on encrypted integers. It is neither audited nor constant-time."""
 
 from gpukit.tfhe import noise
+from gpukit.tfhe.bounds import Bounds
 from gpukit.tfhe.ciphertexts import Ciphertexts
 from gpukit.tfhe.client import ClientKey, keygen
 from gpukit.tfhe.packing import Packed, PackingKey
@@ -15,6 +16,7 @@ from gpukit.tfhe.switching import KeyswitchKey, keyswitch, packing_keyswitch
 
 __all__ = [
     "NAMED",
+    "Bounds",
     "Ciphertexts",
     "Circuit",
     "ClientKey",

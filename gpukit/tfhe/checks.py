@@ -26,7 +26,8 @@ class Keyed:
         self.parameters, self.key_id = parameters, key_id
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__}: {', '.join([self.parameters.name, f'key {self.key_id[:8]}', *self._facts()])}>"
+        facts = [self.parameters.name, *["insecure"] * self.parameters.insecure, f"key {self.key_id[:8]}"]
+        return f"<{type(self).__name__}: {', '.join(facts + self._facts())}>"
 
     def _facts(self) -> list[str]:
         return []

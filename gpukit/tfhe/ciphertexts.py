@@ -1,5 +1,6 @@
 """A batch of LWE ciphertexts, and the arithmetic that needs no key."""
 
+import dataclasses
 import math
 import operator
 from collections.abc import Iterator
@@ -14,9 +15,15 @@ from gpukit.primitives.job import Job
 from gpukit.runtime import DeviceArray
 from gpukit.runtime.array import part
 from gpukit.tfhe import checks, file, launches
+from gpukit.tfhe.bounds import Bounds, Tracker, require_reliable
 from gpukit.tfhe.checks import WORD, Keyed
 from gpukit.tfhe.parameters import Parameters
 from gpukit.tfhe.polynomials import Words
+
+LESS_NOISE = (
+    "use smaller weights, or a lookup between the steps, or choose parameters for these weights with "
+    "tfhe.optimize(precision, norm)"
+)
 
 
 class Ciphertexts(Keyed):
@@ -24,16 +31,35 @@ class Ciphertexts(Keyed):
 
     They are under the large key, or the `small` one after a keyswitch. `+`, `-` and `*` take plain integers or arrays
     of them, and `+` and `-` ciphertexts of the same shape too. They run where the words are.
+
+    Words from elsewhere should come with their `bounds`. Without, they are taken as `Bounds.assumed` says.
     """
 
     __array_ufunc__ = None  # so that NumPy leaves `array * ciphertexts` to this class
 
-    def __init__(self, parameters: Parameters, key_id: str, words: object, *, small: bool = False) -> None:
+    def __init__(
+        self,
+        parameters: Parameters,
+        key_id: str,
+        words: object,
+        *,
+        small: bool = False,
+        bounds: Bounds | Tracker | None = None,
+    ) -> None:
         super().__init__(parameters, key_id)
         self.small = bool(small)
         self.words = checks.words(words, "words", None, _length(parameters, self.small))
         if len(self.shape) > file.MAX_AXES:
             raise ArgumentError(f"a batch may have {file.MAX_AXES} axes, not {len(self.shape)}")
+        if not isinstance(bounds, Tracker):
+            checks.expect(bounds := bounds or Bounds.assumed(parameters, small=self.small), "bounds", Bounds)
+            bounds = Tracker.within(self.shape, bounds)
+        self._tracker = bounds
+
+    @property
+    def bounds(self) -> Bounds:
+        """They follow from the operations alone, and so say nothing more of the messages."""
+        return self._tracker.bounds
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -48,13 +74,14 @@ class Ciphertexts(Keyed):
         return isinstance(self.words, DeviceArray)
 
     def to_device(self) -> Self:
-        return self if self.on_device else self._with(runtime.to_device(self.words))
+        return self if self.on_device else self._with(runtime.to_device(self.words), self._tracker.affine(1))
 
     def to_host(self) -> Self:
-        return self._with(np.asarray(self.words))
+        return self._with(np.asarray(self.words), self._tracker.affine(1) if self.on_device else self._tracker)
 
     def save(self, path: PathLike) -> None:
-        file.write(path, "ciphertexts", self, {"shape": self.shape, "small": self.small}, self.words)
+        details = {"shape": self.shape, "small": self.small, "bounds": dataclasses.asdict(self.bounds)}
+        file.write(path, "ciphertexts", self, details, self.words)
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
@@ -62,10 +89,11 @@ class Ciphertexts(Keyed):
 
         def shapes(p: Parameters, details: file.Details) -> file.Shapes:
             checks.expect(details["small"], "small", bool)
+            details["bounds"] = Bounds(**details["bounds"])
             return [(*file.batch_shape(details), _length(p, details["small"]))]
 
         parameters, key_id, details, [words] = file.read(path, "ciphertexts", shapes)
-        return cls(parameters, key_id, words, small=details["small"])
+        return cls(parameters, key_id, words, small=details["small"], bounds=details["bounds"])
 
     def __len__(self) -> int:
         if not self.shape:
@@ -84,15 +112,16 @@ class Ciphertexts(Keyed):
     def __getitem__(self, index: Any) -> Self:
         """As NumPy indexes the batch. On the GPU, only an integer or a slice without a step, which gives a view."""
         if isinstance(self.words, np.ndarray):
-            return self._with(self.words[*(index if isinstance(index, tuple) else [index]), :])
+            indices = index if isinstance(index, tuple) else (index,)
+            return self._with(self.words[*indices, :], self._tracker[indices])
         if not isinstance(index, (int, np.integer, slice)) or getattr(index, "step", None) not in (None, 1):
             raise ArgumentError("ciphertexts on the GPU take only an integer or a slice without a step; see to_host()")
         rows = range(len(self))[index if isinstance(index, slice) else operator.index(index)]
         if isinstance(rows, range):
-            return self._with(part(self.words, rows.start, rows.start + len(rows)))
+            return self._with(part(self.words, rows.start, rows.start + len(rows)), self._tracker[index,])
         row = part(self.words, rows, rows + 1)
         row.shape, row.strides = row.shape[1:], row.strides[1:]
-        return self._with(row)
+        return self._with(row, self._tracker[rows,])
 
     def __add__(self, other: object) -> Self:
         return self._combine(1, other, 1)
@@ -125,18 +154,25 @@ class Ciphertexts(Keyed):
             if other.shape != self.shape:
                 raise ArgumentError(f"the operands have the shapes {self.shape} and {other.shape}, which must be equal")
             others = job.any_input(other.words, "other words")
+            tracker = self._tracker.affine(factors.view(np.int64)).plus(other._tracker.affine(sign))
         else:
             terms = checks.messages(other, "the plain operand", p, signed=True)
             plains = self._for_each(sign * terms << p.message_shift, "the plain operand")
+            tracker = self._tracker.affine(factors.view(np.int64), sign * terms)
+        # One bit has the widest margin. A decryption or a lookup checks its own.
+        refusal = "the result could be neither decrypted nor looked up"
+        require_reliable(p, tracker.bounds.std**2, 1, refusal, LESS_NOISE)
         if not job.on_device:
             words = np.asarray(own) * factors[..., None]
             words[..., -1:] += plains[..., None]
-            return self._with(words if others is None else (np.add if sign > 0 else np.subtract)(words, others))
+            return self._with(
+                words if others is None else (np.add if sign > 0 else np.subtract)(words, others), tracker
+            )
         result = job.output(None, "out", own.shape, WORD)
         with job.call() as call:
             second = None if others is None else call.input(others)
             launches.combine(call, call.input(own), factors, second, sign, plains, call.output(result))
-        return self._with(result)
+        return self._with(result, tracker)
 
     def _for_each(self, numbers: Any, name: str) -> Words:
         """One word for the whole batch, or one for each ciphertext."""
@@ -146,11 +182,13 @@ class Ciphertexts(Keyed):
         except ValueError:
             raise ArgumentError(f"{name} has the shape {words.shape}, but the ciphertexts {self.shape}") from None
 
-    def _with(self, words: object) -> Self:
-        return type(self)(self.parameters, self.key_id, words, small=self.small)
+    def _with(self, words: object, tracker: Tracker) -> Self:
+        return type(self)(self.parameters, self.key_id, words, small=self.small, bounds=tracker)
 
     def _facts(self) -> list[str]:
-        return [f"shape {self.shape}", *["under the small key"] * self.small, *["on the GPU"] * self.on_device]
+        bounds = self.bounds
+        facts = [f"shape {self.shape}", f"from {bounds.low} to {bounds.high}"]
+        return [*facts, *["under the small key"] * self.small, *["on the GPU"] * self.on_device]
 
 
 def admit(key: Keyed, ciphertexts: Ciphertexts, name: str = "ciphertexts", *, small: bool = False) -> None:

@@ -7,9 +7,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from gpukit.errors import ArgumentError, FileError
 from gpukit.files import PathLike
-from gpukit.tfhe import checks, encryption, file, packing
+from gpukit.runtime.arguments import integer
+from gpukit.tfhe import checks, encryption, file, noise, packing
+from gpukit.tfhe.bounds import Tracker, require_reliable
 from gpukit.tfhe.checks import WORD, Keyed
-from gpukit.tfhe.ciphertexts import Ciphertexts
+from gpukit.tfhe.ciphertexts import LESS_NOISE, Ciphertexts
 from gpukit.tfhe.packing import Packed, PackingKey
 from gpukit.tfhe.parameters import Parameters, decomposition
 from gpukit.tfhe.polynomials import Words
@@ -29,15 +31,22 @@ class ClientKey(Keyed):
             raise ArgumentError("a secret must hold only zeros and ones")
         self._random = Randomness()
 
-    def encrypt(self, messages: ArrayLike) -> Ciphertexts:
-        """Integers from 0 to 2^message_bits - 1, in an array of any shape. The result is on the host."""
+    def encrypt(self, messages: ArrayLike, *, max: int | None = None) -> Ciphertexts:
+        """Integers from 0 to 2^message_bits - 1, in an array of any shape. The result is on the host.
+
+        `max` declares a smaller bound, which is public. Sums that stay within the bits are looked up twice as fast.
+        """
         p = self.parameters
-        plains = checks.messages(messages, "messages", p).view(WORD) << np.uint64(p.message_shift)
-        return Ciphertexts(p, self.key_id, encryption.lwe(plains, self._large.ravel(), p.glwe_noise, self._random))
+        most = 2**p.message_bits - 1 if max is None else integer(max, "max", 0, 2**p.message_bits - 1)
+        checked = checks.integers(checks.messages(messages, "messages", p), "messages", 0, most, " that max allows")
+        plains = checked.view(WORD) << np.uint64(p.message_shift)
+        words = encryption.lwe(plains, self._large.ravel(), p.glwe_noise, self._random)
+        return Ciphertexts(p, self.key_id, words, bounds=Tracker.fresh(checked.shape, 0, most, p.glwe_noise.variance))
 
     def decrypt(self, ciphertexts: Ciphertexts | Packed) -> NDArray[np.int64]:
         """The messages, modulo 2^message_bits."""
         p, phases = self.parameters, self._phases(ciphertexts)
+        require_reliable(p, ciphertexts.bounds.std**2, p.message_bits, "ciphertexts cannot be decrypted", LESS_NOISE)
         nearest = (phases + np.uint64(2 ** (p.message_shift - 1))).view(np.int64) >> p.message_shift
         return np.asarray(nearest % 2**p.message_bits).reshape(ciphertexts.shape)
 
@@ -99,6 +108,11 @@ def keygen(parameters: Parameters, seed: int | None = None, device: str = "cuda"
     A `seed` is for tests only, and warns. It fixes the keys and every encryption, so whoever has it has the secret.
     """
     checks.expect(parameters, "parameters", Parameters)
+    if not parameters.insecure and (weakness := noise.weakness(parameters)):
+        raise ArgumentError(
+            f"these parameters have less than 128 bits of security: {weakness}; take a named set or one from "
+            "tfhe.optimize, or for a test declare them with Parameters(..., insecure=True)"
+        )
     checks.require_device(device)
     random = Randomness(seed)
     small, large = (random.bits(*shape) for shape in _secret_shapes(parameters))

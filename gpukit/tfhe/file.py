@@ -16,11 +16,13 @@ import numpy as np
 from gpukit import files
 from gpukit.errors import ArgumentError, FileError
 from gpukit.runtime.arguments import Array, integer
+from gpukit.tfhe import noise
+from gpukit.tfhe.bounds import Bounds
 from gpukit.tfhe.checks import Keyed
-from gpukit.tfhe.parameters import Gaussian, Parameters, TUniform
+from gpukit.tfhe.parameters import FOUR_SIGMA, Gaussian, Parameters, TUniform
 from gpukit.tfhe.polynomials import Words
 
-MAGIC, VERSION = b"gpukit tfhe\n", 1
+MAGIC, VERSION = b"gpukit tfhe\n", 2
 PREFIX, CHECKSUM = struct.Struct("<12sII"), struct.Struct("<I")
 MAX_HEADER_BYTES, MAX_AXES, MAX_CIPHERTEXTS = 4096, 16, 2**40
 KINDS = ("client key", "server key", "packing key", "ciphertexts", "packed ciphertexts")
@@ -47,12 +49,15 @@ def read(
 ) -> tuple[Parameters, str, Details, list[Words]]:
     """`shapes` says what arrays a header calls for, or raises ArgumentError."""
     with files.naming(path, "read"), Path(path).open("rb") as file:
-        text = _header(file, path)
+        version, text = _header(file, path)
         try:
             details = json.loads(text)
             if (found := details["kind"]) != kind:
                 raise FileError(f"{path} holds {_a(found) if found in KINDS else 'something else'}, not {_a(kind)}")
-            owner = Keyed(_parameters(details["parameters"]), details["key_id"])
+            p = _parameters(details["parameters"])
+            if version == 1:
+                p, details = _from_version_1(p, details)
+            owner = Keyed(p, details["key_id"])
             wanted = shapes(owner.parameters, details)
         except FileError:
             raise
@@ -81,15 +86,24 @@ def _parameters(fields: Any) -> Parameters:
     return Parameters(**fields | noises)
 
 
-def _header(file: BinaryIO, path: files.PathLike) -> bytes:
+def _from_version_1(p: Parameters, details: Details) -> tuple[Parameters, Details]:
+    """It has no bounds, and does not say what its set was chosen for. `optimize` then defaulted to four sigma."""
+    own = 2 ** noise.failure_log2(p)
+    failure = p.failure if own <= p.failure else max(own, FOUR_SIGMA)
+    bounds = Bounds.assumed(p, small=details.get("small") is True)
+    declared = dataclasses.replace(p, failure=failure, insecure=noise.weakness(p) is not None)
+    return declared, details | {"bounds": dataclasses.asdict(bounds)}
+
+
+def _header(file: BinaryIO, path: files.PathLike) -> tuple[int, bytes]:
     prefix = file.read(PREFIX.size)
     if not MAGIC.startswith(prefix[: len(MAGIC)]):
         raise FileError(f"{path} is not a file of gpukit.tfhe, or is damaged: it does not begin with 'gpukit tfhe'")
     if len(prefix) < PREFIX.size:
         raise FileError(f"{path} is truncated: it ends after {len(prefix)} bytes, within its header")
     _, version, length = PREFIX.unpack(prefix)
-    if version != VERSION:
-        raise FileError(f"{path} is from a newer gpukit, or is damaged: its format is version {version}, not {VERSION}")
+    if not 1 <= version <= VERSION:
+        raise FileError(f"{path} is from a newer gpukit, or is damaged: it has version {version}, not 1 to {VERSION}")
     if length > MAX_HEADER_BYTES:
         raise FileError(f"{path} is damaged: its header claims {length:,} bytes, and may have {MAX_HEADER_BYTES:,}")
     text, checksum = file.read(length), file.read(CHECKSUM.size)
@@ -97,7 +111,7 @@ def _header(file: BinaryIO, path: files.PathLike) -> bytes:
         raise FileError(f"{path} is truncated or damaged: it ends within its header")
     if checksum != CHECKSUM.pack(zlib.crc32(prefix + text)):
         raise FileError(f"{path} is damaged: its header does not match its checksum")
-    return text
+    return version, text
 
 
 def _arrays(file: BinaryIO, path: files.PathLike, shapes: Shapes) -> list[Words]:

@@ -99,6 +99,30 @@ def modulus_switch_variance(p: Parameters) -> float:
 def failure_log2(p: Parameters, norm: float = 1) -> float:
     """The log2 of the chance that `apply` is wrong, on a sum of results of `apply` whose weights have this 2-norm."""
     variance = norm**2 * bootstrap_variance(p) + keyswitch_variance(p) + modulus_switch_variance(p)
-    x = margin(p.message_bits) / math.sqrt(2 * variance)
+    return misreading_log2(variance, p.message_bits)
+
+
+def misreading_log2(variance: float, precision: int) -> float:
+    """The log2 of the chance that noise of this variance changes a message of so many bits."""
+    if not variance:
+        return -math.inf
+    x = margin(precision) / math.sqrt(2 * variance)
     chance = math.erfc(x)
     return math.log2(chance) if chance else float(-x * x / math.log(2) - math.log2(x * math.sqrt(math.pi)))
+
+
+def packing_variance(p: Parameters, base_log: int, levels: int, count: int) -> float:
+    """What packing `count` ciphertexts adds. The key's noise from each of them falls on every coefficient."""
+    from_key = min(count, p.polynomial_size) * p.glwe_noise.variance
+    return float(p.large_dimension * word_switch(base_log, levels, from_key, balanced=True))
+
+
+def weakness(p: Parameters) -> str | None:
+    """Why the set has less than 128 bits of security, or None if both of its keys are on the curve or above it."""
+    for key, dimension, name in ("small", p.lwe_dimension, "lwe_noise"), ("large", p.large_dimension, "glwe_noise"):
+        if dimension < LEAST_SECURE_DIMENSION:
+            return f"the {key} key has {dimension} bits, and needs {LEAST_SECURE_DIMENSION} or more"
+        if (variance := getattr(p, name).variance) < (least := secure_variance(dimension, 128)) * (1 - 1e-9):
+            found, needed = math.log2(variance) / 2, math.log2(least) / 2
+            return f"{name} has a deviation of 2^{found:.2f}, and a key of {dimension:,} bits needs 2^{needed:.2f}"
+    return None

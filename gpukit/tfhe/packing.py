@@ -11,7 +11,8 @@ from gpukit.primitives.job import Job
 from gpukit.runtime import DeviceArray
 from gpukit.runtime.arguments import Array
 from gpukit.runtime.array import c_strides, part
-from gpukit.tfhe import checks, file, reference
+from gpukit.tfhe import checks, file, noise, reference
+from gpukit.tfhe.bounds import Bounds, require_reliable
 from gpukit.tfhe.checks import WORD, Keyed
 from gpukit.tfhe.ciphertexts import Ciphertexts, admit
 from gpukit.tfhe.parameters import Parameters, check_key_size, decomposition
@@ -21,8 +22,12 @@ from gpukit.tfhe.switching import KeyswitchKey
 class Packed(Keyed):
     """A batch of this `shape`, in the coefficients of GLWE ciphertexts. `words` is by ciphertext and polynomial."""
 
-    def __init__(self, parameters: Parameters, key_id: str, words: object, shape: tuple[int, ...]) -> None:
+    def __init__(
+        self, parameters: Parameters, key_id: str, words: object, shape: tuple[int, ...], bounds: Bounds | None = None
+    ) -> None:
         super().__init__(parameters, key_id)
+        self.bounds = bounds or Bounds.assumed(parameters)
+        checks.expect(self.bounds, "bounds", Bounds)
         self.shape = file.batch_shape({"shape": list(shape)})
         self.words = checks.words(words, "words", *_packed_shape(parameters, self.shape))
 
@@ -33,18 +38,22 @@ class Packed(Keyed):
         for start in range(0, count, reference.BATCH):
             places = np.arange(start, min(start + reference.BATCH, count))
             rows[places] = reference.extract(glwes[places // p.polynomial_size], places % p.polynomial_size)
-        return Ciphertexts(p, self.key_id, rows.reshape(*self.shape, rows.shape[1]))
+        return Ciphertexts(p, self.key_id, rows.reshape(*self.shape, rows.shape[1]), bounds=self.bounds)
 
     def save(self, path: PathLike) -> None:
-        file.write(path, "packed ciphertexts", self, {"shape": self.shape}, self.words)
+        details = {"shape": self.shape, "bounds": dataclasses.asdict(self.bounds)}
+        file.write(path, "packed ciphertexts", self, details, self.words)
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
         """Onto the host."""
-        parameters, key_id, details, [words] = file.read(
-            path, "packed ciphertexts", lambda p, details: [_packed_shape(p, file.batch_shape(details))]
-        )
-        return cls(parameters, key_id, words, details["shape"])
+
+        def shapes(p: Parameters, details: file.Details) -> file.Shapes:
+            details["bounds"] = Bounds(**details["bounds"])
+            return [_packed_shape(p, file.batch_shape(details))]
+
+        parameters, key_id, details, [words] = file.read(path, "packed ciphertexts", shapes)
+        return cls(parameters, key_id, words, details["shape"], details["bounds"])
 
     def _facts(self) -> list[str]:
         return [f"shape {self.shape}"]
@@ -66,10 +75,14 @@ class PackingKey(Keyed):
         admit(self, ciphertexts)
         if isinstance(out, Packed):
             self._admit(out, "out")
-            out = out.words
-        p, job = self.parameters, Job(self.device, stream)
+        p, job, before = self.parameters, Job(self.device, stream), ciphertexts.bounds
+        variance = before.std**2 + noise.packing_variance(p, self.base_log, self.levels, ciphertexts.size)
+        remedy = "look them up first, or make the packing key with more levels"
+        require_reliable(p, variance, p.message_bits, "packed, the ciphertexts could not be decrypted", remedy)
         source = job.any_input(ciphertexts.words, "ciphertexts")
-        result = job.output(out, "out", _packed_shape(p, ciphertexts.shape), WORD)
+        result = job.output(
+            out.words if isinstance(out, Packed) else out, "out", _packed_shape(p, ciphertexts.shape), WORD
+        )
         if isinstance(result, np.ndarray) and job.on_cpu:
             for i, rows in enumerate(_runs(source, p.polynomial_size)):
                 result[i] = self._switch(rows)
@@ -78,7 +91,10 @@ class PackingKey(Keyed):
                 target = call.output(result)
                 for i, rows in enumerate(_runs(source, p.polynomial_size)):
                     self._switch.launch(call, rows, part(target, i, i + 1))
-        return Packed(p, self.key_id, result, ciphertexts.shape)
+        bounds = dataclasses.replace(before, std=math.sqrt(variance))
+        if isinstance(out, Packed):
+            out.bounds = bounds
+        return Packed(p, self.key_id, result, ciphertexts.shape, bounds)
 
     def save(self, path: PathLike) -> None:
         file.write(path, "packing key", self, {"base_log": self.base_log, "levels": self.levels}, self.key)

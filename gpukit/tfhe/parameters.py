@@ -1,7 +1,8 @@
 """Parameter sets, and the noise that they call for."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from numbers import Real
 
 from gpukit.errors import ArgumentError
 from gpukit.runtime.arguments import choose, integer
@@ -13,6 +14,12 @@ COVERED = "gpukit's kernels cover k up to 8 for N up to 4,096, k up to 6 for N =
 """One block of threads has a whole GLWE ciphertext."""
 
 MAX_KEY_BYTES = 2**34
+
+USUAL_FAILURE = 2.0**-64
+"""An operation that would fail more often is refused, unless its parameters were chosen for a higher rate."""
+
+FOUR_SIGMA = 1 - 0.999936657516
+"""The chance of failure in Concrete's published tables."""
 
 
 @dataclass(frozen=True)
@@ -67,10 +74,11 @@ def check_key_size(name: str, shape: tuple[int, ...]) -> None:
 
 @dataclass(frozen=True, kw_only=True)
 class Parameters:
-    """A parameter set. Nothing checks that one of your own is secure; `noise.failure_log2` says if it is reliable.
+    """A parameter set. `keygen` refuses one with less than 128 bits of security, unless it is declared `insecure`.
 
     The small key has `lwe_dimension` bits, and the large one `glwe_dimension` polynomials of `polynomial_size`. A
-    `grouping` above 1 makes the bootstrap multi-bit.
+    `grouping` above 1 makes the bootstrap multi-bit. An operation whose chance of a wrong message is above `failure`
+    is refused. Sets that differ only in `failure` and `insecure` are equal, and their keys and ciphertexts mix.
     """
 
     message_bits: int
@@ -84,6 +92,8 @@ class Parameters:
     keyswitch_base_log: int
     keyswitch_levels: int
     grouping: int = 1
+    failure: float = field(default=USUAL_FAILURE, compare=False)
+    insecure: bool = field(default=False, compare=False)
 
     def __post_init__(self) -> None:
         def settle(name: str, least: int, most: int) -> int:
@@ -102,6 +112,11 @@ class Parameters:
         for name in "lwe_noise", "glwe_noise":
             if not isinstance(getattr(self, name), Noise):
                 raise ArgumentError(f"{name} must be a TUniform or a Gaussian, not {getattr(self, name)!r}")
+        if not isinstance(self.failure, Real) or not 0 < self.failure <= 1:
+            raise ArgumentError(f"failure must be a chance, above 0 and up to 1, not {self.failure!r}")
+        object.__setattr__(self, "failure", float(self.failure))
+        if not isinstance(self.insecure, bool):
+            raise ArgumentError(f"insecure must be True or False, not {self.insecure!r}")
         check_key_size("bootstrap key", self.bootstrap_key_shape)
         check_key_size("keyswitch key", self.keyswitch_key_shape)
 

@@ -15,7 +15,8 @@ def table(run_gpukit):
 
 def test_default_is_the_pbs_table_as_text():
     done = python("-m", "gpukit", "tfhe", "table")
-    assert (done.returncode, done.stderr) == (0, "")
+    assert done.returncode == 0
+    assert "a failure rate of 6.3e-05 (four sigma)" in done.stderr
     assert done.stdout.splitlines()[:7] == [
         "security level: 128",
         "target p_error: 6.3e-5",

@@ -20,6 +20,7 @@ TOY = tfhe.Parameters(
     bootstrap_levels=1,
     keyswitch_base_log=5,
     keyswitch_levels=4,
+    insecure=True,
 )
 
 
@@ -49,8 +50,12 @@ SHAPES = {
 }
 
 
-@functools.cache
 def keys(parameters, device="cpu"):
+    return _keys(parameters, parameters.failure, device)
+
+
+@functools.cache
+def _keys(parameters, _, device):
     return tfhe.keygen(parameters, seed=1, device=device)
 
 

@@ -25,14 +25,15 @@ def every_message_through_random_tables(client, server, repeats):
 def test_any_words_turn_the_table_by_exactly_their_switched_phase(device, name):
     """With an entry for nearly every coefficient, the result says how far the table was turned."""
     size = SHAPES[name].polynomial_size
-    p = replace(SHAPES[name], message_bits=min(size.bit_length() - 1, 9))
+    p = replace(SHAPES[name], message_bits=min(size.bit_length() - 1, 9), failure=1)
     (client, server), entries = keys(p, device), 2**p.message_bits
     spelt = client._small.reshape(p.steps, p.grouping).astype(int) @ 2 ** np.arange(p.grouping)
     for count in [1, 3, 67, 301] if device == "cuda" else [3]:
         words, table = random_words(count, count, p.lwe_dimension + 1), np.random.default_rng(0).permutation(entries)
         degrees, bodies = reference.switch_modulus(words, p, entries)
         places = (bodies - degrees[:, np.arange(p.steps), spelt].sum(axis=1)) % (2 * size) * entries // size
-        results = server.bootstrap(tfhe.Ciphertexts(p, client.key_id, words, small=True), table)
+        unchecked = tfhe.Ciphertexts(p, client.key_id, words, small=True, bounds=tfhe.Bounds(0, 0, 0))
+        results = server.bootstrap(unchecked, table)
         expected = np.where(places < entries, 1, -1) * table[places % entries] % entries
         np.testing.assert_array_equal(client.decrypt(results), expected)
         # The first step transforms a table and not random digits, which can err as much as 20 other steps.
@@ -118,7 +119,7 @@ def test_100_000_bootstraps_are_all_right():
 )
 def test_noise_matches_the_model_where_floats_add_none(device, p):
     """The first step starts from a table, whose digits are small and exact, so it adds next to nothing."""
-    client, server = keys(replace(p, message_bits=3), device)
+    client, server = keys(replace(p, message_bits=3, failure=1), device)
     variance = np.mean(client.noise(every_message_through_random_tables(client, server, 150)) ** 2)
     assert variance / noise.bootstrap_variance(p) == pytest.approx(1 - 1 / p.steps, 0.15)
 
@@ -157,11 +158,6 @@ def test_lookup_of_a_weighted_sum(device, data):
     a, b = data.draw(st.integers(0, 2)), data.draw(st.integers(0, 1))
     table = data.draw(st.lists(st.integers(0, 7), min_size=8, max_size=8))
     assert client.decrypt(server.apply(3 * client.encrypt(a) - client.encrypt(b) + 1, table)) == table[3 * a - b + 1]
-
-
-def test_sum_that_reaches_the_padding_bit_gets_the_negated_entry(device):
-    client, server = keys(TOY, device)
-    assert client.decrypt(server.apply(client.encrypt(7) + 3, lambda m: m)) == -2 % 8
 
 
 @pytest.mark.parametrize(

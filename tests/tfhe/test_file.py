@@ -4,7 +4,7 @@ import stat
 import struct
 import threading
 import zlib
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -55,6 +55,35 @@ def test_files_of_version_1_still_work():
     assert client.parameters == TINY
     assert client.decrypt(tfhe.PackingKey.load(SAVED / "packer", "cpu").pack(results)).tolist() == [0, 1, 0]
     assert client.decrypt(tfhe.Packed.load(SAVED / "packed")).tolist() == [1, 0, 1]
+
+
+def test_version_1_may_have_its_padding_bit_set_and_keeps_the_rate_of_its_set():
+    client, server = tfhe.ClientKey.load(SAVED / "client"), tfhe.ServerKey.load(SAVED / "server", "cpu")
+    for old in tfhe.Ciphertexts.load(SAVED / "ciphertexts"), tfhe.Packed.load(SAVED / "packed").unpack():
+        assert (old.bounds.low, old.bounds.high) == (0, 3)
+        assert client.decrypt(server.apply(old + old + 1, [0, 1])).tolist() == [1, 1, 1]
+    assert client.parameters.insecure
+
+
+@pytest.mark.parametrize(("rate", "allowed"), [(2.0**-80, 2.0**-64), (1e-9, 6.334e-5), (0.01, 0.01)])
+def test_set_in_a_version_1_file_is_allowed_the_rate_that_it_was_probably_chosen_for(rate, allowed, path):
+    p = tfhe.optimize(2, failure=rate).parameters()
+    tfhe.Ciphertexts(p, "0" * 32, np.zeros(p.large_dimension + 1, "u8")).save(path)
+    path.write_bytes(path.read_bytes().replace(b"tfhe\n\2", b"tfhe\n\1"))
+    fields = {name: value for name, value in asdict(p).items() if name not in ("failure", "insecure")}
+    rewrite_header(path, {"parameters": fields, "bounds": None})
+    loaded = tfhe.Ciphertexts.load(path).parameters
+    assert (loaded.failure, loaded.insecure) == (pytest.approx(allowed, rel=0.05, abs=0), False)
+
+
+def test_bounds_and_declarations_are_saved(path):
+    client, server = keys(replace(TOY, failure=1e-6))
+    saved = 3 * server.apply(client.encrypt([1, 0]), lambda m: m % 2) - 1
+    for batch in saved, client.packing_key("cpu").pack(saved):
+        batch.save(path)
+        loaded = type(batch).load(path)
+        assert (loaded.bounds, loaded.parameters.failure, loaded.parameters.insecure) == (batch.bounds, 1e-6, True)
+        assert (loaded.bounds.low, loaded.bounds.high) == (-1, 2)
 
 
 @pytest.mark.parametrize("shape", [(), (0,), (3, 0, 2), (2, 3)])
@@ -109,6 +138,9 @@ def test_every_truncation_and_changed_byte_is_refused(path):
         ({"shape": [1] * 17}, "up to 16 lengths"),
         ({"shape": [-2]}, "a length must be"),
         ({"small": "no"}, "small must be bool"),
+        ({"bounds": {"low": 1, "high": 0, "std": 0}}, "bounds must be two integers in order"),
+        ({"bounds": {"low": 0, "high": 1, "std": float("nan")}}, "bounds must be"),
+        ({"bounds": None}, "impossible header"),
         ({"parameters": {}}, "it lacks 'lwe_noise'"),
         ({"parameters": 3}, "impossible header"),
         (b"[" * 4000, "impossible header"),
@@ -124,8 +156,8 @@ def test_impossible_header_is_refused(path, change, message):
 
 
 def test_newer_version_is_named(path):
-    path.write_bytes(path.read_bytes().replace(b"tfhe\n\1", b"tfhe\n\2"))
-    with pytest.raises(gpukit.FileError, match=r"from a newer gpukit.*version 2, not 1"):
+    path.write_bytes(path.read_bytes().replace(b"tfhe\n\2", b"tfhe\n\3"))
+    with pytest.raises(gpukit.FileError, match=r"from a newer gpukit.*version 3, not 1 to 2"):
         tfhe.Ciphertexts.load(path)
 
 

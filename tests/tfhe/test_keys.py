@@ -46,6 +46,8 @@ def test_named_sets_are_the_published_ones():
         ({"grouping": 6}, "grouping must be an integer from 1 to 4"),
         ({"bootstrap_base_log": 33}, "bootstrap_base_log must be an integer from 1 to 32"),
         ({"keyswitch_levels": 13}, "keyswitch_base_log times keyswitch_levels is 65"),
+        ({"failure": 0}, "failure must be a chance"),
+        ({"insecure": "no"}, "insecure must be True or False"),
         ({"lwe_noise": 30}, "lwe_noise must be a TUniform or a Gaussian, not 30"),
         ({"polynomial_size": 16384, "lwe_dimension": 4096, "grouping": 4, "bootstrap_levels": 3}, "a key may take"),
     ],
@@ -62,6 +64,29 @@ def test_impossible_parameters_are_refused(change, message):
 def test_impossible_noise_is_refused(kind, value):
     with pytest.raises(gpukit.ArgumentError, match=r"(bound_log|std) must be"):
         kind(value)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"lwe_dimension": 449}, "the small key has 449 bits, and needs 450"),
+        ({"lwe_dimension": 800}, r"lwe_noise has a deviation of 2\^-19.79, and a key of 800 bits needs 2\^-17.88"),
+        ({"polynomial_size": 1024}, "glwe_noise has a deviation .* 1,024 bits"),
+        ({"glwe_noise": tfhe.TUniform(14)}, "glwe_noise"),
+        ({"polynomial_size": 256, "glwe_noise": tfhe.Gaussian(2.0**-5)}, "the large key has 256 bits"),
+    ],
+)
+def test_weak_set_gets_keys_only_if_it_is_declared_insecure(change, cause, monkeypatch):
+    monkeypatch.setattr(tfhe.ClientKey, "server_key", lambda *_: None)
+    weak = replace(tfhe.NAMED["4bit"], **change)
+    with pytest.raises(gpukit.ArgumentError, match=f"less than 128 bits of security: {cause}.*insecure=True"):
+        tfhe.keygen(weak, device="cpu")
+    assert "insecure" in repr(tfhe.keygen(replace(weak, insecure=True), device="cpu")[0])
+
+
+def test_named_sets_and_the_optimisers_answers_are_secure():
+    found = [tfhe.optimize(bits, security=level).parameters() for bits in range(1, 7) for level in (128, 132)]
+    assert {tfhe.noise.weakness(p) for p in [*tfhe.NAMED.values(), *found]} == {None}
 
 
 def test_tuniform_has_half_weight_at_its_ends():
@@ -111,7 +136,7 @@ def test_seed_repeats_everything_and_says_that_it_is_for_tests():
     np.testing.assert_array_equal(a_server.bootstrap_key, b_server.bootstrap_key)
     np.testing.assert_array_equal(a.encrypt(1).words, b.encrypt(1).words)
     assert (a.encrypt(1).words != a.encrypt(1).words).all()
-    assert repr(a) == f"<ClientKey: custom, key {a.key_id[:8]}, from a seed, for tests only>"
+    assert repr(a) == f"<ClientKey: custom, insecure, key {a.key_id[:8]}, from a seed, for tests only>"
 
 
 @pytest.mark.filterwarnings("error")
@@ -140,11 +165,11 @@ def test_reprs_show_only_what_is_public():
     client, server = tfhe.keygen(TOY, device="cpu")
     ciphertexts, packer = client.encrypt([1, 2]), client.packing_key("cpu")
     things = client, server, packer, server.keyswitch(ciphertexts), packer.pack(ciphertexts)
-    assert [str(thing).replace(f": custom, key {client.key_id[:8]}", "") for thing in things] == [
+    assert [str(thing).replace(f": custom, insecure, key {client.key_id[:8]}", "") for thing in things] == [
         "<ClientKey>",
         "<ServerKey, on cpu>",
         "<PackingKey, on cpu>",
-        "<Ciphertexts, shape (2,), under the small key>",
+        "<Ciphertexts, shape (2,), from 0 to 7, under the small key>",
         "<Packed, shape (2,)>",
     ]
 

@@ -24,7 +24,12 @@ def test_warm_calls_neither_allocate_nor_synchronise(p, count):
     table = gpukit.to_device(np.arange(2**p.message_bits) ^ 1)
     small, result, packed = server.keyswitch(source), server.apply(source, table), packer.pack(source)
 
+    wide = source + (2**p.message_bits - 1) + 1  # so that its padding bit must be cleared
+    wide_small = server.keyswitch(wide)
+
     def calls():
+        server.apply(wide, table, out=result, stream=stream)
+        server.bootstrap(wide_small, table, out=result, stream=stream)
         server.bootstrap(server.keyswitch(source, out=small, stream=stream), table, out=result, stream=stream)
         server.apply(result, table, out=result, stream=stream)
         packer.pack(result, out=packed, stream=stream)

@@ -6,7 +6,8 @@
 
 constexpr Torus UNIT = (1ull << 63) / SIZE;
 
-// `table_stride` is 0 if all the ciphertexts have one table. The top `index_bits` of a message pick its entry.
+// `table_stride` is 0 if all the ciphertexts have one table. The top `index_bits` of a message pick its entry, of
+// which only `message_bits` count, so that the result's padding bit is clear.
 extern "C" __global__ void __launch_bounds__(THREADS) start(
     const Torus* __restrict__ input, int steps, const Torus* __restrict__ tables, int table_stride, int index_bits,
     int message_bits, Degree* __restrict__ degrees, Word* __restrict__ accumulators
@@ -35,7 +36,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) start(
 #pragma unroll 4
     for (int i = threadIdx.x; i < SIZE; i += THREADS) {
         const unsigned degree = i + centred / UNIT;
-        const Word word = Word(table[(degree % SIZE << index_bits) / SIZE]) << (WORD_BITS - 1 - message_bits);
+        const Word word = Word(table[(degree % SIZE << index_bits) / SIZE]) << (WORD_BITS - message_bits) >> 1;
         accumulator[(POLYS - 1) * SIZE + i] = degree & SIZE ? 0 - word : word;
     }
 }

@@ -76,4 +76,5 @@ class Question:
             if front := problem.fronts.get(field):
                 columns += [table.take(problem.place(field, found)) for table in (front.levels, front.base_log)]
         rows = zip(case.tolist(), *(column.tolist() for column in columns), strict=True)
-        return [(row[0], Solution(setting.kind, setting.security, *row[1:])) for row in rows]
+        solution = partial(Solution, setting.kind, setting.security, target=self._demands.failure)
+        return [(row[0], solution(*row[1:])) for row in rows]

@@ -15,7 +15,7 @@ from gpukit.tfhe.search.demands import Demands, WholeCircuit
 from gpukit.tfhe.search.fronts import Integers
 from gpukit.tfhe.search.problems import Lookups
 from gpukit.tfhe.search.solution import Solution
-from gpukit.tfhe.search.space import FOUR_SIGMA, MAX_PRECISION, Setting, Space
+from gpukit.tfhe.search.space import LEAST_FAILURE, MAX_PRECISION, Setting, Space
 
 MAX_NODES, MAX_TERMS = 10**6, 2**40
 
@@ -124,11 +124,11 @@ class Circuit:
     def optimize(
         self,
         *,
-        failure: float = FOUR_SIGMA,
+        failure: float = LEAST_FAILURE,
         per: str = "lookup",
         security: int = 128,
         space: Space | None = None,
-        model: str = "concrete",
+        model: str = "gpukit",
         cost: str = "operations",
         batch: int = 4096,
     ) -> Solution | None:

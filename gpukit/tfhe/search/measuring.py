@@ -14,6 +14,7 @@ from gpukit import runtime
 from gpukit.errors import ArgumentError
 from gpukit.runtime.stream import DEFAULT
 from gpukit.tfhe import checks
+from gpukit.tfhe.bounds import Bounds
 from gpukit.tfhe.ciphertexts import Ciphertexts
 from gpukit.tfhe.parameters import Parameters
 from gpukit.tfhe.search.solution import Solution
@@ -83,9 +84,11 @@ def _warm(batch: int, p: Parameters, method: str) -> Callable[[], object]:
     def words(*shape: int) -> object:
         return np.random.default_rng(0).integers(0, 2**64, shape, np.uint64)
 
+    p = replace(p, failure=1)  # a probe cannot compute, and nothing is decrypted
     key_id, small = "00" * checks.ID_BYTES, method == "bootstrap"
     run = getattr(ServerKey(p, key_id, words(*p.keyswitch_key_shape), words(*p.bootstrap_key_shape)), method)
-    source = Ciphertexts(p, key_id, words(batch, (p.lwe_dimension if small else p.large_dimension) + 1), small=small)
+    rows = words(batch, (p.lwe_dimension if small else p.large_dimension) + 1)
+    source = Ciphertexts(p, key_id, rows, small=small, bounds=Bounds(0, 0, 0.0))
     table = [] if method == "keyswitch" else [runtime.to_device(np.arange(2**p.message_bits))]
     arguments = source.to_device(), *table
     out = run(*arguments)

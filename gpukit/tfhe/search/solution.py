@@ -1,16 +1,16 @@
 """A search's answer."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from gpukit.errors import ArgumentError
 from gpukit.tfhe import noise
-from gpukit.tfhe.parameters import COVERED, Gaussian, Parameters, is_covered
+from gpukit.tfhe.parameters import COVERED, USUAL_FAILURE, Gaussian, Parameters, is_covered
 
 
 @dataclass(frozen=True)
 class Solution:
-    """Its `cost` is in operations, and its `failure` is the model's chance, which is at most that asked for.
+    """Its `cost` is in operations, and its `failure` is the model's chance, which is at most the `target`.
 
     Only WoP-PBS has the `circuit` and `packing` decompositions. Only a measured answer has the `seconds` of a batch of
     lookups, and its `speedup` over the answer with the fewest operations.
@@ -34,9 +34,10 @@ class Solution:
     packing_base_log: int | None = None
     seconds: float | None = None
     speedup: float | None = None
+    target: float = field(default=USUAL_FAILURE, repr=False, compare=False)
 
     def parameters(self) -> Parameters:
-        """For `keygen`, with the least Gaussian noise that is secure."""
+        """For `keygen`, with the least Gaussian noise that is secure. They allow the target, or 2^-64 if more."""
         k, size = self.glwe_dimension, self.polynomial_size
         if self.kind == "wop":
             raise ArgumentError("gpukit has no kernels for WoP-PBS; only a PBS or a DAG answer converts to Parameters")
@@ -57,4 +58,5 @@ class Solution:
             bootstrap_levels=self.bootstrap_levels,
             keyswitch_base_log=self.keyswitch_base_log,
             keyswitch_levels=self.keyswitch_levels,
+            failure=max(self.target, USUAL_FAILURE),
         )

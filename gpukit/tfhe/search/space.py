@@ -9,9 +9,6 @@ from gpukit.runtime.arguments import choose, integer
 from gpukit.tfhe import checks, noise
 from gpukit.tfhe.parameters import MAX_DIMENSION, MAX_GLWE_DIMENSION
 
-FOUR_SIGMA = 1 - 0.999936657516
-"""The default chance of failure."""
-
 LEAST_FAILURE, MAX_PRECISION, MAX_LOG2_SIZE = 2.0**-128, 16, 18
 
 Span = int | tuple[int, int]

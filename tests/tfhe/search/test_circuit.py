@@ -40,12 +40,19 @@ def test_operators_take_plain_integers():
     )
 
 
+@pytest.mark.parametrize("per", ["lookup", "circuit"])
+def test_default_fails_once_in_2_to_the_128_on_gpukits_kernels(per):
+    circuit = tfhe.Circuit()
+    circuit.lookup(3 * circuit.lookup(circuit.input(), 4), 4)
+    assert -130 < tfhe.noise.failure_log2(circuit.optimize(per=per).parameters(), 3) <= -128
+
+
 def test_shared_input_is_noisier_than_two():
     def answer(a, b, shared):
         circuit = tfhe.Circuit()
         x = circuit.input()
         circuit.lookup(circuit.sum([x, x if shared else circuit.input()], [a << 41, b << 41]), 2)
-        return circuit.optimize(space=tfhe.Space(log2_size=11, glwe_dimension=1))
+        return circuit.optimize(failure=1e-4, space=tfhe.Space(log2_size=11, glwe_dimension=1))
 
     assert answer(3, 4, shared=True) == answer(7, 0, shared=False)
     assert answer(3, 4, shared=False) == answer(5, 0, shared=True)
@@ -114,10 +121,10 @@ def circuits(draw):
 @given(circuits(), failures, st.sampled_from(["lookup", "circuit"]))
 def test_answer_is_the_best_of_all(drawn, failure, per):
     circuit, *work = drawn
-    free = circuit.optimize(failure=failure, per=per)
+    free = circuit.optimize(failure=failure, per=per, model="concrete")
     event(f"solved: {free is not None}")
-    space = around(free or tfhe.optimize(8), 1)
-    found = circuit.optimize(failure=failure, per=per, space=space)
+    space = around(free or tfhe.optimize(8, failure=1e-4), 1)
+    found = circuit.optimize(failure=failure, per=per, space=space, model="concrete")
     assert found == free
     expected = found and pytest.approx((found.cost, found.failure), rel=1e-9, abs=0)
     assert brute.lookups(space, 128, failure, *work, per == "circuit") == expected
@@ -130,7 +137,7 @@ def test_lookups_that_pull_different_ways_are_all_satisfied(per):
     first = circuit.lookup(circuit.input(), 5)
     circuit.lookup(circuit.sum([first], [3000], terms=0), 1)
     circuit.lookup(circuit.sum([circuit.input()], [2**43], terms=0), 2)
-    found = circuit.optimize(per=per, failure=1e-6)
+    found = circuit.optimize(per=per, failure=1e-6, model="concrete")
     readings = [(1, 0, 1, 5), (0, 3000**2, 1, 1), (2.0**86, 0, 1, 2), (0, 1, 0, 5), (0, 1, 0, 5)]
     expected = brute.lookups(around(found), 128, 1e-6, readings, 3, 0, per == "circuit")
     assert expected == pytest.approx((found.cost, found.failure), rel=1e-9, abs=0)

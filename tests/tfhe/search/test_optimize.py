@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 import gpukit
 from gpukit import tfhe
 from gpukit.tfhe import noise, reference
+from gpukit.tfhe.parameters import FOUR_SIGMA
 from gpukit.tfhe.search import formats, fronts
 from gpukit.tfhe.search.problems import MODULI
-from gpukit.tfhe.search.space import FOUR_SIGMA
 from tests.support import SHARED
 from tests.tfhe.cases import random_words
 from tests.tfhe.search import brute
@@ -34,7 +34,7 @@ def test_table_is_concretes_letter_for_letter(kind, name):
 @settings(max_examples=40, deadline=None)
 @given(st.integers(1, 6), st.floats(1, 2**12), failures, securities, spaces(), st.booleans())
 def test_pbs_answer_is_the_best_of_all(precision, norm, failure, security, space, near_the_best):
-    asked = {"failure": failure, "security": security}
+    asked = {"failure": failure, "security": security, "model": "concrete"}
     if near_the_best:
         space = around(tfhe.optimize(precision, norm, **asked))
     found, work = tfhe.optimize(precision, norm, space=space, **asked), ([(0, norm**2, 1, precision)], 1, 4096)
@@ -55,7 +55,7 @@ def test_pbs_answer_is_the_best_of_all(precision, norm, failure, security, space
     st.booleans(),
 )
 def test_wop_answer_is_the_best_of_all(precision, log2_norm, failure, security, space, near_the_best):
-    asked = {"kind": "wop", "failure": failure, "security": security}
+    asked = {"kind": "wop", "failure": failure, "security": security, "model": "concrete"}
     if near_the_best and (free := tfhe.optimize(precision, 2**log2_norm, **asked)):
         space = replace(around(free, 1), log2_size=(free.polynomial_size.bit_length() - 1,) * 2)
     s = tfhe.optimize(precision, 2**log2_norm, space=space, **asked)
@@ -72,7 +72,7 @@ def test_table_has_the_answers_of_single_cases(kind):
     assert list(table) == [(p, w) for p in (2, 3) for w in range(32)]
     assert {solution is None for solution in table.values()} == {True, False}
     for (p, w), solution in list(table.items())[::5]:
-        assert tfhe.optimize(p, 2**w, kind=kind, failure=1e-9, security=132) == solution
+        assert tfhe.optimize(p, 2**w, kind=kind, failure=1e-9, security=132, model="concrete") == solution
 
 
 @pytest.mark.parametrize("model", ["concrete", "gpukit"])
@@ -97,7 +97,14 @@ def test_no_solution_is_an_answer():
 def test_stricter_demands_cost_more():
     costs = [tfhe.optimize(4, 8, failure=failure).cost for failure in (0.5, 0.01, 1e-9, 2.0**-64, 2.0**-128)]
     assert costs == sorted(set(costs))
-    assert tfhe.optimize(4, model="gpukit").cost < tfhe.optimize(4).cost < tfhe.optimize(4, security=132).cost
+    assert tfhe.optimize(4).cost < tfhe.optimize(4, model="concrete").cost
+    assert tfhe.optimize(4).cost < tfhe.optimize(4, security=132).cost
+
+
+def test_default_fails_once_in_2_to_the_128_on_gpukits_kernels():
+    p = tfhe.optimize(4, norm=5).parameters()
+    assert -130 < noise.failure_log2(p, 5) <= -128
+    assert p.failure == 2.0**-64
 
 
 @settings(max_examples=30)
@@ -121,8 +128,8 @@ def test_model_has_the_size_of_the_keyswitchs_digits(base_log, levels):
 
 
 def test_answer_that_cannot_run_says_why():
-    with pytest.raises(gpukit.ArgumentError, match=r"k = 1 and N = 65,536, but .* k up to 6 for N = 8,192.*log2_size"):
-        tfhe.optimize(10).parameters()
+    with pytest.raises(gpukit.ArgumentError, match=r"k = 1 and N = 32,768, but .* k up to 6 for N = 8,192.*log2_size"):
+        tfhe.optimize(8).parameters()
     with pytest.raises(gpukit.ArgumentError, match="no kernels for WoP-PBS"):
         tfhe.optimize(4, kind="wop").parameters()
 

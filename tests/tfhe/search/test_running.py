@@ -1,5 +1,6 @@
 """Answers, on the kernels."""
 
+import functools
 import itertools
 from dataclasses import replace
 
@@ -20,7 +21,9 @@ def wrong_lookups(p, norm, count, device="cuda"):
     for messages in np.array_split(rng.integers(0, entries, count), -(-count // 20_000)):
         ones = client.encrypt(np.ones_like(messages))
         zeros = server.apply(ones.to_device() if device == "cuda" else ones, flat_at_one)
-        wrong += np.count_nonzero(client.decrypt(server.apply(norm * zeros + messages, range(entries))) != messages)
+        noisy = norm * zeros + messages
+        sums = tfhe.Ciphertexts(p, client.key_id, noisy.words, bounds=tfhe.Bounds(0, entries - 1, noisy.bounds.std))
+        wrong += np.count_nonzero(client.decrypt(server.apply(sums, range(entries))) != messages)
     return wrong
 
 
@@ -40,11 +43,13 @@ def test_observed_rate_of_failure_agrees_with_the_model(precision, norm, model):
 @pytest.mark.parametrize(("precision", "log2_norm"), [(2, 2), (2, 24), (3, 8), (5, 12), (6, 0)])
 def test_rows_of_the_table_run_at_their_norm(precision, log2_norm):
     """At four sigma, fewer than one of these lookups should be wrong."""
-    assert wrong_lookups(tfhe.optimize(precision, 2**log2_norm).parameters(), 2**log2_norm, 5000) <= 2
+    row = tfhe.parameter_table(precision=precision)[precision, log2_norm]
+    assert wrong_lookups(row.parameters(), 2**log2_norm, 5000) <= 2
 
 
 def test_rate_of_failure_can_be_seen_on_the_cpu():
     p = toy(64, 2, (12, 3), message_bits=4, lwe_dimension=30, lwe_noise=tfhe.Gaussian(2.0**-12), keyswitch_base_log=3)
+    p = replace(p, failure=1)
     expected = 3000 * 2 ** noise.failure_log2(p)
     assert expected > 300
     assert wrong_lookups(p, 1, 3000, "cpu") == pytest.approx(expected, 0.2)
@@ -98,8 +103,9 @@ def clock(monkeypatch):
 
 
 def test_measuring_ranks_by_the_clock(clock):
-    counted, measured = tfhe.optimize(2), tfhe.optimize(2, cost="measured")
-    among_the_fast = tfhe.optimize(2, space=tfhe.Space(log2_size=10))
+    optimize = functools.partial(tfhe.optimize, 2, failure=6.4e-5, model="concrete")
+    counted, measured = optimize(), optimize(cost="measured")
+    among_the_fast = optimize(space=tfhe.Space(log2_size=10))
     assert (counted.polynomial_size, measured.polynomial_size) == (256, 1024)
     assert measured.lwe_dimension < among_the_fast.lwe_dimension
     assert measured.failure <= 6.4e-5
@@ -117,5 +123,5 @@ def test_measuring_keeps_to_the_demand_of_a_whole_circuit(clock):
 
 
 def test_measuring_finds_nothing_where_nothing_runs(clock):
-    assert tfhe.optimize(10) is not None
-    assert tfhe.optimize(10, cost="measured") is None
+    assert tfhe.optimize(10, failure=1e-4) is not None
+    assert tfhe.optimize(10, failure=1e-4, cost="measured") is None
