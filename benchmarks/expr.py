@@ -123,10 +123,10 @@ class Fit(bench.GpuBenchmark):
         self.workload = work = Workload.make(*SHAPES["small"])
         self.batch = needs("gpukit.expr").Batch(work.expressions, dtype=dtype)
         self.arrays = [needs("gpukit.runtime").to_device(array, dtype) for array in (work.X, work.y, work.params)]
-        self.start, self.out = self.batch.loss(*self.arrays).numpy(), self.batch.fit(*self.arrays)
+        self.start, self.out = self.batch.loss(*self.arrays).numpy(), self.batch.fit(*self.arrays, 100)
 
     def run(self, dtype: str) -> None:
-        self.batch.fit(*self.arrays, out=self.out)
+        self.batch.fit(*self.arrays, 100, out=self.out)
 
     def check(self, dtype: str) -> None:
         work, losses = self.workload, self.out.loss.numpy()

@@ -31,7 +31,7 @@ def main(path: str, device: str = "cuda") -> None:
         batch, params = Batch([work.expressions[i] for i in fitted], dtype=dtype, device=device), work.params[fitted]
         batch.fit(work.X, work.y, params, iterations=0)
         start = time.perf_counter()
-        losses = batch.fit(work.X, work.y, params).loss
+        losses = batch.fit(work.X, work.y, params, iterations=100).loss
         seconds, own = time.perf_counter() - start, np.searchsorted(fitted, sample)
         good, finite = losses[own] <= 1.01 * theirs, started & np.isfinite(batch.loss(work.X, work.y, params)[own])
         print(f"{dtype}: {len(batch):,} fits in {seconds * 1e3:.0f} ms, with copies; best loss {np.nanmin(losses):.3g}")

@@ -23,7 +23,7 @@ from gpukit.expr.files.measurements import Measurements
 from gpukit.expr.files.run import Outcome, chunk_lines, run
 from gpukit.expr.files.scoring import Settings, read_values
 from gpukit.expr.files.table import read_table
-from gpukit.expr.fitting.method import MAX_ITERATIONS, MAX_RESTARTS
+from gpukit.expr.fitting.method import ITERATIONS, MAX_ITERATIONS, MAX_RESTARTS
 
 app = typer.Typer(no_args_is_help=True, help="Score a file of expressions against a table of measurements.")
 
@@ -43,6 +43,10 @@ Sigma = Annotated[str | None, _column("A column of the target's errors, which gi
 ExpressionColumn = Annotated[str | None, _column("The column of EXPRESSIONS that holds them.")]
 HeaderRow = Annotated[int | None, typer.Option(min=0, help="The line of DATA with its names, or 0 for none.")]
 Dialect = Annotated[Literal["gpukit", "pysr", "operon", "esr"], typer.Option(help="Whose names the expressions use.")]
+Variables = Annotated[
+    Literal["names", "numbers"] | None,
+    typer.Option(help="Go by the header's names, or the dialect's numbers, where the two disagree."),
+]
 Loss = Annotated[Literal["mse", "mae", "r2", "gaussian"], typer.Option(help="What the column `loss` holds.")]
 Params = Annotated[
     str, typer.Option(metavar="LIST", help="Values of the parameters, as in 0.5,2. Others are 1.", show_default=False)
@@ -67,6 +71,7 @@ def evaluate(
     column: ExpressionColumn = None,
     header_row: HeaderRow = None,
     dialect: Dialect = "gpukit",
+    variables: Variables = None,
     loss: Loss = "mse",
     params: Params = "",
     top: Top = None,
@@ -80,7 +85,7 @@ def evaluate(
     """Give each expression's loss, with its parameters as they are. Exits 1 if a line is bad."""
     settings = Settings(loss, dtype, device, engine, fastmath, _values(params))
     _check(settings, [expressions, data], output, plot)
-    measured = Measurements.of(read_table(data, header_row), dialect, target, weights, sigma)
+    measured = Measurements.of(read_table(data, header_row), dialect, target, weights, sigma, variables)
     _score(expressions, column, measured, settings, output, top, pareto, plot)
 
 
@@ -95,9 +100,12 @@ def fit(
     column: ExpressionColumn = None,
     header_row: HeaderRow = None,
     dialect: Dialect = "gpukit",
+    variables: Variables = None,
     loss: Loss = "mse",
     params: Params = "",
-    iterations: Annotated[int, typer.Option(min=0, max=MAX_ITERATIONS, help="The most steps from each start.")] = 100,
+    iterations: Annotated[
+        int, typer.Option(min=0, max=MAX_ITERATIONS, help="The most steps from each start.")
+    ] = ITERATIONS,
     restarts: Annotated[int, typer.Option(min=1, max=MAX_RESTARTS, help="How many starts to try.")] = 1,
     seed: Annotated[int, typer.Option(min=0, help="Decides the starts after the first.")] = 0,
     refit_constants: Annotated[
@@ -116,7 +124,7 @@ def fit(
         loss, dtype, device, engine, fastmath, _values(params), iterations, restarts, seed, refit_constants
     )
     _check(settings, [expressions, data], output, plot)
-    measured = Measurements.of(read_table(data, header_row), dialect, target, weights, sigma)
+    measured = Measurements.of(read_table(data, header_row), dialect, target, weights, sigma, variables)
     _score(expressions, column, measured, settings, output, top, pareto, plot)
 
 
@@ -161,7 +169,7 @@ def _score(
                 outcome = run(shown, measured, settings, out, top, pareto)
         if plot and picture:
             plotting.draw(picture, plotting.format_of(plot), outcome.ranking, measured, settings.kind)
-    _summarise(outcome, expressions, measured)
+    _summarise(outcome, expressions, measured, settings)
     if outcome.bad:
         raise typer.Exit(1)
 
@@ -192,9 +200,13 @@ def _with_progress(chunks: Iterator[Chunk]) -> Generator[Chunk, None, None]:
             bar.update(task, completed=chunk.share_read, description=f"{count:,} expressions", refresh=True)
 
 
-def _summarise(outcome: Outcome, expressions: Path, measured: Measurements) -> None:
+def _summarise(outcome: Outcome, expressions: Path, measured: Measurements, settings: Settings) -> None:
     lines = [
         f"{expressions}:{row.line}:{row.error.column}: {row.error.reason}" for row in outcome.first_errors if row.error
     ]
+    if outcome.stopped_early:
+        lines.append(f"fits that stopped before they converged: {outcome.stopped_early:,}; see --iterations")
+    if settings.kind == "gaussian" and measured.weights is None:
+        lines.append("without --sigma, each expression's sigma is estimated as its root mean squared error")
     counts = f"expressions: {outcome.count:,}; bad: {outcome.bad:,}; rows: {len(measured.y):,}"
     print(printable("\n".join([*lines, f"{counts}; target: {measured.target.label}"])), file=sys.stderr)

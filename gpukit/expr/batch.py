@@ -176,7 +176,7 @@ class Batch:
         X: Any,
         y: Any,
         params: Any = None,
-        iterations: int = 100,
+        iterations: int = method.ITERATIONS,
         restarts: int = 1,
         seed: int = 0,
         *,
@@ -242,6 +242,8 @@ class Batch:
 
     def _targets(self, X: Any, y: Any, weights: Any, kind: str) -> dict[str, Any]:
         choose("kind", kind, *losses.KINDS)
+        if kind == "gaussian" and weights is None:
+            raise ArgumentError('kind="gaussian" needs the errors of y, as weights=1 / sigma**2; or else use "mse"')
         X = arguments.data(X, self.postfix, self.dtype)
         y = arguments.column(y, "y", X.shape[0], self.dtype)
         return {

@@ -39,7 +39,8 @@ class Numbered:
 class Syntax:
     """A name is looked up in `columns`, then in `constants`, then among the numbered ones.
 
-    Before a parenthesis it is a function, so a column may be called `min`.
+    Before a parenthesis it is a function, so a column may be called `min`. Those that are `absolute` take the size of
+    their first argument. With `tight_signs`, a minus before a number or a parenthesis binds more tightly than `^`.
     """
 
     variables: Numbered | None
@@ -48,6 +49,8 @@ class Syntax:
     functions: Mapping[str, Op] = field(default_factory=lambda: FUNCTIONS)
     constants: Mapping[str, float] = field(default_factory=lambda: {"pi": math.pi})
     unlisted: frozenset[str] = frozenset()  # columns that no hint should offer
+    absolute: frozenset[str] = frozenset()
+    tight_signs: bool = False
 
     @classmethod
     def of(cls, dialect: str, variables: Sequence[str] | None = None) -> "Syntax":
@@ -62,16 +65,21 @@ class Syntax:
         return isinstance(name, str) and bool(re.fullmatch(NAME, name)) and self.parameters.place(name) is None
 
 
+_OF_SIZES = {"pow": Op.POW, "sqrt": Op.SQRT, "log": Op.LOG}
+_OF_SIZES |= {f"{name}_abs": op for name, op in (_OF_SIZES | {"log10": Op.LOG10}).items()}
+
 DIALECTS = {
     "gpukit": Syntax(Numbered("x", 1)),
-    "pysr": Syntax(Numbered("x", 0), functions=FUNCTIONS | {"neg": Op.NEG}),
+    # DynamicExpressions.jl prints a negative constant bare, and a negation as -(x), even as the base of a power.
+    "pysr": Syntax(Numbered("x", 0), functions=FUNCTIONS | {"neg": Op.NEG}, tight_signs=True),
     "operon": Syntax(Numbered("X", 1)),
     "esr": Syntax(
         None,
         Numbered("a", 0),
         columns={"x": 0},
-        functions=FUNCTIONS | {"Abs": Op.ABS, "Min": Op.MIN, "Max": Op.MAX},
+        functions=FUNCTIONS | _OF_SIZES | {"Abs": Op.ABS, "Min": Op.MIN, "Max": Op.MAX},
         constants={"pi": math.pi, "E": math.e},
+        absolute=frozenset(_OF_SIZES),  # as in ESR's sympy_symbols.py; it prints ** only for whole exponents
     ),
 }
 

@@ -101,7 +101,7 @@ def _vocabulary(syntax: Syntax) -> tuple[NDArray[np.uint8], NDArray[np.void], by
     """The kernel's Vocabulary: what its two pointers point to, and the rest of it."""
     operands: dict[str, tuple[int, float]] = {name: (Op.CONSTANT, value) for name, value in syntax.constants.items()}
     operands |= {name: (Op.VARIABLE, column) for name, column in syntax.columns.items()}
-    entries = sorted((name.encode(), int(op), 0.0) for name, op in syntax.functions.items())
+    entries = sorted((name.encode(), int(op), float(name in syntax.absolute)) for name, op in syntax.functions.items())
     entries += sorted((name.encode(), *meaning) for name, meaning in operands.items())
     names, (spellings, ops, values) = np.empty(len(entries), _NAME), zip(*entries, strict=True)
     names["length"], names["op"], names["value"] = list(map(len, spellings)), ops, values
@@ -109,4 +109,4 @@ def _vocabulary(syntax: Syntax) -> tuple[NDArray[np.uint8], NDArray[np.void], by
     runs = {Op.VARIABLE: syntax.variables or Numbered("x", 0, 0), Op.PARAMETER: syntax.parameters}
     sizes = struct.pack("2i", len(syntax.functions), len(operands))
     sizes += b"".join(struct.pack("4i", ord(run.letter), run.first, run.count, op) for op, run in runs.items())
-    return np.frombuffer(b"".join(spellings), np.uint8), names, sizes
+    return np.frombuffer(b"".join(spellings), np.uint8), names, sizes + struct.pack("q", syntax.tight_signs)

@@ -29,15 +29,15 @@ Errors = dict[int, ParseError]
 # A node is `arg << _ARG_SHIFT | op`. A waiting operator is (binding, op). An arriving one first outputs those
 # that bind at least as tightly as its threshold, which for power is above its own binding: it groups to the right.
 _ARG_SHIFT = 8
-_FLOOR, _OPEN, _OPEN_BEFORE_COMMA, _NEGATE = (-1, 0), (0, 0), (0, 1), (3, int(Op.NEG))
-_CALL = 6
+_FLOOR, _OPEN, _OPEN_BEFORE_COMMA, _NEGATE = (-1, 0), (0, 0), (0, 1), (4, int(Op.NEG))
+_OF_ARGUMENT, _TIGHT_SIGN, _CALL = (1, int(Op.ABS)), (6, int(Op.NEG)), 7
 _INFIXES = {
-    "+": (1, (1, int(Op.ADD))),
-    "-": (1, (1, int(Op.SUB))),
-    "*": (2, (2, int(Op.MUL))),
-    "/": (2, (2, int(Op.DIV))),
-    "^": (5, (4, int(Op.POW))),
-    "**": (5, (4, int(Op.POW))),
+    "+": (2, (2, int(Op.ADD))),
+    "-": (2, (2, int(Op.SUB))),
+    "*": (3, (3, int(Op.MUL))),
+    "/": (3, (3, int(Op.DIV))),
+    "^": (6, (5, int(Op.POW))),
+    "**": (7, (5, int(Op.POW))),
 }
 _TAKE_TWO = {(_CALL, int(op)) for op in Op if op.arity == 2}
 
@@ -83,7 +83,7 @@ class _Refusal(Exception):
 def _parse_one(text: str, line: int, leaves: "_Leaves") -> list[int]:
     if len(text) > MAX_CHARACTERS:
         raise ParseError(f"the text is longer than the limit of {MAX_CHARACTERS:,} characters", line, 1)
-    tokens, functions = TOKEN.findall(text), leaves.syntax.functions
+    tokens, functions, absolute = TOKEN.findall(text), leaves.syntax.functions, leaves.syntax.absolute
     nodes: list[int] = []
     waiting, wants_operand, at = [_FLOOR], True, 0
     try:
@@ -91,8 +91,11 @@ def _parse_one(text: str, line: int, leaves: "_Leaves") -> list[int]:
             if wants_operand:
                 if token == "(":
                     waiting.append(_OPEN_BEFORE_COMMA if waiting[-1] in _TAKE_TWO else _OPEN)
+                    if absolute and at and tokens[at - 1] in absolute:
+                        waiting.append(_OF_ARGUMENT)
                 elif token == "-":
-                    waiting.append(_NEGATE)
+                    tight = leaves.syntax.tight_signs and "".join(tokens[at + 1 : at + 2])[:1] in "0123456789.("
+                    waiting.append(_TIGHT_SIGN if tight else _NEGATE)
                 elif token in functions and tokens[at + 1 : at + 2] == ["("]:
                     waiting.append((_CALL, int(functions[token])))
                 elif token != "+":

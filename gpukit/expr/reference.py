@@ -1,15 +1,17 @@
 """The NumPy path, which is also the specification."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpukit.expr import losses
 from gpukit.expr.postfix import ARITY, Op, Postfix
+from gpukit.expr.tree import Forest
 
 Array = NDArray[Any]
+Item = TypeVar("Item")
 
 FUNCTIONS: dict[int, Callable[..., Array]] = {
     Op.ADD: np.add,
@@ -39,6 +41,7 @@ FUNCTIONS: dict[int, Callable[..., Array]] = {
 }
 ARITIES: list[int] = ARITY.tolist()
 _VARIABLE, _PARAMETER = int(Op.VARIABLE), int(Op.PARAMETER)
+_SHORT = 32
 
 
 def evaluate(postfix: Postfix, X: Array, params: Array, out: Array) -> None:
@@ -61,8 +64,28 @@ def weighty_rows(X: Array, y: Array, weights: Array | None) -> tuple[Array, Arra
 
 
 def nodes_of(postfix: Postfix, i: int) -> list[tuple[int, int]]:
-    nodes = slice(postfix.starts[i], postfix.starts[i + 1])
-    return list(zip(postfix.ops[nodes].tolist(), postfix.args[nodes].tolist(), strict=True))
+    """In a long expression the larger operand comes first, so that at most log2 of its nodes are on the stack.
+
+    An operator whose operands have changed places has the argument 1.
+    """
+    span = slice(postfix.starts[i], postfix.starts[i + 1])
+    nodes = list(zip(postfix.ops[span].tolist(), postfix.args[span].tolist(), strict=True))
+    if len(nodes) <= _SHORT:
+        return nodes
+    start, backwards, waiting = Forest.of(postfix.part(i, i + 1)).start.tolist(), [], [len(nodes) - 1]
+    while waiting:
+        node = waiting.pop()
+        op, arg = nodes[node]
+        below = [start[node - 1] - 1, node - 1][2 - ARITIES[op] :]
+        swapped = len(below) == 2 and below[1] - start[below[1]] > below[0] - start[below[0]]
+        backwards.append((op, 1 if swapped else arg))
+        waiting += below[::-1] if swapped else below
+    return backwards[::-1]
+
+
+def operands(stack: list[Item], arity: int, swapped: int) -> list[Item]:
+    """Those of a node from `nodes_of`, as they were written."""
+    return stack[:-3:-1] if swapped else stack[-arity:]
 
 
 def params_of(postfix: Postfix, params: Array, i: int) -> Array:
@@ -86,7 +109,7 @@ def _values(postfix: Postfix, X: Array, params: Array) -> Iterator[Array]:
         stack: list[Array] = []
         for op, arg in nodes_of(postfix, i):
             if arity := ARITIES[op]:
-                stack[-arity:] = [FUNCTIONS[op](*stack[-arity:])]
+                stack[-arity:] = [FUNCTIONS[op](*operands(stack, arity, arg))]
             else:
                 stack.append(leaf(op, arg, columns, own, postfix.constants))
         yield stack[0]

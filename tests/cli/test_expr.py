@@ -5,6 +5,7 @@ import json
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from gpukit.expr.files import run
 from tests.support import SHARED, python
@@ -53,6 +54,24 @@ def test_what_fit_writes_reads_back_with_the_same_losses(command, device, dtype)
         assert column(again, "params") == column(fitted, "params")
         assert column(again, "loss") == pytest.approx(column(fitted, "loss"), rel=1e-6, abs=1e-10)
     assert column(fitted, "loss")[2] < 1e-9
+
+
+def test_fit_that_stops_early_is_marked_and_counted(command, device):
+    texts = ["p1 * t ^ p2 + p3", "t", "log(-t) * p1", "("]
+    early, full = (command("fit", texts, *options, device=device) for options in (["--iterations", 1], []))
+    assert [row["converged"] for row in early.rows] == ["no", "yes", "no", ""]
+    assert [row["converged"] for row in full.rows] == ["yes", "yes", "no", ""]
+    assert "stopped before they converged: 1;" in early.err
+    assert "converged" not in full.err
+
+
+def test_likelihood_without_sigma_estimates_it(command, device):
+    done, line = (
+        command("fit", ["p1 * t + p2"], "--loss", "gaussian", device=device),
+        np.polyval(np.polyfit(T, Y, 1), T),
+    )
+    assert column(done, "loss") == pytest.approx([-stats.norm.logpdf(Y, line, np.std(Y - line)).sum()])
+    assert "sigma is estimated" in done.err
 
 
 def test_no_cell_is_a_formula(command):

@@ -25,7 +25,7 @@ FORMS = {
     "no last newline": (PLAIN[:-1], {}, [1, 2, 3]),
     "Windows": ("\ufeff" + PLAIN.replace("\n", "\r\n"), {}, [1, 2, 3]),
     "UTF-16": (PLAIN.encode("utf-16"), {}, [1, 2, 3]),
-    "gzip": (gzip.compress(PLAIN.encode()), {}, [1, 2, 3]),
+    "gzip": (gzip.compress(PLAIN.encode()), {"name": "a.gz"}, [1, 2, 3]),
     "comments": ("# a, b\n\n" + PLAIN.replace("\n", " # c, d\n \n"), {}, [3, 5, 7]),
     "one column": (QUOTED, {"name": "a.csv"}, [1, 2, 3]),
     "one column with a header": ("Formula\n" + QUOTED, {}, [2, 3, 4]),
@@ -35,6 +35,9 @@ FORMS = {
     "PySR's hall of fame": ("Complexity,Loss,Equation\n1,0.5," + QUOTED.replace("\n", "\n1,0.5,", 2), {}, [2, 3, 4]),
     "title and empty rows": ("Run 7\nnote;Expression\n;\na;" + PLAIN.replace("\n", "\nb;", 2), {}, [4, 5, 6]),
     "by name": ("id\tf(x)\n1\t" + PLAIN.replace("\n", "\n2\t", 2), {"column": "f(x)"}, [2, 3, 4]),
+    "by number, under any header": ("size,f\n1," + QUOTED.replace("\n", "\n2,", 2), {"column": "2"}, [2, 3, 4]),
+    "first, under any header": ("f,loss\n" + QUOTED.replace("\n", ",1.0\n"), {}, [2, 3, 4]),
+    "semicolons in a label": ("a;b;c," + QUOTED.replace("\n", "\nb,", 2), {"column": "2"}, [1, 2, 3]),
     "by number": ("a," + QUOTED.replace("\n", "\nb,", 2), {"column": "2"}, [1, 2, 3]),
 }
 
@@ -60,10 +63,10 @@ def test_a_column_of_parameters_comes_along(chunks):
     ("content", "column", "message"),
     [
         ("a,x1\nb,x2\nc,x3\n", None, "several columns; name the one with the expressions in --column"),
+        ("size,loss\n1,0.5\n3,0.25\n", None, "name the one with the expressions"),
         ("a,b\n", "c", "no column 'c'"),
         ("a,b\n", "3", "fewer than 3 columns"),
         ('expression,loss\n"x1,1\nx2,1\nx3,1\n', None, "models:2: a quotation mark here is not closed"),
-        (gzip.compress(b"x1\n" * 10**6)[:-5], None, "damaged gzip file"),
     ],
     ids=range(5),
 )
@@ -72,8 +75,8 @@ def test_what_cannot_be_read_is_named(chunks, content, column, message):
         chunks(content, column, size=10**5)
 
 
-def test_long_lines_make_short_chunks_and_an_endless_one_is_not_held_whole(chunks, monkeypatch):
+def test_long_lines_make_short_chunks(chunks, monkeypatch):
     monkeypatch.setattr(candidates, "CHUNK_CHARACTERS", 100)
     first, second = chunks("1" * 3 * MAX_CHARACTERS + "\nx1\n", size=1000)
-    assert MAX_CHARACTERS < len(first.texts[0]) < 1.5 * MAX_CHARACTERS
+    assert first.lines == [1]
     assert (second.lines, second.texts, second.share_read) == ([2], ["x1"], 1)

@@ -7,8 +7,8 @@ from scipy import optimize
 import gpukit
 from benchmarks import oracle
 from benchmarks.population import Workload
-from gpukit.expr import Batch, Fit
-from gpukit.expr.fitting import shapes
+from gpukit.expr import Batch, Fit, reference
+from gpukit.expr.fitting import derivatives, shapes
 from tests.expr import nist
 from tests.expr.formulas import formulas, inputs
 
@@ -33,18 +33,41 @@ def test_planted_parameters_are_found(arithmetic, rows):
 
 
 @pytest.mark.parametrize("path", nist.PATHS or [None], ids=lambda path: path and path.stem)
-def test_six_certified_digits_from_nists_second_start(device, path):
+def test_six_certified_digits_from_either_of_nists_starts(device, path):
     if path is None:
         pytest.skip("needs NIST's data")
     problem = nist.Problem.read(path)
-    fit = Batch([problem.model], dtype="float64", device=device).fit(problem.X, problem.y, problem.starts[1:])
-    assert problem.digits(fit.params[0]) >= 6
+    fit = Batch([problem.model] * 2, dtype="float64", device=device).fit(problem.X, problem.y, problem.starts)
+    assert min(map(problem.digits, fit.params)) >= 6
+    assert fit.converged.all()
+
+
+@pytest.mark.parametrize(
+    ("text", "first", "last", "planted"),
+    [("p1 * x1 ^ p2", 3.5, 3.8, [5e-6, 15]), ("p1 * exp(-p2 / x1)", 300, 420, [3e12, 8500])],
+)
+def test_badly_scaled_problem_converges_by_default(device, text, first, last, planted):
+    batch, X = Batch([text], dtype="float64", device=device), np.linspace(first, last, 7)[:, None]
+    fit = batch.fit(X, batch.evaluate(X, [planted])[0])
+    np.testing.assert_allclose(fit.params[0], planted, rtol=1e-5)
     assert fit.converged[0]
+
+
+def test_deep_expression_keeps_few_rows_on_the_cpus_stack(monkeypatch):
+    heights, operands = [], reference.operands
+    for module in reference, derivatives:
+        monkeypatch.setattr(
+            module, "operands", lambda stack, *rest: heights.append(len(stack)) or operands(stack, *rest)
+        )
+    batch = Batch(["(p1 * x1) - (" * 3001 + "x1 / p2" + ")" * 3001], dtype="float64", device="cpu")
+    assert batch.evaluate([[2]], [[3, 4]]).item() == 5.5
+    assert batch.gradient([[2]], [5], [[3, 4]]).tolist() == [[2, 0.125]]
+    assert max(heights) == 3
 
 
 def test_nearly_all_of_a_population_fits_as_well_as_with_scipy(device):
     work = Workload.make(200, 362)
-    fit = Batch(work.expressions, dtype="float64", device=device).fit(work.X, work.y, work.params)
+    fit = Batch(work.expressions, dtype="float64", device=device).fit(work.X, work.y, work.params, 100)
     assert oracle.share_as_good_as_scipy(work, fit.loss, range(200)) >= 0.95
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import random
+import re
 
 import numpy as np
 import pytest
@@ -60,6 +61,15 @@ def test_any_text_gives_the_same_nodes_or_the_same_error(left_to_host, syntax):
     malformed = assert_parses_alike(texts, syntax)
     assert 1000 < len(malformed) < len(set(texts)) - 100
     assert len(set(left_to_host) - malformed) < 10
+
+
+@gpu
+@pytest.mark.parametrize(("dialect", "names"), [("pysr", ["x1", "p1"]), ("esr", ["x", "a0"])])
+def test_dialects_signs_and_absolute_values_are_parsed_on_the_gpu(left_to_host, dialect, names):
+    texts = [re.sub(r"p\d+", names[1], re.sub(r"x\d+", names[0], text)) for text in many(2000)]
+    texts += ["-2 ^ 3", "- (1) ^ 2", "-2 ** 3", "-.5 ^ -2 ^ 3", "pow(1 - 2, 3 - log(-4)) ^ sqrt (5)"]
+    assert not assert_parses_alike(texts, Syntax.of(dialect))
+    assert len(left_to_host) < 20
 
 
 @gpu

@@ -46,7 +46,7 @@ def test_every_operator_has_its_derivative(arithmetic, rows):
 @pytest.mark.parametrize("kind", ["mse", "mae", "r2", "gaussian"])
 @pytest.mark.parametrize("weighted", [False, True])
 def test_each_loss_has_its_gradient(arithmetic, kind, weighted):
-    weights = data(361)[2] if weighted else None
+    weights = data(361)[2] if weighted else np.ones(361) if kind == "gaussian" else None
     assert_matches_differences(["p1 * x1 - p2 + p4^x2", "p3"], arithmetic, 361, kind=kind, weights=weights)
 
 

@@ -24,7 +24,7 @@ def test_each_loss_has_its_textbook_value(mode, kind, weighted, rows):
     X, y, params = inputs(3, rows, dtype=mode["dtype"])
     w = np.random.default_rng(1).uniform(0.1, 5, rows) if weighted else np.ones(rows)
     values = [params[0, 0] * X[:, 0] + X[:, 1], X[:, 2], params[2, 1]]
-    got = Batch(TEXTS, **mode).loss(X, y, params, kind, weights=w if weighted else None)
+    got = Batch(TEXTS, **mode).loss(X, y, params, kind, weights=w if weighted or kind == "gaussian" else None)
     want = [expected(kind, np.float64(v), np.float64(y), w) for v in values]
     np.testing.assert_allclose(got, want, rtol=2e-5 if mode["dtype"] == "float32" else 1e-11)
 
@@ -37,6 +37,11 @@ def test_a_row_of_weight_zero_is_left_out_whatever_it_holds(mode, kind):
     X[0], y[3], X[-1] = np.nan, np.nan, np.inf
     np.testing.assert_allclose(batch.loss(X, y, params, kind, weights=weights), kept, rtol=1e-5)
     assert np.isnan(batch.loss(X, y, params, kind, weights=0 * weights)).all()
+
+
+def test_likelihood_is_not_given_for_errors_of_an_unknown_size(device):
+    with pytest.raises(gpukit.ArgumentError, match="needs the errors of y"):
+        Batch(["x1"], device=device).loss([[1]], [1], kind="gaussian")
 
 
 def test_r2_keeps_its_digits_when_y_is_far_from_zero(device):

@@ -46,7 +46,7 @@ def test_precedence_and_numbers(text, postfix):
     [
         ("pysr", "x0 + -2 * neg(x10)", "x1 2 neg x11 neg mul add"),
         ("operon", "((-0.5) * X2)", "0.5 neg x2 mul"),
-        ("esr", "pow(Abs(a0),x)/a1**E", "p1 abs x1 pow p2 2.71828 pow div"),
+        ("esr", "pow(Abs(a0),x)/a1**E", "p1 abs abs x1 pow p2 2.71828 pow div"),
     ],
 )
 def test_each_dialect_counts_in_its_own_way(dialect, text, postfix):

@@ -21,6 +21,7 @@ GERMAN = CLEAN.replace(",", ";").replace(".", ",")
 @pytest.fixture
 def read(tmp_path):
     def read(content, dialect="gpukit", header_row=None, name="data", **roles):
+        content, name = content if isinstance(content, tuple) else (content, name)
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
         return Measurements.of(read_table(tmp_path / name, header_row), dialect, **roles)
 
@@ -35,7 +36,7 @@ def columns_of(text, data):
 
 def npy(array):
     np.save(file := io.BytesIO(), array)
-    return file.getvalue()
+    return file.getvalue(), "data.npy"
 
 
 WITH_HEADER = {
@@ -51,7 +52,13 @@ WITH_HEADER = {
     "CR": CLEAN.replace("\n", "\r"),
     "UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
     "Windows": ("Größen in µm\n" + GERMAN).encode("cp1252"),
-    "gzip": gzip.compress(CLEAN.encode()),
+    "gzip": (gzip.compress(CLEAN.encode()), "data.csv.gz"),
+    "semicolons in a label": "pipe,a,b,y\nglass,1.5,2,10.25\nsteel; old;,0.1,-3,1200.5\nbrass,3,4e-2,7\n",
+    "a semicolon in every label": "pipe," + CLEAN.replace("\n", "\nrun;1,", 3),
+    "a tab in a label": "pipe," + CLEAN.replace("\n", "\nr,", 3).replace("r,0.1", "r\t7\t,0.1"),
+    "empty columns": "gap,a,none,b,y,notes\n,1.5,NA,2,10.25,\n,0.1,NA,-3,1200.5,\n,3,,4e-2,7,\n",
+    "totals": "id," + CLEAN.replace("\n", "\nr,", 3) + "\nTotal:,4.6,-0.96,1217.75\nMean,1.5,-0.3,405.9\n",
+    "a total among the numbers": GERMAN + "Summe;-0,96;1217,75\n",
     "title": "Friction in pipes\n\n" + CLEAN,
     "title with commas": "Friction, rough pipes, 1933\n" + CLEAN,
     "title with as many words": "Rough pipe friction\n" + CLEAN.replace(",", "\t"),
@@ -133,7 +140,7 @@ def test_a_decimal_comma_far_down_is_still_one(read):
         (BODY.replace("1.5", "x"), "row 1, column 1: 'x' is not"),
         ("a\ty\n1\t1,200\n2\t3,400\n", "row 2, column 2 .* '1,200' is not"),
         ("a,y\n1,5%\n2,7%\n", "row 2, column 2 .* '5%' is not"),
-        ("a,b,y\n1,2,\n3,4,\n", r"row 2, column 3 \('y'\): the cell is empty"),
+        (gzip.compress(CLEAN.encode()), "a gzipped file must end in .gz"),
         ('a,y,note\n1,2,"two\nlines"\n,3,x\n', "row 3, column 1"),
         (CLEAN + "1,2,3,4\n", "row 5 has more cells than the table's 3 columns"),
         (CLEAN + "1,2,3\n" * 300 + "1,2,3,4,5,6\n", "line 305"),
@@ -142,9 +149,9 @@ def test_a_decimal_comma_far_down_is_still_one(read):
         (npy(np.ones((2, 2, 2))), "must hold rows of real numbers"),
         (npy(np.ones((0, 2))), "no rows of numbers"),
         (npy(np.array([{}], object)), "not a whole .npy file of numbers"),
-        (npy(np.ones((50, 2)))[:-9], "not a whole .npy file"),
-        (gzip.compress(CLEAN.encode())[:-9], "damaged gzip file"),
-        (b"PK\x03\x04", "save it as CSV"),
+        ((npy(np.ones((50, 2)))[0][:-9], "a.npy"), "not a whole .npy file"),
+        ((gzip.compress(CLEAN.encode())[:-9], "a.gz"), "damaged gzip file"),
+        ((b"PK\x03\x04", "a.xlsx"), "save it as CSV"),
         ("a,b,y\n", "no rows of numbers"),
         ("", "no rows of numbers"),
     ],
@@ -186,13 +193,72 @@ def test_a_wrong_role_is_refused(read, roles, message):
         read(CLEAN, **roles)
 
 
-def test_a_header_that_counts_from_0_is_never_mixed_with_counting_from_1(read, caplog):
+def test_a_header_that_counts_from_0_is_never_mixed_with_counting_from_1(read):
     data = read("x0,x1,y\n1,2,3\n")
     assert columns_of("x0 + x1", data) == [[1, 2]]
     with pytest.raises(gpukit.ParseError, match="unknown name 'x2'"):
         columns_of("x2", data)
-    assert columns_of("x0 + x1", read("x1,x2,y\n1,2,3\n", "pysr")) == [[1, 2]]
-    assert "numbers the columns from x0" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("header", "dialect", "name", "other", "by_name", "by_number"),
+    [
+        ("x1,x2", "pysr", "x1", r"column 2 \('x2'\) by pysr's", 1, 2),
+        ("X2,X1", "operon", "X2", r"column 2 \('X1'\) by operon's", 1, 2),
+    ],
+)
+def test_header_that_disagrees_with_the_numbering_needs_a_choice(
+    read, header, dialect, name, other, by_name, by_number
+):
+    content = f"{header},y\n1,2,3\n"
+    with pytest.raises(gpukit.ArgumentError, match=f"{name} is column 1 .* but {other} .* --variables names"):
+        read(content, dialect)
+    found = [columns_of(name, read(content, dialect, variables=choice)) for choice in ("names", "numbers")]
+    assert found == [[[by_name]], [[by_number]]]
+
+
+def test_target_with_a_variables_name_needs_a_choice_too(read):
+    with pytest.raises(gpukit.ArgumentError, match=r"x0 is column 1 .* but column 2"):
+        read("x0,a\n1,2\n", "pysr", target="x0")
+    assert columns_of("x0", read("x0,x1\n1,2\n", "pysr")) == [[1]]
+
+
+def test_column_named_like_a_parameter_needs_a_choice_once_that_name_is_used(read):
+    content = "t,p1,y\n1,2,3\n"
+    assert columns_of("p2 * t", read(content)) == [[1]]
+    with pytest.raises(gpukit.ArgumentError, match=r"p1 is column 2 .* but also a parameter"):
+        columns_of("p1 * t", read(content))
+    assert columns_of("p1 * t", read(content, variables="names")) == [[2, 1]]
+    assert columns_of("p1 * t", read(content, variables="numbers")) == [[1]]
+
+
+def test_what_is_left_out_is_named(read, caplog):
+    assert read("id,a,b,y\nr,1,2,\nr,3,4,\nTotal,4,6,\n").y.tolist() == [2, 4]
+    assert "row 4 is labelled 'Total', so it is left out" in caplog.text
+    assert "column 4 ('y') is empty" in caplog.text
+    assert read("kind,y\nmean,1\npeak,2\nmean,3\n").y.tolist() == [1, 2, 3]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_names_keep_their_letters(read, encoding):
+    assert columns_of("ΔT", read("ΔT,y\n1,2\n".encode(encoding))) == [[1]]
+
+
+def test_no_damage_to_a_npy_header_gives_a_traceback(read):
+    (whole, name), refused = npy(np.rec.fromarrays([[1.0], [2.0]], names="a,y")), 0
+    for at in range(110):
+        for byte in b"\0(['\"-9,\n":
+            try:
+                read((whole[:at] + bytes([byte]) + whole[at + 1 :], name))
+            except gpukit.FileError:
+                refused += 1
+    assert refused > 700
+
+
+def test_file_past_the_limit_is_refused(read, monkeypatch):
+    monkeypatch.setattr("gpukit.expr.files.text.MAX_BYTES", 2**21)
+    with pytest.raises(gpukit.FileError, match="more than the limit of 2,097,152 bytes"):
+        read((gzip.compress(bytes(2**23)), "a.gz"))
 
 
 def test_esrs_x_is_the_first_variable_unless_a_column_has_that_name(read):

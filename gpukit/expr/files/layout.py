@@ -1,9 +1,10 @@
-"""Finds, from its first lines, how a table of numbers is written: delimiter, decimal mark, and header."""
+"""Finds, from its first lines, how a table is written: delimiter, decimal mark, and header."""
 
 import collections
 import csv
+import itertools
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 SAMPLE_LINES = 200
@@ -12,8 +13,10 @@ SAMPLE_LINES = 200
 SAMPLE_CHARACTERS, MIN_SAMPLE_LINES = 500_000, 5
 """Of a very wide table, fewer lines are looked at."""
 
-WHITESPACE = " "
-_DELIMITERS = ("\t", ";", ",", WHITESPACE)
+MAX_CELL_CHARACTERS = 8_000_000
+
+WHITESPACE, NO_DELIMITER = " ", "\x1f"
+_DELIMITERS = ("\t", ";", ",")
 
 COMMENT = re.compile(r"^[ \t]*#(?!N/A|[A-Z/0]+[!?]|#+[,;\t]).*", re.MULTILINE)
 """A line that opens with a spreadsheet's error, such as #DIV/0!, is data."""
@@ -25,7 +28,9 @@ looks_numeric = re.compile(
 A date with dots is text."""
 
 is_missing = re.compile(r"|[-?]+|n/?a|[-+]?nan|null|none|[-+]?inf|#.*", re.IGNORECASE).fullmatch
-_is_two_numbers = re.compile(r"[-+.\deE]*\d\s+[-+.]*\d[-+.\deE\s]*").fullmatch
+_is_several_numbers = re.compile(
+    r"[-+.\deE]*\d\s+[-+.]*\d[-+.\deE\s]*|(?![-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$)[-+.\deE]*(,[-+.\deE]+){2,}"
+).fullmatch
 _is_grouped = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}").fullmatch
 
 Rows = dict[int, list[str]]
@@ -52,27 +57,38 @@ def sample(text: Iterable[str]) -> dict[int, str]:
     lines, room = {}, SAMPLE_CHARACTERS
     for number, line in enumerate(text, 1):
         if line.strip():
-            lines[number], room = line.rstrip("\n"), room - len(line)
+            lines[number], room = line[:MAX_CELL_CHARACTERS], room - len(line)
         if len(lines) >= (SAMPLE_LINES if room > 0 else MIN_SAMPLE_LINES):
             break
     return lines
 
 
-def find_layout(lines: dict[int, str], header_row: int | None = None) -> Layout | None:
-    """None if no line holds a number. `header_row` overrides the search for a header, and 0 means none."""
+def find_layout(lines: dict[int, str], header_row: int | None = None, headings: Collection[str] = ()) -> Layout | None:
+    """None if no line holds data. `header_row` overrides the search for a header, and 0 means none.
+
+    With `headings` it is a table of expressions: it need hold no number, and neither a space nor what stands within
+    parentheses delimits it. A line with one of them, in any case, is its header.
+    """
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
     content = {number: line for number, line in lines.items() if not COMMENT.match(line)}
-    delimiter = max(_DELIMITERS, key=lambda candidate: _regularity(_split(content, candidate), candidate))
-    rows = _split(content, delimiter)
+    delimiter = _delimiter_of_text(content, headings) if headings else _delimiter_of_numbers(content)
+    rows = split(content, delimiter)
+    header_row = header_row or _line_with(rows, headings) or header_row
     numeric = {n: cells for n, cells in rows.items() if any(map(looks_numeric, cells)) and n > (header_row or 0)}
+    if headings and rows and (header_row or not numeric or delimiter == NO_DELIMITER):
+        widest = max(map(len, rows.values()))
+        return Layout(delimiter, "", rows.get(header_row or 0, []), (header_row or 0) + 1, widest, widest)
     if not numeric:
         return None
     width = _usual_width(numeric)
     body = {n: cells for n, cells in numeric.items() if len(cells) == width}
     counts = [sum(map(bool, map(looks_numeric, column))) for column in zip(*body.values(), strict=True)]
     columns = [c for c, count in enumerate(counts) if 2 * count >= len(body)]
+    if headings:  # where the first column is mostly numbers, they may be expressions
+        columns = [c for c in columns if c] or columns
     clear = (n for n, cells in body.items() if 2 * sum(bool(looks_numeric(cells[c])) for c in columns) > len(columns))
     above = range(1, next(clear, min(body)))
-    remarks = _split({n: line.lstrip(" \t#") for n, line in lines.items() if n not in content}, delimiter)
+    remarks = split({n: line.lstrip(" \t#") for n, line in lines.items() if n not in content}, delimiter)
     if header_row is None:
         header_row = _header({n: rows[n] for n in above if n in rows}, columns, delimiter)
         # NumPy and gnuplot write the header as a comment.
@@ -82,17 +98,49 @@ def find_layout(lines: dict[int, str], header_row: int | None = None) -> Layout 
     names = (rows | remarks).get(header_row, [])
     # Without a header, a line with a number is data unless it is mostly words, as a title is.
     data = (n for n, cells in numeric.items() if n in body or all(map(looks_numeric, filter(None, cells))))
-    first_row = header_row + 1 if header_row else next(data)
+    first_row = header_row + 1 if header_row or headings else next(data)
     cells = [cell for n, row in numeric.items() if n >= first_row for cell in row if looks_numeric(cell)]
     widest = max(len(row) for n, row in rows.items() if n >= first_row)
     return Layout(delimiter, _decimal(cells, delimiter), names, first_row, max(width, len(names)), widest)
 
 
-def _split(lines: dict[int, str], delimiter: str) -> Rows:
+def split(lines: dict[int, str], delimiter: str) -> Rows:
     if delimiter == WHITESPACE:
         lines = {number: line.replace("\t", " ").strip() for number, line in lines.items()}
-    rows = {n: next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)) for n, line in lines.items()}
+    rows = {n: next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), []) for n, line in lines.items()}
     return {n: [cell.strip() for cell in cells] for n, cells in rows.items() if "".join(cells).strip()}
+
+
+def _delimiter_of_numbers(lines: dict[int, str]) -> str:
+    cuts = {delimiter: split(lines, delimiter) for delimiter in (*_DELIMITERS, WHITESPACE)}
+    numeric = {
+        delimiter: {n: cells for n, cells in rows.items() if any(map(looks_numeric, cells))}
+        for delimiter, rows in cuts.items()
+    }
+    most = max(map(len, numeric.values()))
+    return max(cuts, key=lambda delimiter: _regularity(numeric[delimiter], most, len(cuts[delimiter]), delimiter))
+
+
+def _delimiter_of_text(lines: dict[int, str], headings: Collection[str]) -> str:
+    """That of the header, or else one that cuts most lines. Of two that cut them all, a comma may be a decimal one."""
+    for delimiter in _DELIMITERS:
+        if _line_with({n: cells for n, cells in split(lines, delimiter).items() if len(cells) > 1}, headings):
+            return delimiter
+    outside = [_outside(line.partition("#")[0]) for line in lines.values()]
+    counts = {delimiter: sum(delimiter in line for line in outside) for delimiter in _DELIMITERS}
+    best = max(_DELIMITERS, key=counts.__getitem__)
+    return best if 2 * counts[best] > len(outside) else NO_DELIMITER
+
+
+def _outside(line: str) -> str:
+    """What is in neither parentheses nor quotation marks."""
+    parts = re.split(r"([()])", re.sub(r'"[^"]*"', "q", line[:SAMPLE_CHARACTERS].strip()))
+    depths = itertools.accumulate((part == "(") - (part == ")") for part in parts)
+    return "".join(part for part, depth in zip(parts, depths, strict=True) if depth <= 0)
+
+
+def _line_with(rows: Rows, headings: Collection[str]) -> int:
+    return next((n for n, cells in rows.items() if any(cell.lower() in headings for cell in cells)), 0)
 
 
 def _usual_width(rows: Rows) -> int:
@@ -100,20 +148,22 @@ def _usual_width(rows: Rows) -> int:
     return collections.Counter(map(len, reversed(rows.values()))).most_common(1)[0][0]
 
 
-def _regularity(rows: Rows, delimiter: str) -> float:
-    """The share of the rows with numbers that a delimiter cuts alike. 0 if it is not the delimiter at all."""
-    numeric = {n: cells for n, cells in rows.items() if any(map(looks_numeric, cells))}
+def _regularity(numeric: Rows, most: int, rows: int, delimiter: str) -> float:
+    """The rows with numbers that a delimiter cuts alike, as a share of the `most` in which any finds numbers.
+
+    0 if it is not the delimiter at all.
+    """
     if not numeric:
         return 0
     width = _usual_width(numeric)
     alike = [cells for cells in numeric.values() if len(cells) == width]
     if width == 1:
         return 0.01 if delimiter == WHITESPACE else 0
-    if all(any(map(_is_two_numbers, cells)) for cells in alike):
+    if all(any(map(_is_several_numbers, cells)) for cells in alike):
         return 0.005
     # Decimal commas cut rows evenly too, so a semicolon that cuts most of them is enough.
-    share = len(alike) / len(numeric)
-    return 1.0 if delimiter in ";\t" and 2 * len(alike) > len(rows) and (delimiter == ";" or share > 0.9) else share
+    share = len(alike) / most
+    return 1.0 if delimiter in ";\t" and 2 * len(alike) > rows and (delimiter == ";" or share > 0.9) else share
 
 
 def _header(rows: Rows, columns: Sequence[int], delimiter: str) -> int:

@@ -2,16 +2,18 @@
 
 import collections
 import dataclasses
-import logging
+import re
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpukit.errors import ArgumentError, FileError
-from gpukit.expr.dialects import Syntax, dialect_with
+from gpukit.expr.dialects import NAME, Numbered, Syntax, dialect_with
 from gpukit.expr.files.table import Column, Table
-from gpukit.expr.postfix import Postfix
+from gpukit.expr.postfix import Op, Postfix
+
+_CHOOSE = "choose the first with --variables names, or the second with --variables numbers"
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,12 +27,22 @@ class Measurements:
     y: NDArray[np.float64]
     weights: NDArray[np.float64] | None
     syntax: Syntax
+    named_like_parameters: dict[int, Column]
 
     @classmethod
     def of(
-        cls, table: Table, dialect: str, target: str | None = None, weights: str | None = None, sigma: str | None = None
+        cls,
+        table: Table,
+        dialect: str,
+        target: str | None = None,
+        weights: str | None = None,
+        sigma: str | None = None,
+        variables: str | None = None,
     ) -> "Measurements":
-        """Columns are given by name, or by their place in the file from 1. `sigma` gives the weights 1 / sigma²."""
+        """Columns are given by name, or by their place in the file from 1. `sigma` gives the weights 1 / sigma².
+
+        Where the header disagrees with the dialect, `variables` says whether to go by "names" or by "numbers".
+        """
         if weights is not None and sigma is not None:
             raise ArgumentError("give --weights or --sigma, not both")
         option, given = ("--weights", weights) if sigma is None else ("--sigma", sigma)
@@ -46,12 +58,18 @@ class Measurements:
         inputs = numbered + [column for column in rest if column.name and not column.is_numeric]
         X = np.array([column.values for column in inputs]).reshape(len(inputs), len(table.rows)).T
         w = None if weighting is None else _weights(table, weighting, is_sigma=sigma is not None)
-        return cls(table, chosen, inputs, X, table.numbers(chosen), w, _syntax(dialect, inputs, len(numbered), chosen))
+        syntax = _syntax(dialect, inputs, len(numbered), [chosen, *filter(None, [weighting])], variables)
+        alike = {} if variables else {syntax.parameters.place(column.name): column for column in numbered}
+        unclear = {place: column for place, column in alike.items() if place is not None}
+        return cls(table, chosen, inputs, X, table.numbers(chosen), w, syntax, unclear)
 
     def check_used(self, postfix: Postfix) -> None:
-        """A bad cell matters only once an expression reads its column."""
-        for column in np.flatnonzero(postfix.column_uses):
-            self.table.numbers(self.inputs[column])
+        """A bad cell matters only once an expression reads its column, and an unclear name once one has it."""
+        for used in np.flatnonzero(postfix.column_uses):
+            self.table.numbers(self.inputs[used])
+        for place, column in self.named_like_parameters.items():
+            if ((postfix.ops == Op.PARAMETER) & (postfix.args == place)).any():
+                raise ArgumentError(f"{column.name} is {column.label} by the header, but also a parameter; {_CHOOSE}")
 
 
 def _find(table: Table, given: str, option: str) -> Column:
@@ -77,31 +95,41 @@ def _weights(table: Table, column: Column, is_sigma: bool) -> NDArray[np.float64
     return values**-2 if is_sigma else values
 
 
-def _syntax(dialect: str, inputs: list[Column], numbered: int, target: Column) -> Syntax:
-    """The dialect, with the columns' names added to its own."""
-    syntax, log = Syntax.of(dialect), logging.getLogger(__name__)
-    uses = collections.Counter(column.name for column in inputs)
-    names = {c.name: place for place, c in enumerate(inputs) if uses[c.name] == 1 and syntax.can_name_column(c.name)}
-    for column in inputs[:numbered]:
-        if syntax.parameters.place(column.name) is not None:
-            log.warning("in an expression, %r is a parameter and not %s", column.name, column.label)
-    taken = {*syntax.columns, *syntax.constants}
+def _syntax(dialect: str, inputs: list[Column], numbered: int, others: list[Column], variables: str | None) -> Syntax:
+    """The dialect, with the columns' names added to its own. `others` are the target and the weights."""
+    syntax, uses = Syntax.of(dialect), collections.Counter(column.name for column in inputs)
     names = {
-        n: p for n, p in names.items() if p < numbered or not (n in taken or dialect_with(n))
-    }  # text hides nothing
+        column.name: place
+        for place, column in enumerate(inputs)
+        if uses[column.name] == 1
+        and (syntax.can_name_column(column.name) or (variables == "names" and re.fullmatch(NAME, column.name)))
+    }
+    taken = {*syntax.columns, *syntax.constants}  # which a column of text must not hide
+    names = {
+        name: place for name, place in names.items() if place < numbered or not (name in taken or dialect_with(name))
+    }
     run = syntax.variables and dataclasses.replace(syntax.variables, count=numbered)
-    # Such as x0 and x1 in the header, where the dialect's x1 is the first column.
-    if run and (clashes := [name for name, place in names.items() if run.place(name) not in (None, place)]):
-        if dialect == "gpukit":
+    if run and (clashes := _clashes(run, inputs[:numbered], others)):
+        if variables == "numbers":
+            names = {name: place for name, place in names.items() if run.place(name) is None}
+        elif variables == "names" or dialect == "gpukit":
             run = None
         else:
-            log.warning(
-                "the dialect %s numbers the columns from %s, so the header's %s is not used",
-                dialect,
-                run.name(0),
-                clashes[0],
+            column, place = clashes[0]
+            by_number = inputs[place].label if 0 <= place < numbered else "no column"
+            raise ArgumentError(
+                f"{column.name} is {column.label} by the header, but {by_number} by {dialect}'s numbering, which "
+                f"starts at {run.name(0)}; {_CHOOSE}"
             )
-            names = {name: place for name, place in names.items() if name not in clashes}
-    own = {name: place for name, place in syntax.columns.items() if place < numbered and name != target.name}
+    own = {name: place for name, place in syntax.columns.items() if place < numbered}
+    own = own if variables == "numbers" else {name: place for name, place in own.items() if name != others[0].name}
     of_text = frozenset(name for name, place in names.items() if place >= numbered)
-    return dataclasses.replace(syntax, variables=run, columns=own | names, unlisted=of_text)
+    columns = names | own if variables == "numbers" else own | names
+    return dataclasses.replace(syntax, variables=run, columns=columns, unlisted=of_text)
+
+
+def _clashes(run: Numbered, numbered: list[Column], others: list[Column]) -> list[tuple[Column, int]]:
+    """The columns whose names the numbering gives to another place, each with that place."""
+    clashes = [(column, run.place(column.name)) for own, column in enumerate(numbered) if column.name != run.name(own)]
+    clashes += [(column, run.place(column.name)) for column in others if run.place(column.name) in range(run.count)]
+    return [(column, place) for column, place in clashes if place is not None]

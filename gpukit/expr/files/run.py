@@ -27,6 +27,7 @@ class Outcome:
     ranking: Ranking
     count: int = 0
     bad: int = 0
+    stopped_early: int = 0
     first_errors: list[Row] = field(default_factory=list)
 
 
@@ -41,14 +42,15 @@ def run(
     outcome, selects = Outcome(Ranking(settings.kind, top or 0)), bool(top or pareto)
     with contextlib.ExitStack() as stack:
         spool = stack.enter_context(tempfile.TemporaryFile("w+", encoding="utf-8")) if selects else out
-        sheet = Sheet(out, with_size=pareto)
+        sheet, spooled = (Sheet(file, pareto, settings.iterations is not None) for file in (out, spool))
         for chunk in chunks:
             scores = score(chunk, data, settings)
             if not outcome.count:  # only now, so that bad data prints nothing
                 sheet.write_header()
             bad = np.array(sorted(scores.errors), np.int64)
-            Sheet(spool, with_size=pareto).write(scores.rows(bad if selects else np.arange(len(chunk.texts))))
+            spooled.write(scores.rows(bad if selects else np.arange(len(chunk.texts))))
             outcome.ranking.add(scores)
+            outcome.stopped_early += int(np.count_nonzero(~scores.converged & np.isfinite(scores.losses)))
             outcome.first_errors += scores.rows(bad[: ERRORS_KEPT - len(outcome.first_errors)])
             outcome.count, outcome.bad = outcome.count + len(chunk.texts), outcome.bad + len(bad)
         if not outcome.count:

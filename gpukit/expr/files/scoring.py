@@ -1,5 +1,6 @@
 """Evaluates or fits a chunk of expressions. A line that cannot run gets an error, and holds up no other."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -46,6 +47,7 @@ class Row(NamedTuple):
     params: list[float]
     error: ParseError | None
     size: int
+    converged: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +61,7 @@ class Scores:
     starts: NDArray[np.int64]
     named: NDArray[np.int64]
     errors: Errors
+    converged: NDArray[np.bool_]
 
     def rows(self, places: NDArray[np.int64]) -> Iterator[Row]:
         counts = np.diff(self.starts)[places]
@@ -66,14 +69,15 @@ class Scores:
         values = _decimals(
             self.values[np.repeat(self.starts[places] - ends + counts, counts) + np.arange(counts.sum())]
         )
-        columns = (places, ends - counts, self.named[places], ends, self.sizes[places])
-        for i, first, named, end, size, loss in zip(
+        columns = (places, ends - counts, self.named[places], ends, self.sizes[places], self.converged[places])
+        for i, first, named, end, size, converged, loss in zip(
             *(column.tolist() for column in columns), _decimals(self.losses[places]), strict=True
         ):
             text = self.chunk.texts[i].strip()
             if first + named < end:
                 text = constants.rewrite(text, map(repr, values[first + named : end]))
-            yield Row(self.chunk.lines[i], text, loss, values[first : first + named], self.errors.get(i), size)
+            params = values[first : first + named]
+            yield Row(self.chunk.lines[i], text, loss, params, self.errors.get(i), size, converged)
 
 
 def _decimals(values: NDArray[Any]) -> list[float]:
@@ -112,16 +116,20 @@ def score(chunk: Chunk, data: Measurements, settings: Settings) -> Scores:
             values[starts[:-1][named > j] + j] = value
         for i, own in given.items():
             values[starts[i] : starts[i] + named[i]] = own[: named[i]]
-    X = data.X[:, : postfix.columns]
+    X, converged = data.X[:, : postfix.columns], np.ones(len(batch), np.bool_)
+    kind = "mse" if settings.kind == "gaussian" and data.weights is None else settings.kind
     if settings.iterations is None:
-        losses = batch.loss(X, data.y, values, settings.kind, weights=data.weights)
+        losses = batch.loss(X, data.y, values, kind, weights=data.weights)
     else:
         searching = settings.iterations, settings.restarts, settings.seed
-        fit = batch.fit(X, data.y, values, *searching, kind=settings.kind, weights=data.weights)
+        fit = batch.fit(X, data.y, values, *searching, kind=kind, weights=data.weights)
         losses, values = fit.loss, fit.params[np.arange(batch.postfix.max_params) < batch.param_counts[:, None]]
+        converged = fit.converged
+    if kind != settings.kind:  # the likelihood is greatest where the variance is the mean squared error
+        losses = len(data.y) / 2 * (np.log(np.maximum(losses, np.finfo(batch.dtype).tiny)) + math.log(2 * math.pi) + 1)
     losses[list(errors)] = np.nan
     folded = constants.fold(postfix, batch.dtype) if settings.refit_constants else batch.postfix
-    return Scores(chunk, losses, np.diff(folded.starts), values, starts, named, errors)
+    return Scores(chunk, losses, np.diff(folded.starts), values, starts, named, errors, converged)
 
 
 def _given_values(chunk: Chunk, postfix: Postfix) -> tuple[dict[int, list[float]], dict[int, str]]:

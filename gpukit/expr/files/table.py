@@ -3,6 +3,8 @@
 import io
 import logging
 import re
+import tokenize
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,12 +14,17 @@ from numpy.typing import NDArray
 
 from gpukit.errors import FileError
 from gpukit.expr.files import layout
-from gpukit.expr.files.text import open_text
+from gpukit.expr.files.text import lines_of, read_text
 from gpukit.expr.parser import NUMBER
 from gpukit.expr.postfix import MAX_INDEX
 
 _MAX_DIGITS = 1000
+_BY_NAME = "; a gzipped file must end in .gz, and one from NumPy in .npy"
 _is_number = re.compile(rf"[-+]?{NUMBER}").fullmatch
+_is_summary = re.compile(
+    r"\W*((grand |sub)?totals?|totale|sum|summe|somme|suma|gesamt|mean|average|avg|median|mittelwert|moyenne)\W*",
+    re.IGNORECASE,
+).fullmatch
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,23 +60,17 @@ class Table:
 
 
 def read_table(path: Path, header_row: int | None = None) -> Table:
-    table = _read_npy(path) if _is_npy(path) else _read_text(path, header_row)
+    table = _read_npy(path) if path.suffix.lower() == ".npy" else _read_text(path, header_row)
     if not len(table.rows):
         raise FileError(f"{path} has no rows of numbers")
     return table
 
 
-def _is_npy(path: Path) -> bool:
-    if not path.is_file():  # reading from a pipe would use its start up
-        return False
-    with path.open("rb") as file:
-        return path.suffix.lower() == ".npy" or file.read(6) == b"\x93NUMPY"
-
-
 def _read_npy(path: Path) -> Table:
     try:
-        array = np.lib.format.open_memmap(path, "r")
-    except (ValueError, EOFError, SyntaxError, OverflowError) as error:
+        with warnings.catch_warnings(action="ignore"):
+            array = np.lib.format.open_memmap(path, "r")
+    except (ValueError, TypeError, LookupError, EOFError, SyntaxError, OverflowError, tokenize.TokenError) as error:
         raise FileError(f"{path} is not a whole .npy file of numbers: {error}") from None
     if array.dtype.names and array.ndim == 1:
         named = [(name, array[name]) for name in array.dtype.names if array[name].ndim == 1]
@@ -90,15 +91,13 @@ def _check_width(path: Path, width: int) -> None:
 def _read_text(path: Path, header_row: int | None) -> Table:
     import pandas as pd
 
-    with open_text(path) as opened:
-        found = layout.find_layout(layout.sample(opened.text), header_row)
-        if found is None:
-            raise FileError(f"{path} has no rows of numbers in its first {layout.SAMPLE_LINES} lines")
-        opened.text.seek(0)
-        for _ in range(found.first_row - 1):
-            opened.text.readline()
-        # What is skipped becomes blank lines, so that pandas counts lines as the file does.
-        text = _without_comments(path, "\n" * (found.first_row - 1) + opened.text.read(), found)
+    text = read_text(path)
+    found = layout.find_layout(layout.sample(lines_of(text)), header_row)
+    if found is None:
+        raise FileError(f"{path} has no rows of numbers in its first {layout.SAMPLE_LINES} lines{_BY_NAME}")
+    # What is skipped becomes blank lines, so that pandas counts lines as the file does.
+    skipped = found.first_row - 1
+    text = _without_comments(path, "\n" * skipped + text.split("\n", skipped)[-1], found)
     _check_width(path, found.width)
     decimal = found.decimal or ("," if re.search(r"(?m)(?:^|;)[-+ ]*\d+,\d", text) else ".")
     # Before 3.1, pandas rounds correctly only when asked. From then on, asking is deprecated.
@@ -118,6 +117,7 @@ def _read_text(path: Path, header_row: int | None) -> Table:
         ).dropna(how="all")
     except pd.errors.ParserError as error:
         raise FileError(f"{path} is not a well-formed table: {str(error).rpartition(': ')[2].strip()}") from None
+    frame = _without_summaries(path, frame)
     rows, surplus = frame.index.to_numpy() + 1, frame.iloc[:, found.width :].notna().any(axis=1).to_numpy()
     if surplus.any():
         raise FileError(f"{path}: row {rows[surplus.argmax()]} has more cells than the table's {found.width} columns")
@@ -127,7 +127,20 @@ def _read_text(path: Path, header_row: int | None) -> Table:
     for column in columns:
         if not column.is_numeric and np.isfinite(column.values).any():
             logging.getLogger(__name__).warning("%s: %s is mostly text, so it has no number", path, column.label)
+        elif column.name and column.fault and not column.is_numeric and frame[column.place].isna().all():
+            logging.getLogger(__name__).warning("%s: %s is empty, so it has no number", path, column.label)
     return Table(path, columns, rows)
+
+
+def _without_summaries(path: Path, frame: Any) -> Any:
+    """A last row with a label such as Total is left out, unless other rows have that label too."""
+    while len(frame) > 1:
+        labels = [(c, cell) for c, cell in frame.iloc[-1].items() if isinstance(cell, str) and _is_summary(cell)]
+        if not labels or any((frame[c].iloc[:-1] == label).any() for c, label in labels):
+            break
+        row, label, frame = frame.index[-1] + 1, labels[0][1].strip(), frame.iloc[:-1]
+        logging.getLogger(__name__).warning("%s: row %d is labelled %r, so it is left out", path, row, label)
+    return frame
 
 
 def _without_comments(path: Path, text: str, found: layout.Layout) -> str:
@@ -142,15 +155,15 @@ def _without_comments(path: Path, text: str, found: layout.Layout) -> str:
 
 
 def _column(place: int, name: str, cells: NDArray[Any], decimal: str, when_nan: str) -> Column:
-    """A column is numeric unless most of its filled cells are text, or it has neither a name nor any filled cell."""
+    """A column is numeric unless most of its filled cells are text, or none is filled."""
     if cells.dtype.kind in "biuf":
         values, texts = cells.astype(np.float64), None
-        is_numeric = bool(name) or when_nan == "NaN" or not np.isnan(values).all()
+        is_numeric = not np.isnan(values).all()
     else:
         texts = ["" if isinstance(cell, float) and np.isnan(cell) else str(cell).strip() for cell in cells]
         values = np.array([_number(text, decimal) for text in texts], np.float64)
         filled = [text for text in texts if not layout.is_missing(text)]
-        is_numeric = 2 * sum(map(bool, map(layout.looks_numeric, filled))) >= max(len(filled), not name)
+        is_numeric = 2 * sum(map(bool, map(layout.looks_numeric, filled))) >= max(len(filled), 1)
     if np.isfinite(values).all():
         return Column(place, name, values, is_numeric, None)
     first = int(np.isfinite(values).argmin())

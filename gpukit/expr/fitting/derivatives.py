@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpukit.expr.postfix import Op
-from gpukit.expr.reference import ARITIES, FUNCTIONS, Array, leaf
+from gpukit.expr.reference import ARITIES, FUNCTIONS, Array, leaf, operands
 
 Tangents = dict[int, Array]
 """A value's derivative on every row, for each parameter that it depends on."""
@@ -63,10 +63,11 @@ def differentiate(
             values.append(leaf(op, arg, columns, params, constants))
             tangents.append({arg: ones} if op == Op.PARAMETER else {})
             continue
-        value = FUNCTIONS[op](*values[-arity:])
+        given = operands(values, arity, arg)
+        value = FUNCTIONS[op](*given)
         combined: Tangents = {}
-        for partial, own in zip(_PARTIALS[op], tangents[-arity:], strict=True):
-            factor = partial(value, *values[-arity:]) if own else None
+        for partial, own in zip(_PARTIALS[op], operands(tangents, arity, arg), strict=True):
+            factor = partial(value, *given) if own else None
             for j, tangent in own.items():
                 term = tangent * factor
                 combined[j] = _defined(combined[j]) + _defined(term) if j in combined else term

@@ -8,6 +8,9 @@ from numpy.typing import NDArray
 MAX_PARAMS = 32
 """A lane of a warp looks after each."""
 
+ITERATIONS = 1000
+"""The default. Most fits converge within 100 steps, but a badly scaled one follows a long, curved valley."""
+
 MAX_ITERATIONS, MAX_RESTARTS = 1_000_000, 100_000
 
 

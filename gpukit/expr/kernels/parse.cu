@@ -11,7 +11,7 @@
 struct Name {
     Index text;
     int length, op;
-    double value;  // a constant's value, or a variable's column
+    double value;  // a constant's value, a variable's column, or whether a function takes its argument's size
 };
 
 struct Numbered {
@@ -23,6 +23,7 @@ struct Vocabulary {
     const Name* names;  // the functions and then the operands, each in the order of their bytes
     int functions, operands;
     Numbered runs[2];
+    Index tight_signs;
 };
 
 // Null pointers make it count only.
@@ -86,8 +87,9 @@ __host__ __device__ inline bool put_operand(const Vocabulary& words, const unsig
     return false;
 }
 
-// How tightly a waiting operator binds. The first three are not operators, and stop the search for one.
-enum Binding : unsigned char { FLOOR, OPEN, OPEN_BEFORE_COMMA, SUM, PRODUCT, NEGATION, POWER, CALL };
+// How tightly a waiting operator binds. The first three are not operators, and stop the search for one. One that
+// applies to a whole ARGUMENT waits for its comma or parenthesis.
+enum Binding : unsigned char { FLOOR, OPEN, OPEN_BEFORE_COMMA, ARGUMENT, SUM, PRODUCT, NEGATION, POWER, SIGN, CALL };
 
 struct Waiting {
     Binding binding;
@@ -100,7 +102,7 @@ __host__ __device__ inline bool parse_line(const unsigned char* at, const unsign
     Waiting waiting[MAX_WAITING];
     Waiting* top = waiting;
     *top = {FLOOR, 0};
-    for (bool wants_operand = true; top < waiting + MAX_WAITING - 1;) {
+    for (bool wants_operand = true; top < waiting + MAX_WAITING - 3;) {
         skip_spaces(at);
         if (wants_operand && starts_name(*at)) {
             const unsigned char* word = at;
@@ -111,16 +113,21 @@ __host__ __device__ inline bool parse_line(const unsigned char* at, const unsign
                 const Name* function = find(words.text, words.names, words.functions, word, length);
                 if (!function) return false;
                 *++top = {CALL, static_cast<unsigned char>(function->op)};
+                *++top = {arity(function->op) == 2 ? OPEN_BEFORE_COMMA : OPEN, 0};
+                if (function->value) *++top = {ARGUMENT, NODE_ABS};
+                ++at;
             } else {
                 if (!put_operand(words, word, length, out)) return false;
                 wants_operand = false;
             }
         } else if (wants_operand && *at == '(') {
-            const bool two = top->binding == CALL && arity(top->op) == 2;
-            *++top = {two ? OPEN_BEFORE_COMMA : OPEN, 0};
+            *++top = {OPEN, 0};
             ++at;
         } else if (wants_operand && (*at == '-' || *at == '+')) {
-            if (*at++ == '-') *++top = {NEGATION, NODE_NEG};
+            const bool minus = *at++ == '-';
+            skip_spaces(at);
+            const bool tight = words.tight_signs && (is_digit(*at) || *at == '.' || *at == '(');
+            if (minus) *++top = {tight ? SIGN : NEGATION, NODE_NEG};
         } else if (wants_operand) {
             double value;
             if (!read_decimal(at, value)) return false;
@@ -128,15 +135,16 @@ __host__ __device__ inline bool parse_line(const unsigned char* at, const unsign
             wants_operand = false;
         } else {
             unsigned char symbol = *at++;
-            if (symbol == '*' && *at == '*') symbol = '^', ++at;
+            const bool stars = symbol == '*' && *at == '*';
+            if (stars) symbol = '^', ++at;
             const Waiting infix = symbol == '+'   ? Waiting{SUM, NODE_ADD}
                                   : symbol == '-' ? Waiting{SUM, NODE_SUB}
                                   : symbol == '*' ? Waiting{PRODUCT, NODE_MUL}
                                   : symbol == '/' ? Waiting{PRODUCT, NODE_DIV}
                                   : symbol == '^' ? Waiting{POWER, NODE_POW}
-                                                  : Waiting{SUM, 0};
-            for (const Binding least = symbol == '^' ? CALL : infix.binding; top->binding >= least; --top)
-                out.node(top->op);
+                                                  : Waiting{ARGUMENT, 0};
+            const Binding least = stars ? CALL : symbol == '^' ? SIGN : infix.binding;
+            for (; top->binding >= least; --top) out.node(top->op);
             wants_operand = symbol != ')';
             if (infix.op) *++top = infix;
             else if (symbol == ')' && top->binding == OPEN) --top;
