@@ -37,7 +37,8 @@ class Job:
         """The bytes are those of reading the input and writing the output once."""
         size = np.dtype(self.dtype).itemsize
         each = {"reduce": size, "histogram": size, "select": 1.5 * size + 1, "pairs": 2 * size + 8}
-        return bench.Work(bytes=int(self.n * each.get(self.operation, 2 * size)), items=self.n)
+        moved = int(self.n * each.get(self.operation, 2 * size))
+        return bench.Work(bytes=moved, items=self.n, read_only=self.operation in ("reduce", "histogram"))
 
 
 TARGETS = {

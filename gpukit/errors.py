@@ -30,14 +30,15 @@ class DeviceError(Error):
 
 
 class OutOfMemoryError(DeviceError, MemoryError):
-    """The GPU, or the host, has too little free memory. The process stays usable."""
+    """The GPU, or the host, has too little free memory. The process stays usable. `wanted` is 0 if it is not known."""
 
     def __init__(self, wanted: int, free: int, where: str = "GPU") -> None:
         super().__init__(wanted, free, where)
         self.wanted, self.free, self.where = wanted, free, where
 
     def __str__(self) -> str:
-        return f"out of {self.where} memory: wanted {self.wanted:,} bytes, and {self.free:,} are free"
+        wanted = f"wanted {self.wanted:,} bytes" if self.wanted else "the driver wanted some bytes of its own"
+        return f"out of {self.where} memory: {wanted}, and {self.free:,} are free"
 
 
 class ParseError(Error, ValueError):

@@ -20,10 +20,12 @@ def series(case, param, *names):
 )
 def test_examples_kernels_are_seen(example):
     launches, registers, ratio = series(example(), example.params[0][0], "launches", "registers", "ceiling_ratio")
-    assert min(launches, registers, ratio) > 0
+    assert launches >= 1
+    assert 8 <= registers <= 255
+    assert 0 < ratio < 10_000
 
 
 def test_thrusts_hidden_allocation_is_caught():
     names = "allocations", "frees", "syncs"
     assert series(prefix_sum.PrefixSum(), "cub", *names) == [0, 0, 0]
-    assert min(series(prefix_sum.PrefixSum(), "thrust", *names)) >= 1
+    assert all(count >= 1 for count in series(prefix_sum.PrefixSum(), "thrust", *names))

@@ -1,6 +1,5 @@
 """Every kernel, through nvcc for each supported generation. No GPU is needed."""
 
-import functools
 import re
 import subprocess
 from pathlib import Path
@@ -11,7 +10,7 @@ import pytest
 from benchmarks import embeddings, jobs
 from benchmarks.peers import cub, launch_each
 from gpukit.bench import ceiling
-from gpukit.runtime.diagnose import find_nvcc
+from gpukit.runtime.diagnose import architectures, find_nvcc
 from tests.expr import kernels as expr
 from tests.primitives import kernels as primitives
 from tests.support import ARCHITECTURES, ROOT, nvcc_directly
@@ -33,13 +32,8 @@ def kernels():
     yield from tfhe.variants()
 
 
-@functools.cache
-def targets_of_nvcc():
-    return subprocess.run([find_nvcc(), "--list-gpu-code"], capture_output=True, text=True, check=True).stdout.split()
-
-
 def skip_unless_known(arch):
-    if arch not in targets_of_nvcc():
+    if arch not in architectures(find_nvcc()):
         pytest.skip(f"this nvcc is too old for {arch}")
 
 

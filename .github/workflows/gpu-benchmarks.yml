@@ -25,7 +25,7 @@ jobs:
           echo "$RUNNER_TEMP/venv/bin" >> "$GITHUB_PATH"
       - run: asv run --show-stderr 'HEAD^!'
       - if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v6
         with:
           name: results
           path: results
@@ -39,16 +39,12 @@ jobs:
       contents: write
     steps:
       - uses: actions/checkout@v5
-      - uses: actions/download-artifact@v4
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.12"
+      - run: python -m pip install --quiet '.[bench,github]'
+      - uses: actions/download-artifact@v7
         with:
           name: results
-          path: results
-      - name: Commit the results
-        run: |
-          git config user.name 'github-actions[bot]'
-          git config user.email '41898282+github-actions[bot]@users.noreply.github.com'
-          git add results
-          git diff --cached --quiet && exit
-          git commit --message "Record the results of $GITHUB_SHA"
-          git pull --rebase origin "$GITHUB_REF"
-          git push origin "HEAD:$GITHUB_REF"
+          path: ${{ runner.temp }}/results  # outside the checkout, so that it replaces no code
+      - run: gpukit github record "$RUNNER_TEMP/results"

@@ -68,7 +68,7 @@ jobs:
           python -m pip install --quiet '.[bench,github]'
           gpukit github bench "$BASE" "$HEAD" "$RUNNER_TEMP/out" 2>&1 | tee "$RUNNER_TEMP/out/log"
       - if: always()
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v6
         with:
           name: out
           path: ${{ runner.temp }}/out
@@ -89,7 +89,7 @@ jobs:
         with:
           python-version: "3.12"
       - run: python -m pip install --quiet '.[bench,github]'
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v7
         continue-on-error: true
         with:
           name: out

@@ -1,25 +1,24 @@
 # Publishes what site.yml built to the branch gh-pages: the default branch's at the top, and a pull request's in
-# review/pr-N until it is closed. It runs only the default branch's code; a build is just files to it.
+# review/pr-N. It also removes the previews of closed pull requests. It runs only the default branch's code; a build is
+# just files to it.
 name: Pages
 
 on:
   workflow_run:
     workflows: [Site]
     types: [completed]
-  pull_request_target:
-    types: [closed]
 
 permissions: {}
 
 jobs:
   publish:
-    if: github.event_name != 'workflow_run' || github.event.workflow_run.conclusion == 'success'
+    if: github.event.workflow_run.conclusion == 'success'
     runs-on: ubuntu-latest
     timeout-minutes: 70  # a rate limit can last an hour
     permissions:
       actions: read
       contents: write
-      pages: read
+      pages: write  # to ask for a build
       pull-requests: write
     steps:
       - uses: actions/checkout@v5
@@ -29,8 +28,7 @@ jobs:
         with:
           python-version: "3.12"
       - run: python -m pip install --quiet '.[bench,github]'
-      - if: github.event_name == 'workflow_run'
-        uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v7
         with:
           name: site
           path: ${{ runner.temp }}/site  # outside the checkout, so that it replaces no code

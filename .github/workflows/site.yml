@@ -30,7 +30,7 @@ jobs:
           python-version: "3.12"
       - run: python -m pip install --quiet '.[site]'
       - run: gpukit site --out "$RUNNER_TEMP/site"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: site
           path: ${{ runner.temp }}/site

@@ -1,9 +1,12 @@
 """What else affects a time: clocks, throttling, other users of the GPU, and profilers. And energy, also from NVML."""
 
+import contextlib
+import functools
 import hashlib
 import importlib
 import re
 import statistics
+import sys
 import time
 import uuid
 from collections.abc import Callable
@@ -36,7 +39,10 @@ def _uuid() -> uuid.UUID:
 
 
 class Monitor:
-    """Watches the current GPU. Whatever NVML cannot tell, on this machine or this card, is left out."""
+    """Watches the current GPU. Whatever NVML cannot tell, on this machine or this card, is left out.
+
+    A MIG instance has its own processes, and its card's clocks. It has no energy, which is the whole card's.
+    """
 
     def __init__(self) -> None:
         self._nvml: Any = None
@@ -48,16 +54,19 @@ class Monitor:
             return
         try:
             nvml.nvmlInit()
-            self._handle, self._nvml = nvml.nvmlDeviceGetHandleByUUID(f"GPU-{_uuid()}"), nvml
-        except nvml.NVMLError:
-            return
+            self._instance, self._card = _handles(nvml)
+            self._nvml = nvml
+        except nvml.NVMLError as error:
+            _say_once(f"NVML cannot watch this GPU ({error}), so its clocks, energy and other users are not recorded")
 
     def look(self) -> None:
         """Take a reading. It costs milliseconds, so keep it out of timed regions."""
         if clock := self._ask("ClockInfo", _SM_CLOCK):
             self._clocks.append(clock)
             self._found["clock_period"] = 1e6 / statistics.median(self._clocks)
-        if (reasons := self._ask("CurrentClocksThrottleReasons")) is not None:
+        # Drivers before 535 have only the second name, which NVIDIA has deprecated.
+        answers = (self._ask(f"CurrentClocks{name}Reasons") for name in ("Event", "Throttle"))
+        if (reasons := next((answer for answer in answers if answer is not None), None)) is not None:
             # A reason can outlast the work that caused it, so it counts only while it holds the clock down.
             slowed = not clock or clock != self._ask("MaxClockInfo", _SM_CLOCK)
             flags = sum({flag for bit, flag in _REASONS.items() if reasons & bit and slowed})
@@ -73,7 +82,7 @@ class Monitor:
     def energy(self, enqueue: Callable[[], int], wait: Callable[[], None]) -> float | None:
         """The whole board's joules for a call, idle power included. `enqueue` makes some calls, and says how many."""
         last = self._ask("TotalEnergyConsumption")
-        if last is None:
+        if last is None or self._instance is not self._card:
             return None
         moves: list[tuple[float, int, int]] = []  # when the counter was seen to move: time, millijoules, calls
         calls, deadline = 0, time.perf_counter() + 4 * ENERGY_SECONDS
@@ -89,9 +98,23 @@ class Monitor:
         return (moves[-1][1] - moves[0][1]) / 1000 / (moves[-1][2] - moves[0][2])
 
     def _ask(self, what: str, *arguments: int) -> Any:
-        if self._nvml is None:
+        if not (function := getattr(self._nvml, f"nvmlDeviceGet{what}", None)):
             return None
         try:
-            return getattr(self._nvml, f"nvmlDeviceGet{what}")(self._handle, *arguments)
+            return function(self._instance if what.endswith("Processes") else self._card, *arguments)
         except self._nvml.NVMLError:
             return None
+
+
+def _handles(nvml: Any) -> tuple[Any, Any]:
+    """NVML's for the current device and for its card, which differ under MIG."""
+    with contextlib.suppress(nvml.NVMLError):
+        handle = nvml.nvmlDeviceGetHandleByUUID(f"GPU-{_uuid()}")
+        return handle, handle
+    instance = nvml.nvmlDeviceGetHandleByUUID(f"MIG-{_uuid()}")
+    return instance, nvml.nvmlDeviceGetDeviceHandleFromMigDeviceHandle(instance)
+
+
+@functools.cache
+def _say_once(words: str) -> None:
+    print(f"gpukit: {words}", file=sys.stderr)

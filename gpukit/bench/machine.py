@@ -9,22 +9,23 @@ import subprocess
 from pathlib import Path
 
 
-def find_gpu() -> str:
-    """The model of the first visible GPU. LookupError says why there is none."""
+def find_gpu(ordinal: int = 0) -> str:
+    """The model of a visible GPU. LookupError says why there is none."""
     name = ctypes.create_string_buffer(256)
-    _ask_driver("cuDeviceGetName", name, len(name), 0)
+    _ask_driver("cuDeviceGetName", name, len(name), ordinal)
     return name.value.decode()
 
 
 def visible_gpus() -> list[str]:
-    """For each GPU, the value of CUDA_VISIBLE_DEVICES that shows it alone."""
+    """For each GPU of the same model as the first, the value of CUDA_VISIBLE_DEVICES that shows it alone."""
     count = ctypes.c_int()
     try:
         _ask_driver("cuDeviceGetCount", ctypes.byref(count))
     except LookupError:
         return []
     listed = os.environ.get("CUDA_VISIBLE_DEVICES")
-    return [name.strip() for name in listed.split(",")][: count.value] if listed else list(map(str, range(count.value)))
+    names = listed.split(",")[: count.value] if listed else map(str, range(count.value))
+    return [name.strip() for ordinal, name in enumerate(names) if find_gpu(ordinal) == find_gpu()]
 
 
 def _ask_driver(function: str, *arguments: object) -> None:

@@ -41,13 +41,15 @@ ENERGY_BATCH_SECONDS = 0.01
 class Work:
     """What one call must do: bytes moved through device memory, items processed, floating-point operations.
 
-    Flops have a ceiling only if `precision` is `"float32"` or `"float64"`. For tensor cores, give None.
+    Flops have a ceiling only if `precision` is `"float32"` or `"float64"`. For tensor cores, give None. Work that
+    is `read_only` is held to the speed of reading, and any other to that of a copy.
     """
 
     bytes: int = 0
     items: int = 0
     flops: int = 0
     precision: str | None = "float32"
+    read_only: bool = False
 
 
 @dataclass(frozen=True)
@@ -170,8 +172,9 @@ class Case:
         seconds = statistics.median(samples)
         amounts = {"ps_per_byte": work.bytes, "ps_per_item": work.items, "ps_per_flop": work.flops}
         series = {name: seconds * 1e12 / float(amount) for name, amount in amounts.items() if amount}
-        demands = {"memory": work.bytes, **({work.precision: work.flops} if work.flops else {})}
-        if not self._profiled and any(demands.values()) and set(demands) <= {"memory", *ceiling.PRECISIONS}:
+        memory = "reading" if work.read_only else "memory"
+        demands = {memory: work.bytes, **({work.precision: work.flops} if work.flops else {})}
+        if not self._profiled and any(demands.values()) and set(demands) <= {memory, *ceiling.PRECISIONS}:
             floor = max(float(amount) / _ceiling(str(resource)) for resource, amount in demands.items() if amount)
             series["ceiling_ratio"] = seconds / floor
         return series

@@ -1,10 +1,12 @@
 """Makes asv keep each case's record in its result file. asv has no hooks for this, so its functions are wrapped."""
 
 import functools
+import glob
 import itertools
 import json
 import os
 import secrets
+import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -72,7 +74,10 @@ def _save_all(self: Any, result_dir: str) -> None:
     except ValueError as error:
         raise util.UserError(f"cannot add results to {path}: {error}") from None
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".writing-") as staging:
+    prefix = f".writing-{path.stem}-"
+    for abandoned in path.parent.glob(f"{glob.escape(prefix)}*"):  # by a run that was killed
+        shutil.rmtree(abandoned, ignore_errors=True)
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=prefix) as staging:
         Path(staging, "file").write_text(json.dumps(document))
         Path(staging, "file").replace(path)
 

@@ -1,15 +1,17 @@
 """The GPU timer: flush L2, hold the stream with a gate, enqueue start, work and stop, then open the gate."""
 
+import contextlib
 import ctypes
 import functools
 import statistics
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .driver import api, check, use_context
+from .driver import api, check, elapsed_seconds, use_context
 
 GATE = "gpukit_gate"
 
@@ -23,6 +25,9 @@ LONG_WORK = 5e-3
 """Seconds beside which the cost of waiting for all streams does not show."""
 
 TRIALS = 7
+
+_turn = threading.RLock()
+"""Timers in several threads take turns, since they share their events, their gate and the GPU."""
 
 
 @dataclass(frozen=True)
@@ -54,15 +59,16 @@ class _Equipment:
 def _equipment(context: int) -> _Equipment:
     """Made once for a context, and kept for its life."""
     cu, device = api(), use_context()
-    module = check(cu.cuModuleLoadData(Path(__file__).with_name("gate.ptx").read_bytes() + b"\0"))
-    flags = int(check(cu.cuMemHostAlloc(8, cu.CU_MEMHOSTALLOC_DEVICEMAP)))
     l2 = check(cu.cuDeviceGetAttribute(cu.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, device))
     flush_bytes = 2 * l2  # one cache's worth would leave whatever the replacement policy spares
+    flush = int(check(cu.cuMemAlloc(flush_bytes)))  # first, so that nothing is left behind if there is no room
+    module = check(cu.cuModuleLoadData(Path(__file__).with_name("gate.ptx").read_bytes() + b"\0"))
+    flags = int(check(cu.cuMemHostAlloc(8, cu.CU_MEMHOSTALLOC_DEVICEMAP)))
     return _Equipment(
         gate=check(cu.cuModuleGetFunction(module, GATE.encode())),
         flags=(ctypes.c_uint32 * 2).from_address(flags),
         flags_on_device=int(check(cu.cuMemHostGetDevicePointer(flags, 0))),
-        flush=int(check(cu.cuMemAlloc(flush_bytes))),
+        flush=flush,
         flush_bytes=flush_bytes,
         start=check(cu.cuEventCreate(0)),
         stop=check(cu.cuEventCreate(0)),
@@ -88,28 +94,32 @@ class Timer:
         use_context()
         self._cu, self._work, self._stream, self._reset, self._gated = api(), work, stream, reset, gated
         self._context = check(self._cu.cuCtxGetCurrent())
-        self._kit = _equipment(int(self._context))
+        with _turn:
+            self._kit = _equipment(int(self._context))
         self._all_streams: bool | None = None
 
     def device_time(self) -> Sample:
         """The time from the work's start to its end on the GPU, with a cold L2."""
-        if self._all_streams is None:
-            self._all_streams = self._needs_all_streams()
-        self.latest = Sample(self._time(self._work, self._all_streams), self._gated, self._all_streams)
-        return self.latest
+        with self._in_turn():
+            if self._all_streams is None:
+                self._all_streams = self._needs_all_streams()
+            self.latest = Sample(self._time(self._work, self._all_streams), self._gated, self._all_streams)
+            return self.latest
 
     def call_time(self) -> float:
         """The wall-clock seconds from calling the work to the GPU's being idle again, with a cold L2."""
-        self._start_afresh()
-        self.synchronize()
-        start = time.perf_counter()
-        self._work()
-        self.synchronize()
-        return time.perf_counter() - start
+        with self._in_turn():
+            self._start_afresh()
+            self.synchronize()
+            start = time.perf_counter()
+            self._work()
+            self.synchronize()
+            return time.perf_counter() - start
 
     def call_as_timed(self) -> None:
         """Make exactly one call in the way of `device_time`, for a tracer to watch."""
-        self._between_events(self._work, all_streams=False)
+        with self._in_turn():
+            self._between_events(self._work, all_streams=False)
 
     @property
     def flush_bytes(self) -> int:
@@ -118,6 +128,13 @@ class Timer:
 
     def synchronize(self) -> None:
         check(self._cu.cuCtxSynchronize())
+
+    @contextlib.contextmanager
+    def _in_turn(self) -> Iterator[None]:
+        with _turn:
+            if not int(check(self._cu.cuCtxGetCurrent())):  # another thread made the timer
+                check(self._cu.cuCtxSetCurrent(self._context))
+            yield
 
     def _needs_all_streams(self) -> bool:
         """Waiting for all streams takes a little time itself, so it is done only where it finds more work."""
@@ -167,4 +184,4 @@ class Timer:
         finally:
             kit.flags[0] = 1
         self.synchronize()
-        return float(check(cu.cuEventElapsedTime(kit.start, kit.stop))) / 1000
+        return elapsed_seconds(kit.start, kit.stop)

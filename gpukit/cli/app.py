@@ -1,14 +1,15 @@
 """Gathers the commands, and turns errors into one message."""
 
 import logging
+import signal
 import sys
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import typer
 
 import gpukit
 from gpukit.cli import compare, doctor, expr, github, init, report, snapshot, tfhe
-from gpukit.cli.output import printable
+from gpukit.cli.output import checked_stdout, printable
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 for command in (
@@ -48,7 +49,16 @@ class _Warnings(logging.Handler):
 def main() -> None:
     logging.basicConfig(level=logging.WARNING, handlers=[_Warnings(logging.WARNING)])
     try:
-        app(prog_name="gpukit")
+        with checked_stdout():
+            app(prog_name="gpukit")
+    except BrokenPipeError:  # the reader has seen enough
+        sys.exit(128 + signal.SIGPIPE)
     except (gpukit.Error, OSError) as error:
-        print(f"gpukit: {printable(str(error))}", file=sys.stderr)
-        sys.exit(2)
+        _fail(str(error))
+    except MemoryError as error:
+        _fail(f"out of host memory{f': {error}' if str(error) else ''}")
+
+
+def _fail(message: str) -> NoReturn:
+    print(f"gpukit: {printable(message)}", file=sys.stderr)
+    sys.exit(2)

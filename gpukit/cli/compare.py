@@ -70,7 +70,7 @@ def compare(
     if form is TableFormat.JSON:
         print(json.dumps(tables.as_json(comparison), indent=2))
     elif form is TableFormat.MARKDOWN:
-        sys.stdout.buffer.write(tables.markdown(comparison).encode())
+        deliver(tables.markdown(comparison), None)
     else:
         print_lines(terminal.comparison_lines(comparison, width()))
     if interrupted:
@@ -132,7 +132,9 @@ def export(
 ) -> None:
     """Write a record for each case of a commit, with its parameters and hardware."""
     writers = {"json": forms.to_json, "csv": forms.to_csv, "github-action-benchmark": forms.to_github_action_benchmark}
-    deliver(writers[form](report.records(_store(results), commit, machine)), output)
+    store = _store(results)
+    inputs = store.folder, store.folder / "benchmarks.json", *store.folder.glob("*/*.json"), config_above(Path())
+    deliver(writers[form](report.records(store, commit, machine)), output, filter(None, inputs))
 
 
 def _store(results: Path | None) -> report.Store:

@@ -2,12 +2,10 @@
 
 import contextlib
 import functools
-import gzip
-import io
 import sys
 from collections.abc import Generator, Iterator
 from pathlib import Path
-from typing import IO, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 from rich.console import Console
@@ -15,7 +13,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 
 from gpukit import files, runtime
 from gpukit.cli.options import option
-from gpukit.cli.output import printable
+from gpukit.cli.output import printable, writing
 from gpukit.errors import ArgumentError
 from gpukit.expr.files import plot as plotting
 from gpukit.expr.files.candidates import Chunk, read_candidates
@@ -139,11 +137,10 @@ def _check(settings: Settings, inputs: list[Path], output: Path | None, plot: Pa
     """What can be refused before any file is read."""
     if settings.fastmath and settings.dtype != "float32":
         raise ArgumentError("--fastmath needs --dtype float32")
-    taken = [path.resolve() for path in inputs]
-    for flag, path in (("--output", output), ("--plot", plot)):
-        if path and path.resolve() in taken and not path.is_char_device():
-            raise ArgumentError(f"{flag}: {path} is already one of this command's files")
-        taken += [path.resolve()] if path else []
+    if output and plot and output.resolve() == plot.resolve():
+        raise ArgumentError(f"--output and --plot are both {output}")
+    for path in filter(None, (output, plot)):
+        files.refuse_overwriting(path, inputs)
     if plot:
         plotting.format_of(plot)
     if settings.device == "cuda":
@@ -163,7 +160,7 @@ def _score(
     chunks = read_candidates(expressions, column, chunk_lines(settings.device, len(measured.y)))
     rows_share_the_screen = not (output or top or pareto) and sys.stdout.isatty()
     with files.replacing(plot) if plot else contextlib.nullcontext() as picture:
-        with _opened(output) as out:
+        with writing(output) as out:
             shown = chunks if rows_share_the_screen else _with_progress(chunks)
             with contextlib.closing(shown):
                 outcome = run(shown, measured, settings, out, top, pareto)
@@ -172,19 +169,6 @@ def _score(
     _summarise(outcome, expressions, measured, settings)
     if outcome.bad:
         raise typer.Exit(1)
-
-
-@contextlib.contextmanager
-def _opened(output: Path | None) -> Iterator[IO[str]]:
-    if output is None:
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(encoding="utf-8")
-        yield sys.stdout
-        return
-    with files.replacing(output) as file:
-        packed = gzip.GzipFile("", "wb", 6, file) if output.suffix == ".gz" else file
-        with io.TextIOWrapper(packed, "utf-8", newline="") as text:
-            yield text
 
 
 def _with_progress(chunks: Iterator[Chunk]) -> Generator[Chunk, None, None]:

@@ -9,9 +9,11 @@ import typer
 
 from gpukit import report
 from gpukit.cli import progress
-from gpukit.github import api, messages, previews, trigger
+from gpukit.github import api, messages, previews, recording, trigger
 
-app = typer.Typer(no_args_is_help=True, help="The steps of the GitHub workflows: /gpu-test, /gpu-bench and Pages.")
+app = typer.Typer(
+    no_args_is_help=True, help="The steps of the GitHub workflows: /gpu-test, /gpu-bench, results and Pages."
+)
 
 
 class Job(enum.StrEnum):
@@ -69,8 +71,15 @@ def post(job: Job, base: Commit, head: Commit, outcome: str, folder: Path) -> No
 
 
 @app.command()
+def record(results: Annotated[Path, typer.Argument(exists=True, file_okay=False)]) -> None:
+    """Commit what is new in the folder RESULTS to the branch that was timed, merged with what it has by now."""
+    pushed = recording.record(report.Project.find(), results, api.setting("GITHUB_REF"))
+    print("Recorded the results." if pushed else "The run added no result.")
+
+
+@app.command()
 def publish(site: Path) -> None:
-    """Put the build in SITE on the branch gh-pages, as the main site or a preview; or remove a closed one's preview."""
+    """Put the build in SITE on the branch gh-pages, as the main site or a preview, and remove closed ones' previews."""
     event = api.read_event()
     with api.open_repository() as repository:
         print(previews.publish(repository, event, site))

@@ -1,23 +1,18 @@
 """The branch that GitHub Pages serves. Each change to it is a commit that touches one site's files alone."""
 
-import random
+import re
 import shutil
 import tempfile
-import time
-from collections.abc import Callable
 from pathlib import Path
 
 from gpukit.errors import SetupError
-from gpukit.github.api import BOT
+from gpukit.github import branches
 from gpukit.report.project import checked_git
 from gpukit.report.site import install
 
-BRANCH = "gh-pages"
+REF = "refs/heads/gh-pages"
 PREVIEWS = "review"
 MAX_BYTES = 500 * 2**20
-ATTEMPTS = 10
-
-_IDENTITY = {"NAME": BOT, "EMAIL": f"41898282+{BOT}@users.noreply.github.com"}
 
 
 def preview_path(number: int) -> str:
@@ -30,14 +25,25 @@ def put(built: Path, number: int | None = None) -> None:
         plain = _plain_copy(built, Path(scratch, "site"))
         if number is None and (plain / PREVIEWS).exists():
             raise SetupError(f"the site has its own {PREVIEWS}, which is where the previews go; rename that page")
-        if number is None:
-            _change("Publish the site", lambda top: install(plain, top))
-        else:
-            _change(f"Publish {preview_path(number)}", lambda top: install(plain, top / preview_path(number)))
+        place = "" if number is None else preview_path(number)
+
+        def edit(top: Path) -> None:
+            install(plain, top / place)
+            (top / ".nojekyll").touch()
+
+        branches.change(REF, f"Publish {place or 'the site'}", edit)
 
 
 def remove(number: int) -> None:
-    _change(f"Remove {preview_path(number)}", lambda top: shutil.rmtree(top / preview_path(number), ignore_errors=True))
+    path = preview_path(number)
+    branches.change(REF, f"Remove {path}", lambda top: shutil.rmtree(top / path, ignore_errors=True))
+
+
+def previews() -> list[int]:
+    """The pull requests that have one."""
+    tip = branches.fetch(REF)
+    names = checked_git(None, {}, "ls-tree", "--full-tree", "--name-only", tip, f"{PREVIEWS}/") if tip else ""
+    return [int(number) for number in re.findall(rf"(?m)^{PREVIEWS}/pr-([1-9][0-9]{{0,8}})$", names)]
 
 
 def _plain_copy(built: Path, copy: Path) -> Path:
@@ -51,40 +57,3 @@ def _plain_copy(built: Path, copy: Path) -> Path:
         return [name for name in names if name.startswith(".") or Path(folder, name).is_symlink()]
 
     return shutil.copytree(built, copy, ignore=unwanted)
-
-
-def _change(subject: str, edit: Callable[[Path], None]) -> None:
-    """Through the checkout's `origin`, but with an index and a work tree of its own. A lost race starts it afresh."""
-    repository = _git({}, "rev-parse", "--absolute-git-dir")
-    for attempt in range(1, ATTEMPTS + 1):
-        with tempfile.TemporaryDirectory() as scratch:
-            (top := Path(scratch, "top")).mkdir()
-            own = {"GIT_DIR": repository, "GIT_WORK_TREE": str(top), "GIT_INDEX_FILE": f"{scratch}/index"}
-            own |= {f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in _IDENTITY.items()}
-            if parent := _tip():
-                _git({}, "fetch", "--quiet", "--depth=1", "--no-tags", "origin", parent)
-                _git(own, "read-tree", "--reset", "-u", parent)
-            edit(top)
-            if not parent and not any(top.iterdir()):
-                return
-            (top / ".nojekyll").touch()
-            _git(own, "add", "--all", "--force")
-            tree = _git(own, "write-tree")
-            if parent and tree == _git({}, "rev-parse", f"{parent}^{{tree}}"):
-                return
-            commit = _git(own, "commit-tree", tree, *(["-p", parent] if parent else []), "-m", subject)
-        try:
-            _git({}, "push", "--quiet", "origin", f"{commit}:refs/heads/{BRANCH}")
-            return
-        except SetupError:
-            if attempt == ATTEMPTS or _tip() == parent:
-                raise
-            time.sleep(random.uniform(0, attempt))
-
-
-def _tip() -> str:
-    return _git({}, "ls-remote", "origin", f"refs/heads/{BRANCH}").partition("\t")[0]
-
-
-def _git(variables: dict[str, str], *arguments: str) -> str:
-    return checked_git(variables.get("GIT_WORK_TREE"), variables, *arguments)

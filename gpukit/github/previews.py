@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gpukit.errors import SetupError
-from gpukit.github import pages
+from gpukit.github import branches, pages
 from gpukit.github.api import Thread
 
 if TYPE_CHECKING:
@@ -14,12 +14,18 @@ TOPIC = "preview"
 
 
 def publish(repository: "Repository", event: dict[str, Any], built: Path) -> str:
-    """Act on a `workflow_run` or a closed pull request, and say what was done."""
-    if "pull_request" in event:
-        return _settle(repository, event["pull_request"]["number"]) or "The pull request is open again."
+    """Publish the build of a `workflow_run`, remove the previews of closed pull requests, and say what was done."""
     if "workflow_run" not in event:
-        raise SetupError("the event is neither the end of a workflow nor about a pull request")
-    run = event["workflow_run"]
+        raise SetupError("the event is not the end of a workflow")
+    before = branches.fetch(pages.REF)
+    done = [_put(repository, event["workflow_run"], built)]
+    done += filter(None, [_settle(repository, number) for number in pages.previews()])
+    if branches.fetch(pages.REF) != before:
+        done.append(_request_build(repository))
+    return "\n".join(done)
+
+
+def _put(repository: "Repository", run: dict[str, Any], built: Path) -> str:
     source = (run.get("head_repository") or {}).get("full_name", "")
     if run["event"] != "pull_request":
         trusted = run["event"] in ("push", "workflow_run") and source == repository.full_name
@@ -34,19 +40,34 @@ def publish(repository: "Repository", event: dict[str, Any], built: Path) -> str
             pages.put(built, pull.number)
             link = f"{_address(repository)}/{pages.preview_path(pull.number)}/"
             Thread(repository, pull).post(TOPIC, f"### The site at {pull.head.sha}\n\n[Preview]({link})\n")
-            # If it was closed meanwhile, that removal may have come before this push.
-            done.append(_settle(repository, pull.number) or f"Published {link}")
+            done.append(f"Published {link}")
     return "\n".join(done) or "No open pull request is at the build's commit."
 
 
 def _settle(repository: "Repository", number: int) -> str | None:
     """Remove the preview, if the pull request is closed."""
-    pull = repository.get_pull(number)
+    from github import UnknownObjectException
+
+    try:
+        pull = repository.get_pull(number)
+    except UnknownObjectException:  # the folder is somebody else's
+        return None
     if pull.state == "open":
         return None
     pages.remove(number)
     Thread(repository, pull).post(TOPIC, "The preview of the site has been removed.\n", create=False)
     return f"Removed {pages.preview_path(number)}."
+
+
+def _request_build(repository: "Repository") -> str:
+    """A push with a workflow's own token starts none."""
+    from github import UnknownObjectException
+
+    try:
+        repository.requester.requestJsonAndCheck("POST", f"{repository.url}/pages/builds")
+    except UnknownObjectException:
+        return "Pages is not set up: let it deploy from the branch gh-pages."
+    return "Asked Pages to build the branch."
 
 
 def _address(repository: "Repository") -> str:

@@ -14,6 +14,7 @@ from typing import Any, Self
 
 import json5
 
+from gpukit import files
 from gpukit.bench.machine import describe
 from gpukit.bench.series import UNITS
 from gpukit.errors import SetupError
@@ -154,7 +155,8 @@ class Project:
         """Run asv with another results folder. If `quiet`, its output is returned instead of shown."""
         require("asv", "bench")
         # asv has no option for the folder, and takes relative paths from where its configuration is.
-        with tempfile.NamedTemporaryFile("w", dir=self.root, prefix=".asv-", suffix=".json") as config:
+        files.sweep(self.root)
+        with tempfile.NamedTemporaryFile("w", dir=self.root, prefix=files.STAGING, suffix=".json") as config:
             json.dump(self.config | {"results_dir": str(results)}, config)
             config.flush()
             return subprocess.run(

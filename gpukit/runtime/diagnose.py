@@ -1,6 +1,7 @@
 """What is installed, what is missing, and how to get it. Works with none of it present."""
 
 import ctypes
+import functools
 import importlib.metadata
 import importlib.util
 import os
@@ -36,7 +37,8 @@ class Finding:
 
 def diagnose() -> list[Finding]:
     """Everything that running a kernel needs."""
-    return [driver(), gpu(), toolkit(), host_compiler(), pycuda(), bindings()]
+    found = driver(), gpu()
+    return [*found, suited(toolkit(), *found), host_compiler(), pycuda(), bindings()]
 
 
 def find_nvcc() -> str | None:
@@ -88,6 +90,26 @@ def toolkit() -> Finding:
     if version and tuple(map(int, version.groups())) < MIN_TOOLKIT:
         return Finding(found.name, found.detail, "gpukit's kernels need {}.{} or later".format(*MIN_TOOLKIT))
     return found
+
+
+def suited(toolkit: Finding, driver: Finding, gpu: Finding) -> Finding:
+    """The toolkit, if it knows the GPU and the driver can load its code, as it can within a major version."""
+    version, supports = re.fullmatch(r"(.+) (\d+)\.\d+\.\d+", toolkit.detail), re.search(r"CUDA (\d+)", driver.detail)
+    capability = re.search(r"compute capability (\d+)\.(\d+)$", gpu.detail)
+    if not (toolkit.ok and gpu.ok and version and supports and capability):
+        return toolkit
+    if int(version[2]) > int(supports[1]):
+        remedy = f"a driver that {driver.detail} cannot load its code; update the driver, or use nvcc {supports[1]}"
+        return Finding(toolkit.name, toolkit.detail, remedy)
+    if (arch := "sm_{}{}".format(*capability.groups())) not in architectures(version[1]):
+        return Finding(toolkit.name, toolkit.detail, f"it cannot compile for this GPU ({arch}); install a later one")
+    return toolkit
+
+
+@functools.cache
+def architectures(nvcc: str) -> list[str]:
+    """Those that this nvcc compiles for, such as sm_90."""
+    return subprocess.run([nvcc, "--list-gpu-code"], capture_output=True, text=True, timeout=30).stdout.split()
 
 
 def host_compiler() -> Finding:

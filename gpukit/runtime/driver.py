@@ -12,7 +12,7 @@ import threading
 from dataclasses import dataclass, field
 from typing import Any
 
-from gpukit.errors import DeviceError, NoDeviceError
+from gpukit.errors import DeviceError, NoDeviceError, OutOfMemoryError
 from gpukit.runtime.diagnose import Finding, bindings, diagnose, driver, gpu, supported
 
 WARP = 32
@@ -34,6 +34,8 @@ def check(reply: tuple[Any, ...]) -> Any:
     """Unpack a driver call's reply into its value or values, or raise its error."""
     status = reply[0]
     if status:
+        if status == cu.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
+            raise OutOfMemoryError(0, cu.cuMemGetInfo()[1] or 0)
         text = cu.cuGetErrorString(status)[1] or b"unknown error"
         raise DeviceError(f"{status.name}: {text.decode()}")
     return reply[1] if len(reply) == 2 else reply[1:]

@@ -18,7 +18,7 @@ _ON_PATH = (
     "in-dir={env_dir} python -c \"import site, sys; open(site.getsitepackages()[0] + '/project.pth', 'w')"
     ".write(sys.argv[1] + chr(10) + sys.argv[1] + '/src')\" {build_dir}"
 )
-_IGNORED = ["/.asv/", "/.asv-*.json", "/site/", "__pycache__/"]
+_IGNORED = ["/.asv/", ".writing-*", "/site/", "__pycache__/"]
 
 
 @dataclass

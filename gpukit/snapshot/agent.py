@@ -26,7 +26,8 @@ from gpukit.errors import Error
 from gpukit.report.project import Project
 from gpukit.snapshot import survey
 from gpukit.snapshot.environments import Shelf
-from gpukit.snapshot.measuring import Bench
+from gpukit.snapshot.measuring import Bench, named_machine
+from gpukit.snapshot.plan import machine_key
 from gpukit.snapshot.processes import TOKEN, reap
 
 
@@ -46,9 +47,12 @@ class Actions:
         self._shelf.prepare(commit, environment, again=again)
         return {}
 
-    def begin(self, **request: Any) -> dict[str, Any]:
-        self._bench = Bench(self._shelf, **request)
-        return {}
+    def machine(self, name: str | None) -> dict[str, Any]:
+        return {"machine": machine_key(named_machine(name))}
+
+    def begin(self, benchmarks: dict[str, Any], machine: str | None) -> dict[str, Any]:
+        self._bench = Bench(self._shelf, benchmarks, machine)
+        return self.machine(machine)
 
     def measure(self, **request: Any) -> dict[str, Any]:
         return self._bench.measure(**request)

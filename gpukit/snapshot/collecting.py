@@ -61,6 +61,7 @@ def pack(folder: Folder, plan: Plan, archive: files.PathLike) -> None:
     entries = finished(folder, plan)
     if missing := plan.total - len(entries):
         raise SetupError(f"the snapshot is not finished: {missing:,} of its {plan.total:,} runs are missing")
+    files.refuse_overwriting(archive, [folder.path / "plan.json", *{entry.path for entry in entries.values()}])
     failed = failures(folder, plan, entries)
     with tempfile.TemporaryDirectory() as scratch:
         results = Path(scratch, RESULTS)

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import json
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ from gpukit.errors import FileError, SetupError
 from gpukit.report.project import Project
 from gpukit.report.results import load
 from gpukit.snapshot import journal
-from gpukit.snapshot.plan import Item, Plan
+from gpukit.snapshot.plan import ANY_MACHINE, Item, Plan
 
 FORMAT = 1
 
@@ -114,9 +115,27 @@ class Folder:
         starts = len(self._shard_journals(plan, shard))
         return first.with_stem(f"{first.stem}-{shard}-{starts:06}")
 
-    def entries(self) -> dict[Item, journal.Entry]:
-        """All that was ever done."""
-        return journal.read(self._journals("*"))
+    def entries(self, machine: str | None) -> dict[Item, journal.Entry]:
+        """All that was ever done on it."""
+        return journal.read(self._journals("*"), machine) if machine else {}
+
+    def done(self, machine: str | None, *, retry_failed: bool) -> set[Item]:
+        return {item for item, entry in self.entries(machine).items() if not (retry_failed and entry.failure)}
+
+    def machine(self, plan: Plan) -> str | None:
+        """The plan's own, or else that of its first task."""
+        claim = self.stamp(plan, "machine")
+        return plan.machine or (os.readlink(claim) if claim.is_symlink() else None)  # noqa: PTH115
+
+    def claim(self, plan: Plan, machine: str) -> None:
+        """Refuse a machine that is not the plan's. A link is made with its text in one step, even over NFS."""
+        with contextlib.suppress(FileExistsError):
+            os.symlink(machine, self.stamp(plan, "machine"))  # noqa: PTH211
+        if (own := self.machine(plan)) not in (machine, ANY_MACHINE):
+            raise SetupError(
+                f"this task got the machine {machine}, but the snapshot is on {own}; "
+                "run it again with a --constraint, --gres or --partition that names one model"
+            )
 
     def shard_entries(self, plan: Plan, shard: int) -> dict[Item, journal.Entry]:
         return journal.read(self._shard_journals(plan, shard))

@@ -4,6 +4,7 @@ The first line has the format's version. Each other line is an Entry as a JSON l
 that work alone. A line without its end is one that a crash cut short, and does not count.
 """
 
+import contextlib
 import json
 import logging
 import os
@@ -14,7 +15,7 @@ from typing import BinaryIO, NamedTuple
 
 from gpukit.errors import FileError
 from gpukit.report.merging import Document
-from gpukit.snapshot.plan import Item
+from gpukit.snapshot.plan import ANY_MACHINE, Item, machine_key
 
 FORMAT = 1
 
@@ -57,9 +58,22 @@ def _append(file: BinaryIO, line: str) -> None:
     os.fsync(file.fileno())
 
 
-def read(paths: Iterable[Path]) -> dict[Item, Entry]:
-    """Where work was done again, the later file's entry counts."""
-    return {item: entry for path in paths for item, entry in _entries(path)}
+def read(paths: Iterable[Path], machine: str = ANY_MACHINE) -> dict[Item, Entry]:
+    """What was done on the machine with this key. Where work was done again, the later file's entry counts."""
+    found: dict[Item, Entry] = {}
+    for path in paths:
+        entries = dict(_entries(path))
+        if machine in (ANY_MACHINE, _machine_of(entries.values())):
+            found |= entries
+    return found
+
+
+def _machine_of(entries: Iterable[Entry]) -> str | None:
+    """A journal is written on one machine, so its first whole result tells."""
+    for entry in entries:
+        with contextlib.suppress(FileError, KeyError, TypeError):
+            return machine_key(entry.document()["params"])
+    return None
 
 
 def _entries(path: Path) -> Iterator[tuple[Item, Entry]]:

@@ -1,4 +1,4 @@
-"""Runs a plan's shards on this machine, with a worker for each GPU."""
+"""Runs a plan's shards on this machine, with a worker for each GPU of the first one's model."""
 
 import queue
 import threading

@@ -79,6 +79,10 @@ class KeptSpawner:
         self.killed |= status in _FROM_OUTSIDE
 
 
+def named_machine(name: str | None) -> dict[str, str]:
+    return describe() | ({"machine": name} if name else {})
+
+
 class Bench:
     def __init__(self, shelf: Shelf, benchmarks: dict[str, Any], machine: str | None) -> None:
         if given := os.environ.get("CUDA_VISIBLE_DEVICES"):
@@ -89,7 +93,7 @@ class Bench:
         os.environ["PYTHONDONTWRITEBYTECODE"] = "1"  # the environments and the suite are shared with other tasks
         recording.install()
         self._shelf, self._benchmarks = shelf, benchmarks
-        self._machine = describe() | ({"machine": machine} if machine else {})
+        self._machine = named_machine(machine)
         self._at: tuple[str, str] | None = None
         self._spawner: KeptSpawner | None = None
 

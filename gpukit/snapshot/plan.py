@@ -3,11 +3,11 @@
 import dataclasses
 import math
 import secrets
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
-from gpukit.bench.machine import visible_gpus
+from gpukit.bench.machine import slug, visible_gpus
 from gpukit.errors import ArgumentError
 from gpukit.report.project import Project
 from gpukit.snapshot.settings import Settings
@@ -22,8 +22,17 @@ FILL = 0.8
 """The share of a task's time that is planned for, since estimates are rough."""
 
 
+ANY_MACHINE = "*"
+
+
+def machine_key(record: Mapping[str, str]) -> str:
+    """A machine's name, with its GPU's model where the name does not give it."""
+    name, gpu = record["machine"], record.get("gpu")
+    return f"{name} ({gpu})" if gpu and slug(gpu) != name else name
+
+
 class Item(NamedTuple):
-    """What is done exactly once: a unit, by its key, on a commit in an environment."""
+    """What is done exactly once on a machine: a unit, by its key, on a commit in an environment."""
 
     commit: str
     environment: str
@@ -32,7 +41,11 @@ class Item(NamedTuple):
 
 @dataclass(frozen=True)
 class Plan:
-    """`name` is that of its Slurm job, and no other plan has it. `benchmarks` is asv's list of the whole suite."""
+    """`name` is that of its Slurm job, and no other plan has it. `benchmarks` is asv's list of the whole suite.
+
+    All its work is done on one kind of `machine`. On Slurm that may be None until a task has started, and then tasks
+    leave out what was done there before. A plan that was stored without one takes work from any machine.
+    """
 
     name: str
     root: str
@@ -45,6 +58,8 @@ class Plan:
     units: list[Unit]
     parallelism: int
     shards: list[list[Batch]]
+    machine: str | None = ANY_MACHINE
+    retry_failed: bool = True
 
     @classmethod
     def make(
@@ -88,7 +103,7 @@ class Plan:
             "units": [Unit(**unit) for unit in data["units"]],
             "shards": [[Batch(*batch) for batch in shard] for shard in data["shards"]],
         }
-        return cls(**{field.name: data[field.name] for field in dataclasses.fields(cls)} | parts)
+        return cls(**{field.name: data[field.name] for field in dataclasses.fields(cls) if field.name in data} | parts)
 
     def to_json(self) -> dict[str, Any]:
         return vars(self) | {"settings": vars(self.settings), "units": list(map(vars, self.units))}

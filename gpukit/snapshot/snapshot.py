@@ -1,6 +1,7 @@
 """A snapshot from start to end: plan, prepare, run or submit, and collect."""
 
 import contextlib
+import dataclasses
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -10,7 +11,7 @@ from gpukit.errors import SetupError
 from gpukit.report.project import Project
 from gpukit.snapshot import collecting, local, progress, slurm
 from gpukit.snapshot.folder import Folder
-from gpukit.snapshot.plan import Plan
+from gpukit.snapshot.plan import ANY_MACHINE, Plan
 from gpukit.snapshot.processes import Agent, AgentDiedError, InterruptError, reap, shell_lines
 from gpukit.snapshot.progress import State, Status
 from gpukit.snapshot.settings import FILE_NAME, Settings
@@ -129,8 +130,21 @@ class Snapshot:
     def _plan(self, agent: Agent, commits: str, settings: Settings, retry_failed: bool, *, dry: bool) -> Plan:
         request = {"commits": commits, "steps": settings.steps, "bench": settings.bench, "build": not dry}
         survey = agent.ask("survey", self._stop(dry), **request)
-        done = {item for item, entry in self._folder.entries().items() if not (retry_failed and entry.failure)}
-        return Plan.make(self._project, commits, settings, survey, done)
+        if settings.on_slurm:
+            machine = self._machine_on_slurm(settings)
+        else:
+            machine = agent.ask("machine", self._stop(dry), name=settings.machine)["machine"]
+        plan = Plan.make(
+            self._project, commits, settings, survey, self._folder.done(machine, retry_failed=retry_failed)
+        )
+        return dataclasses.replace(plan, machine=machine, retry_failed=retry_failed)
+
+    def _machine_on_slurm(self, settings: Settings) -> str | None:
+        """That of the last plan, if this one asks Slurm for the same."""
+        if (last := self._folder.read_plan()) and last.settings.on_slurm and last.machine != ANY_MACHINE:
+            same = (last.settings.sbatch_options, last.settings.machine) == (settings.sbatch_options, settings.machine)
+            return self._folder.machine(last) if same else None
+        return None
 
     def _stop(self, dry: bool) -> Callable[[], bool]:
         return lambda: not dry and self._folder.cancellation.exists()

@@ -47,6 +47,10 @@ class Task:
         missing = [(item, unit) for item, unit in self.plan.work(self.shard) if item not in done]
         suite = Project.find(self.plan.root).suite
         try:
+            if missing and self.plan.machine is None:
+                self._ready()
+                earlier = self.folder.done(self.folder.machine(self.plan), retry_failed=self.plan.retry_failed)
+                missing = [(item, unit) for item, unit in missing if item not in earlier]
             with journal.begin(self.folder.new_journal(self.plan, self.shard)) as file:
                 for number, (item, unit) in enumerate(missing):
                     # A unit that had all the time that a task can have will never fit; any other gets a fresh start.
@@ -118,7 +122,8 @@ class Task:
             )
             try:
                 open_project(agent, Path(self.plan.root), self.folder, settings.environment, self._stopped)
-                agent.ask("begin", self._stopped, benchmarks=self.plan.benchmarks, machine=settings.machine)
+                found = agent.ask("begin", self._stopped, benchmarks=self.plan.benchmarks, machine=settings.machine)
+                self.folder.claim(self.plan, found["machine"])
             except AgentDiedError as death:
                 self._dismiss()
                 if (attempt := attempt + 1) == ATTEMPTS:

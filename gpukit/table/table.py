@@ -7,12 +7,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
+from gpukit import interrupts
 from gpukit.errors import ArgumentError, FileError
 from gpukit.files import PathLike
 from gpukit.primitives.job import parts, returned
 from gpukit.runtime import DeviceArray
 from gpukit.runtime.arguments import choose, integer
-from gpukit.table import cuda, file, interrupts, reference
+from gpukit.table import cuda, file, reference
 from gpukit.table.entries import Entries, batches
 from gpukit.table.layout import MAX_CAPACITY, SLOTS, Layout
 from gpukit.table.request import MAX_KEYS, UINT64, Request

@@ -50,7 +50,7 @@ class FakeNvml:
 def monitor(monkeypatch):
     monkeypatch.setitem(sys.modules, "pynvml", None)
     made = conditions.Monitor()
-    made._nvml, made._handle = FakeNvml(), None
+    made._nvml, made._card, made._instance = FakeNvml(), None, None
     monkeypatch.setattr(conditions.time, "perf_counter", lambda: made._nvml.now)
     return made
 

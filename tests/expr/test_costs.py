@@ -1,4 +1,4 @@
-"""The policy of engine="auto", played out on the model's own times."""
+"""The cost model of engine="auto" and its policy, against times that were measured on an H100."""
 
 import numpy as np
 import pytest
@@ -6,30 +6,57 @@ import pytest
 from benchmarks.population import SHAPES
 from gpukit.expr import costs
 from gpukit.expr.mode import Mode
+from gpukit.report import read_results
+from tests.support import ROOT
 
 FAST_LOSS = Mode(np.dtype("float32"), fastmath=True, loss=True)
+COMMIT, CORES = "33f200c", 16
 
 
-def estimate(expressions, rows, mode=FAST_LOSS, cores=16):
-    return costs.estimate(mode, expressions, int(9.6 * expressions), rows, costs.MULTIPROCESSORS, cores)
+@pytest.fixture(scope="module")
+def measured():
+    return {result.label: result.value for result in read_results(ROOT / "results") if result.commit.startswith(COMMIT)}
 
 
-def loop(cost, calls):
+def estimate(expressions, rows, mode=FAST_LOSS):
+    return costs.estimate(mode, expressions, int(9.6 * expressions), rows, costs.MULTIPROCESSORS, CORES)
+
+
+def true_cost(measured):
+    """Of the large losses, from the ends of the loops on each engine."""
+    (first, last), (compiled, end) = (
+        [measured[f"engines.Crossover.track_loop({engine!r}, {calls})"] for calls in (1, 2048)]
+        for engine in ("interpreter", "ptx")
+    )
+    return costs.Estimate((last - first) / 2047, (end - compiled) / 2047, compiled)
+
+
+def loop(believed, true, calls):
     """The time after each call of a loop that waits for every result."""
     now, ready = 0.0, np.inf
     for call in range(1, calls + 1):
-        compiling, wait = costs.decide(cost, call * cost.interpreter)
-        ready = min(ready, now + cost.compile) if compiling else ready
+        compiling, wait = costs.decide(believed, call * believed.interpreter)
+        ready = min(ready, now + true.compile) if compiling else ready
         now = max(now, ready) if wait else now
-        now += cost.ptx if now >= ready else cost.interpreter
+        now += true.ptx if now >= ready else true.interpreter
         yield now
 
 
-@pytest.mark.parametrize("cores", [2, 16])
-def test_a_loop_of_any_length_is_within_a_fifth_of_the_better_engine(cores):
-    cost, calls = estimate(*SHAPES["large"], cores=cores), np.arange(1, 10_001)
-    better = np.minimum(calls * cost.interpreter, cost.compile + calls * cost.ptx)
-    assert (np.fromiter(loop(cost, len(calls)), float) / better).max() <= 1.2
+@pytest.mark.parametrize("rows", [2**19, 2**21])
+@pytest.mark.parametrize("engine", ["interpreter", "ptx"])
+def test_estimate_of_a_call_is_near_its_measured_time(measured, engine, rows):
+    expected = measured[f"expr.Rows.time_device({engine!r}, {rows})"]
+    assert getattr(estimate(1000, rows), engine) == pytest.approx(expected, rel=0.1)
+
+
+def test_estimate_of_compiling_is_near_its_measured_time(measured):
+    assert estimate(*SHAPES["large"]).compile == pytest.approx(true_cost(measured).compile, rel=0.35)
+
+
+def test_a_loop_of_any_length_is_within_a_quarter_of_the_better_engine(measured):
+    true, calls = true_cost(measured), np.arange(1, 10_001)
+    better = np.minimum(calls * true.interpreter, true.compile + calls * true.ptx)
+    assert (np.fromiter(loop(estimate(*SHAPES["large"]), true, len(calls)), float) / better).max() <= 1.25
 
 
 def test_one_call_that_pays_for_compiling_waits_for_it():
@@ -38,6 +65,13 @@ def test_one_call_that_pays_for_compiling_waits_for_it():
     assert costs.decide(large, large.interpreter) == (False, False)
 
 
-def test_ptx_promises_nothing_on_few_rows_or_for_a_matrix_that_is_bound_by_its_stores():
-    for cost in (estimate(*SHAPES["small"]), estimate(*SHAPES["large"], FAST_LOSS._replace(loss=False))):
-        assert cost.ptx > costs.WORTHWHILE * cost.interpreter
+@pytest.mark.parametrize("rows", [2**9, 2**12, 2**19, 2**21])
+def test_ptx_is_promised_only_where_it_was_measured_to_be_faster(measured, rows):
+    interpreter, ptx = (measured[f"expr.Rows.time_device({engine!r}, {rows})"] for engine in ("interpreter", "ptx"))
+    cost = estimate(1000, rows)
+    assert (cost.ptx < costs.WORTHWHILE * cost.interpreter) == (ptx < interpreter)
+
+
+def test_ptx_promises_nothing_for_a_matrix_that_is_bound_by_its_stores():
+    cost = estimate(*SHAPES["large"], FAST_LOSS._replace(loss=False))
+    assert cost.ptx > costs.WORTHWHILE * cost.interpreter

@@ -17,6 +17,7 @@ class GitHub(http.server.HTTPServer):
         self.comments, self.limits, self.tokens = [], [], set()
         self.permissions = {"maintainer": "write", "reader": "read"}
         self.pushed_at = "2026-01-01T11:00:00Z"
+        self.activity, self.builds = [], 0
         self.states, self.pages_url = ["open"], None  # each look at the pull request takes a state; the last one stays
 
     def add_comment(self, login, body):
@@ -44,7 +45,10 @@ class Handler(http.server.BaseHTTPRequestHandler):
         if github.limits and github.limits[0][0] == self.command:
             return self.refuse(github.limits.pop(0)[1])
         repo, path = f"{github.url}/repos/o/r", url.path.removeprefix("/repos/o/r")
-        if self.command != "GET" and len(sent["body"]) > 65_536:
+        if (self.command, path) == ("POST", "/pages/builds"):
+            github.builds += 1
+            self.reply(*((201, {"status": "queued"}) if github.pages_url else (404, {"message": "Not Found"})))
+        elif self.command != "GET" and len(sent["body"]) > 65_536:
             self.reply(422, {"message": "Body is too long"})
         elif self.command == "POST":
             self.reply(201, github.add_comment("github-actions[bot]", sent["body"]))
@@ -54,12 +58,19 @@ class Handler(http.server.BaseHTTPRequestHandler):
         elif path == "":
             self.reply(200, {"url": repo, "full_name": "o/r", "default_branch": "main"})
         elif path in ("/pulls", "/pulls/7"):
-            head = {"sha": HEAD, "repo": github.pushed_at and {"pushed_at": github.pushed_at}}
+            head = {
+                "sha": HEAD,
+                "ref": "topic",
+                "repo": github.pushed_at and {"pushed_at": github.pushed_at, "url": repo},
+            }
             state = github.states.pop(0) if github.states[1:] else github.states[0]
             pull = {"url": f"{repo}/pulls/7", "issue_url": f"{repo}/issues/7", "number": 7, "state": state}
             pull |= {"head": head, "base": {"sha": TARGET}}
             listed = urllib.parse.parse_qs(url.query).items() >= {"state": [state], "head": ["fork:topic"]}.items()
             self.reply(200, pull if path == "/pulls/7" else [pull] * listed)
+        elif path == "/activity":
+            [ref] = urllib.parse.parse_qs(url.query)["ref"]
+            self.reply(200, [push for push in github.activity if push["ref"] == ref])
         elif path == "/pages" and github.pages_url:
             self.reply(200, {"html_url": github.pages_url})
         elif user := re.fullmatch(r"/collaborators/(.*)/permission", path):

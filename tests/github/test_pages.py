@@ -14,7 +14,7 @@ from tests.report.samples import commit_all, git
 
 MAIN = {"event": "push", "head_branch": "main", "head_sha": "d" * 40, "head_repository": {"full_name": "o/r"}}
 PULL = {"event": "pull_request", "head_branch": "topic", "head_sha": HEAD, "head_repository": {"full_name": "fork/r"}}
-CLOSED = {"pull_request": {"number": 7}}
+OUTDATED = PULL | {"head_sha": "e" * 40}
 
 
 class Remote:
@@ -34,7 +34,7 @@ class Remote:
         return self.folder / f"build {self.builds}"
 
     def step(self, event, files=()):
-        (self.folder / "event").write_text(json.dumps({"workflow_run": event} if "event" in event else event))
+        (self.folder / "event").write_text(json.dumps({"workflow_run": event}))
         return CliRunner().invoke(app, ["github", "publish", str(self.build(dict(files)))], catch_exceptions=False)
 
     def served(self):
@@ -69,10 +69,18 @@ def test_site_and_previews_never_overwrite_each_other(github, remote):
     assert "(https://o.github.io/r/review/pr-7/)" in comment["body"]
 
     github.states = ["closed"]
-    remote.step(CLOSED)
+    remote.step(MAIN, {"index.html": "main 2"})
     assert remote.served() == others
     assert "removed" in comment["body"]
     assert git(".", "status", "--porcelain") == ""
+
+
+def test_each_push_asks_pages_for_a_build(github, remote):
+    assert "Pages is not set up" in remote.step(MAIN, {"index.html": "1"}).output
+    github.pages_url = "https://o.github.io/r"
+    for text in "2", "2", "3":
+        remote.step(MAIN, {"index.html": text})
+    assert github.builds == 3
 
 
 def test_link_uses_the_sites_own_domain(github, remote):
@@ -106,11 +114,11 @@ def test_pull_request_that_closes_during_its_build_keeps_no_preview(github, remo
 
 def test_closing_says_nothing_where_there_was_no_preview_and_reopening_keeps_one(github, remote):
     github.states = ["closed"]
-    remote.step(CLOSED)
+    remote.step(OUTDATED)
     assert (git(remote.bare, "branch"), github.comments) == ("", [])
     github.states = ["open"]
     remote.step(PULL, {"index.html": "x"})
-    remote.step(CLOSED)
+    remote.step(OUTDATED)
     assert remote.served() == {"review/pr-7/index.html": "x"}
 
 

@@ -79,6 +79,18 @@ def test_commit_that_the_writer_may_not_have_seen_needs_its_full_hash(github, tm
     assert authorize(tmp_path, f"/gpu-bench {HEAD}") == STARTED
 
 
+@pytest.mark.parametrize(
+    ("time", "after", "started"), [("11:00:00", HEAD, STARTED), ("11:59:45", HEAD, ""), ("11:00:00", BASE, "")]
+)
+def test_only_a_push_to_the_pull_requests_own_branch_counts(github, tmp_path, time, after, started):
+    github.pushed_at = "2026-01-01T12:00:05Z"
+    github.activity = [
+        {"ref": "refs/heads/gh-pages", "timestamp": github.pushed_at, "after": "e" * 40},
+        {"ref": "refs/heads/topic", "timestamp": f"2026-01-01T{time}Z", "after": after},
+    ]
+    assert authorize(tmp_path, "/gpu-test").replace("test", "bench") == started
+
+
 def test_comment_is_found_on_a_later_page_and_updated_in_place(github, tmp_path):
     quoted = github.add_comment("stranger", "<!-- gpukit:bench -->\nmine")
     for _ in range(70):

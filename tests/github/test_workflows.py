@@ -34,6 +34,10 @@ def test_code_under_review_never_meets_a_token_that_writes():
             assert not under_review or checkout["persist-credentials"] is False
 
 
+def test_no_workflow_needs_pull_request_target():
+    assert not [name for name, workflow in WORKFLOWS.items() if "pull_request_target" in workflow[True]]
+
+
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint")
 def test_actionlint_passes_ours_and_a_new_projects(tmp_path):
     git(tmp_path, "init")

@@ -1,4 +1,5 @@
 import importlib
+import re
 import sys
 from types import SimpleNamespace
 
@@ -43,6 +44,25 @@ def test_toolkit_that_is_too_old_is_told_from_a_missing_one(monkeypatch, tmp_pat
     (tmp_path / "nvcc").chmod(0o755)
     monkeypatch.setattr(diagnose, "find_nvcc", lambda: str(tmp_path / "nvcc"))
     assert diagnose.toolkit().remedy == ("" if ok else "gpukit's kernels need 12.4 or later")
+
+
+@pytest.mark.parametrize(
+    ("nvcc", "supports", "capability", "remedy"),
+    [
+        ("12.4.99", "12.2", (9, 0), "$"),
+        ("12.4.99", "13.0", (9, 0), "$"),
+        ("12.4.99", "13.0", (12, 0), r"it cannot compile for this GPU \(sm_120\)"),
+        ("13.0.88", "12.4", (9, 0), "a driver that supports CUDA 12.4 cannot load its code; update the driver"),
+    ],
+)
+def test_toolkit_must_suit_the_gpu_and_the_driver(monkeypatch, tmp_path, nvcc, supports, capability, remedy):
+    (tmp_path / "nvcc").write_text(f'#!/bin/sh\n[ "$1" = --version ] && echo V{nvcc} || echo sm_75 sm_90')
+    (tmp_path / "nvcc").chmod(0o755)
+    monkeypatch.setattr(diagnose, "find_nvcc", lambda: str(tmp_path / "nvcc"))
+    monkeypatch.setattr(diagnose, "driver", lambda: diagnose.Finding("driver", f"supports CUDA {supports}"))
+    monkeypatch.setattr(diagnose, "gpu", lambda: diagnose.supported("Card", capability))
+    [toolkit] = [finding for finding in diagnose.diagnose() if finding.name == "toolkit"]
+    assert re.match(remedy, toolkit.remedy)
 
 
 def test_nvcc_that_does_not_run_is_not_counted(monkeypatch):

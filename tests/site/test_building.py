@@ -1,6 +1,7 @@
 import json
 import math
 import shutil
+from xml.etree import ElementTree
 
 import pytest
 
@@ -107,6 +108,22 @@ def test_asv_lists_a_set_by_its_name_and_no_condition_as_a_regression(project, o
     assert sorted(entry[0] for entry in listed) == ["Sum.time_device('wide')", "Sum.track_syncs('wide')"]
 
 
+def test_feed_of_regressions_keeps_text_as_text(project, out):
+    name, sizes = "Sum.time_device", [['"><img src=x>\x01', "2"]]
+    for day in range(1, 9):
+        values = {key: [1.0 + (day > 4), 1.0] for key in (name, "Sum.track_marks")}
+        save(project.results, commit_all(project.root), values, day=day, sizes=sizes)
+    listed = json.loads((project.results / "benchmarks.json").read_text())
+    listed[name]["unit"] = "<script>"
+    (project.results / "benchmarks.json").write_text(json.dumps(listed))
+    build_site(project, out)
+    [entry] = ElementTree.parse(out / "asv/regressions.xml").findall("{*}entry")
+    assert entry.findtext("{*}title") == '+100.0% Sum.time_device("><img src=x> )'
+    link = ElementTree.fromstring(entry.findtext("{*}content"))
+    assert (link.tag, list(link), link.keys()) == ("a", [], ["href"])
+    assert link.text.startswith("From 1 to 2 <script>, in ")
+
+
 @pytest.mark.parametrize(
     ("marker", "message"),
     [("nonsense", "no marker gpukit:nonsense"), ("changes (", "no regular expression"), ("time x", "one LINE")],
@@ -148,11 +165,14 @@ def test_rebuild_drops_its_own_stale_pages_and_keeps_other_files(project, out):
     build_site(project, out)
     assert (out / "old/index.html").exists()
     (project.root / "docs/old.md").unlink()
-    (out / "CNAME").write_text("mine")
+    mine = [out / name for name in ("CNAME", "assets/logo.png", "asv/notes/mine.txt")]
+    for path in mine:
+        path.parent.mkdir(exist_ok=True)
+        path.write_text("mine")
     for _ in range(2):
         build_site(project, out)
     assert not (out / "old").exists()
-    assert (out / "CNAME").read_text() == "mine"
+    assert [path.read_text() for path in mine] == ["mine"] * 3
 
 
 def test_file_that_no_build_wrote_is_never_overwritten(project, out):

@@ -111,7 +111,7 @@ def test_edit_of_the_suite_during_a_run_stops_it_before_a_wrong_result(make_toy)
     assert not toy.saved
 
 
-def test_each_gpu_has_a_worker_and_each_model_a_machine(make_toy):
+def test_each_gpu_of_one_model_has_a_worker_and_another_model_does_all_again(make_toy):
     # Each waits for the other, so they can only pass side by side.
     meeting = """
     def track_{0}():
@@ -120,16 +120,20 @@ def test_each_gpu_has_a_worker_and_each_model_a_machine(make_toy):
             time.sleep(0.02)
         return 1
     """
-    toy = make_toy(meeting.format("a", "b") + meeting.format("b", "a"), commits=1, gpus="Big One,Unused,Small One")
-    toy.run("HEAD", *LOCAL, "--parallelism", 5, CUDA_VISIBLE_DEVICES="2,0")
-    assert sorted(run.gpu for run in toy.diary) == ["0", "2"]
-    models = {f"suite.track_{run.name}": {"0": "Big One", "2": "Small One"}[run.gpu] for run in toy.diary}
-    assert {r.benchmark: r.gpu for r in read_results(toy.results)} == models
-    assert toy.status()["machines"] == {"big-one": 1, "small-one": 1}
-
-    toy.run("HEAD", *LOCAL, "--machine", "lab", "--folder", "other", CUDA_VISIBLE_DEVICES="2,0")
-    named = {r.machine: r.gpu for r in read_results(toy.results) if r.machine.startswith("lab")}
-    assert named in ({"lab": "Big One", "lab-small-one": "Small One"}, {"lab": "Small One", "lab-big-one": "Big One"})
+    toy = make_toy(meeting.format("a", "b") + meeting.format("b", "a"), commits=1, gpus="Big,Small,Big,Small")
+    for visible, chosen, machines in [
+        ("2,1,0", [], {"big": 2}),
+        ("3,1", [], {"small": 2}),
+        ("0,2", [], {"big": 2}),
+        ("0,2", ["--machine", "lab"], {"lab": 2}),
+        ("1,3", ["--machine", "lab"], {"lab": 2}),
+    ]:
+        toy.run("HEAD", *LOCAL, "--parallelism", 5, *chosen, CUDA_VISIBLE_DEVICES=visible)
+        assert toy.status()["machines"] == machines
+    gpus = [run.gpu for run in toy.diary]
+    assert [sorted(gpus[i : i + 2]) for i in range(0, len(gpus), 2)] == [["0", "2"], ["1", "3"]] * 2
+    found = collections.Counter((result.machine, result.gpu) for result in read_results(toy.results))
+    assert found == {("big", "Big"): 2, ("small", "Small"): 2, ("lab", "Big"): 2, ("lab-small", "Small"): 2}
 
 
 FAULTY = """

@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import math
 import os
@@ -6,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpukit import ArgumentError, FileError
+from gpukit import ArgumentError, FileError, SetupError
 from gpukit.snapshot import Settings, journal, progress
 from gpukit.snapshot.folder import Folder
 from gpukit.snapshot.sharding import Batch, divide, finishing_time
@@ -132,6 +133,25 @@ def test_failure_that_is_to_be_tried_again_counts_as_missing(started, tmp_path):
     folder.write_plan(make_plan(tmp_path, plan.settings, commits=3, done={items[0], items[2]}))
     status = progress.status(folder)
     assert (status.done, status.failures) == (2, [])
+
+
+def test_plan_from_before_machines_were_kept_counts_all_its_work(started):
+    path = started[0].path / "plan.json"
+    fields = json.loads(path.read_text())
+    path.write_text(json.dumps({key: fields[key] for key in fields.keys() - {"machine", "retry_failed"}}))
+    assert progress.status(started[0]).done == 3
+
+
+@pytest.mark.parametrize(("machine", "done"), [("m", 3), ("other", 0)])
+def test_first_task_decides_the_machine_and_only_its_earlier_work_counts(started, tmp_path, machine, done):
+    folder = started[0]
+    plan = dataclasses.replace(make_plan(tmp_path, SLURM, commits=3), machine=None, retry_failed=False)
+    folder.write_plan(plan)
+    assert progress.finished(folder, plan) == {}
+    folder.claim(plan, machine), folder.claim(plan, machine)
+    assert len(progress.finished(folder, plan)) == done
+    with pytest.raises(SetupError, match=f"got the machine a100, but the snapshot is on {machine};.*--constraint"):
+        folder.claim(plan, "a100")
 
 
 @pytest.mark.parametrize("text", ["", "[]", '{"version": 1}', '{"version": 2}', '{"version": 1, "settings": 3}'])

@@ -79,7 +79,9 @@ int cuDeviceGetCount(int* count) { *count = words(visible() ? visible() : getenv
 int cuInit(int flags) { int count; cuDeviceGetCount(&count); return count && *getenv("GPUS") ? 0 : 100; }
 int cuDeviceGetName(char* name, int size, int device) {
     const char* model = getenv("GPUS");
-    for (int skip = visible() ? atoi(visible()) : 0; skip--;) model = strchr(model, ',') + 1;
+    const char* own = visible();
+    for (int skip = own ? device : 0; skip--;) own = strchr(own, ',') + 1;
+    for (int skip = own ? atoi(own) : device; skip--;) model = strchr(model, ',') + 1;
     snprintf(name, size, "%.*s", (int)strcspn(model, ","), model);
     return 0;
 }

@@ -1,5 +1,6 @@
 """The site: mkdocs, with asv's graphs and with figures made from the results."""
 
-from gpukit.report.site.building import build_site, install
+from gpukit.report.site.building import build_site
+from gpukit.report.site.installing import install
 
 __all__ = ["build_site", "install"]

@@ -11,7 +11,7 @@ from gpukit.bench.series import UNITS
 from gpukit.errors import SetupError
 from gpukit.report.project import Project
 from gpukit.report.quantities import counted
-from gpukit.report.site import patches, scripts
+from gpukit.report.site import feed, patches, scripts
 
 ASSETS = Path(__file__).with_name("assets")
 
@@ -60,6 +60,7 @@ def publish(project: Project, results: Path, out: Path) -> list[str]:
     except SetupError as error:
         return _explain(out, f"{error}.")
     _fill_gaps(out)
+    feed.rewrite(out)
     lacks = _adapt_page(out)
     if dropped := done.stdout.count("Couldn't find"):
         lacks.append(

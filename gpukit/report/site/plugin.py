@@ -17,7 +17,7 @@ from gpukit.errors import Error, SetupError
 from gpukit.report.ancestry import ordered
 from gpukit.report.project import Project
 from gpukit.report.results import read_benchmarks
-from gpukit.report.site import bars, building, changes, graphs, plots, roofline
+from gpukit.report.site import bars, changes, graphs, installing, plots, roofline
 from gpukit.report.site.facts import Facts
 from gpukit.report.site.gathering import gather
 
@@ -62,7 +62,8 @@ class Plugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-call]
     def on_post_build(self, *, config: MkDocsConfig) -> None:
         self._scratch.cleanup()
         out = Path(config.site_dir)
-        building.write_manifest(out, [path.name for path in out.iterdir() if not path.name.startswith(".")])
+        shown = (path.name for path in out.iterdir() if not path.name.startswith("."))
+        installing.write_manifest(out, installing.files_in(out, shown))
 
     def _fill(self, page: Page, files: Files, kind: str, subject: str, title: str) -> str:
         facts, root = self._facts, "../" * page.url.count("/")

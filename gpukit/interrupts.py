@@ -1,4 +1,4 @@
-"""Keeps Ctrl-C from stopping a change half-way, since what a program does next is often to save the table."""
+"""Keeps Ctrl-C from stopping a change half-way, such as to a table that is then saved, or to a site."""
 
 import contextlib
 import signal
