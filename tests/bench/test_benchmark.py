@@ -63,7 +63,7 @@ def test_wrong_answer_fails_every_setup():
 def test_asvs_clock_advances_by_at_least_the_kernels_duration(method, own_stream):
     case, stream = Spin(), gpukit.Stream()
     case.stream = stream.handle if own_stream else 0
-    assert min(measured(case, method) for _ in range(8)) > 0.95 * SPIN
+    assert all(measured(case, method) > 0.95 * SPIN for _ in range(8))
 
 
 @pytest.mark.parametrize("also_on_its_own", [False, True])

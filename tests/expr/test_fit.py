@@ -38,7 +38,7 @@ def test_six_certified_digits_from_either_of_nists_starts(device, path):
         pytest.skip("needs NIST's data")
     problem = nist.Problem.read(path)
     fit = Batch([problem.model] * 2, dtype="float64", device=device).fit(problem.X, problem.y, problem.starts)
-    assert min(map(problem.digits, fit.params)) >= 6
+    assert all(problem.digits(params) >= 6 for params in fit.params)
     assert fit.converged.all()
 
 
