@@ -67,3 +67,10 @@ def test_any_throttling_is_kept_and_what_nvml_cannot_tell_is_absent(monitor):
     for _ in range(4):
         monitor.look()
     assert monitor.series() == {"throttling": Throttling.POWER | Throttling.HEAT}
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1e3])
+def test_median_is_settled_by_its_own_interval_in_any_unit(unit):
+    """Of 100 samples, the 99% interval runs from the 38th to the 63rd."""
+    samples = [unit * (1 + (i - 50) / 1000) for i in range(100)]
+    assert [sampling.settled(samples, tolerance) for tolerance in (0.0124, 0.0126)] == [False, True]

@@ -55,6 +55,10 @@ def test_a_stray_comma_in_a_list_does_not_make_it_a_table(chunks):
     assert chunks("1,5 * x1\n")[0].texts == ["1,5 * x1"]
 
 
+def test_delimiter_after_a_parenthesis_counts_and_one_within_does_not(chunks):
+    assert chunks("exp(x1);0.5\nmin(x1, 2);0.25\n")[0].texts == ["exp(x1)", "min(x1, 2)"]
+
+
 def test_a_column_of_parameters_comes_along(chunks):
     assert chunks('expression,params\np1,"[1, 2]"\nx1\n')[0].params == ["[1, 2]", ""]
 

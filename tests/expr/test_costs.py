@@ -59,6 +59,16 @@ def test_a_loop_of_any_length_is_within_a_quarter_of_the_better_engine(measured)
     assert (np.fromiter(loop(estimate(*SHAPES["large"]), true, len(calls)), float) / better).max() <= 1.25
 
 
+def test_estimate_of_compiling_many_modules_is_near_its_measured_time(measured):
+    assert estimate(10_000, 362).compile == pytest.approx(measured["engines.Transpile.time_cold"], rel=0.35)
+
+
+def test_caller_who_queues_calls_is_made_to_wait_only_once_the_gpu_is_far_behind():
+    cost = estimate(*SHAPES["large"])
+    decisions = [costs.decide(cost, share * cost.compile) for share in (0.1, 1, 3)]
+    assert decisions == [(False, False), (True, False), (True, True)]
+
+
 def test_one_call_that_pays_for_compiling_waits_for_it():
     huge, large = estimate(1000, 10**9), estimate(1000, 10**6)
     assert costs.decide(huge, huge.interpreter) == (True, True)

@@ -44,6 +44,11 @@ def test_likelihood_is_not_given_for_errors_of_an_unknown_size(device):
         Batch(["x1"], device=device).loss([[1]], [1], kind="gaussian")
 
 
+def test_constant_target_has_no_r2(device):
+    r2 = Batch(["x1"], dtype="float64", device=device).loss(np.ones((7, 1)), [0.1] * 7, kind="r2", weights=range(1, 8))
+    assert not np.isfinite(r2).any()
+
+
 def test_r2_keeps_its_digits_when_y_is_far_from_zero(device):
     y = 1e9 + np.arange(5000) % 10
     r2 = Batch(["x1", "1e9 + 4.5", "x1 + 1"], dtype="float64", device=device).loss(y[:, None], y, kind="r2")

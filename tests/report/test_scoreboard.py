@@ -89,3 +89,9 @@ def test_rounding_picks_the_unit_and_digits(seconds, text):
 def test_mistake_in_the_rows_is_named(tmp_path, old, new, message):
     with pytest.raises(SetupError, match=f"rows.toml: .*{re.escape(message)}"):
         rows_of(tmp_path, TARGETS.replace(old, new))
+
+
+def test_row_without_a_peers_time_has_no_speed_up_and_another_gpu_no_footnote(tmp_path):
+    save(tmp_path, "a", {"Sum.time_device": [1.0, 1.0]}, gpu="T4", machine="t4")
+    rows = rows_of(tmp_path)
+    assert ([row.cells()[4] for row in rows], footnotes(rows)) == (["", ""], [])

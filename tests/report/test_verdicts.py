@@ -9,7 +9,8 @@ from asv.benchmarks import Benchmarks
 from asv.config import Config
 
 from gpukit.paired.cases import choose
-from gpukit.report import Store, attribution, compare, export, tables
+from gpukit.report import Store, attribution, compare, drift, export, tables
+from gpukit.report.measures import Noise
 from gpukit.report.parameters import labels
 from tests.report.samples import annotate, around, benchmark, kernel, launch, save, traced
 from tests.report.test_comparison import compared, only, verdicts
@@ -191,3 +192,11 @@ def test_sets_of_one_name_are_different_cases_with_different_labels(tmp_path):
         ("Sum.track_n('wide' {rows=1})", "removed"),
     ]
     assert list(labels([("f", ("a, b", "c")), ("f", ("a", "b, c"))]).values()) == ["f(a, b, c)", "f(a, b, c) #2"]
+
+
+def test_steps_between_the_two_commits_are_no_drift_and_those_on_either_side_are(tmp_path):
+    for day, micros in enumerate([100, 101, 103, 106, 110, 115], 1):
+        traced(tmp_path, f"{day:04}", micros, launch("k", 100), day=day)
+    history = next(iter(Store(tmp_path).histories.values()))
+    steps = drift._steps(history[1], history[4], Noise.DEVICE, history)
+    assert list(map(math.exp, steps)) == pytest.approx([115 / 110, 101 / 100])

@@ -166,3 +166,15 @@ def test_refusals_name_their_cause_and_the_way_out(make_toy):
         error = toy.run("HEAD", "--shards=2", option, status=2).stderr
         assert re.fullmatch(rf"gpukit: Slurm refused the job: .*{message}.*\n", error)
     assert queue() == []
+
+
+def test_work_is_remembered_for_each_model_and_never_mixed(make_toy):
+    toy, other = make_toy(trackers(2), commits=1, gpus=GPUS), GPUS.replace("X", "Y")
+    toy.run("HEAD", "--bench", "track_0", "--wait")
+    stopped = toy.run("HEAD", "--wait", GPUS=other, status=1).stdout
+    assert "got the machine card-y, but the snapshot is on card-x" in stopped
+    toy.run("HEAD", "--wait", "--constraint", "fast", GPUS=other)
+    assert toy.status()["machines"] == {"card-y": 2}
+    toy.run("HEAD", "--wait")
+    assert toy.status()["machines"] == {"card-x": 2}
+    assert sorted(run.name for run in toy.diary) == ["track_0", "track_0", "track_1", "track_1"]

@@ -124,6 +124,14 @@ def test_bounds_are_those_of_the_weights_on_the_sources(steps):
         assert hidden.bounds.low <= weights @ [0, 3, 7, 0, 3, 7] <= hidden.bounds.high
 
 
+@pytest.mark.parametrize("small", [False, True])
+def test_words_without_bounds_are_taken_for_a_lookups_result(small):
+    _, server = keys(TOY)
+    known = server.keyswitch(looked_up(1)) if small else looked_up(1)
+    assumed = tfhe.Ciphertexts(TOY, known.key_id, known.words, small=small).bounds
+    assert (assumed.low, assumed.high, assumed.std) == (0, 15, pytest.approx(known.bounds.std, rel=1e-9, abs=0))
+
+
 def test_very_long_sum_is_bounded_in_parts(monkeypatch):
     monkeypatch.setattr(bounds, "MAX_SOURCES", 8)
     assert 18**0.5 * ONE < sum(looked_up([0] * 18)).bounds.std == pytest.approx(6 * ONE, rel=1e-9, abs=0)
