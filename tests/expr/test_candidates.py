@@ -59,6 +59,12 @@ def test_delimiter_after_a_parenthesis_counts_and_one_within_does_not(chunks):
     assert chunks("exp(x1);0.5\nmin(x1, 2);0.25\n")[0].texts == ["exp(x1)", "min(x1, 2)"]
 
 
+def test_no_expression_is_taken_for_a_header_in_silence(chunks, caplog):
+    assert chunks("x1\nmodel\nx2\n", size=9)[0].texts == ["x1", "model", "x2"]
+    assert chunks("x1,failed\nx2,0.5\nx3,1\n")[0].texts == ["x2", "x3"]
+    assert "line 1 is taken for a header" in caplog.text
+
+
 def test_a_column_of_parameters_comes_along(chunks):
     assert chunks('expression,params\np1,"[1, 2]"\nx1\n')[0].params == ["[1, 2]", ""]
 

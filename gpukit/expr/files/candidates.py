@@ -2,6 +2,7 @@
 
 import csv
 import itertools
+import logging
 import re
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass
@@ -106,6 +107,8 @@ def _find_columns(path: Path, sample: dict[int, str], column: str | None) -> _Co
         quoted = any(line.lstrip().startswith('"') for line in sample.values())
         if not (delimited or (quoted and ".csv" in map(str.lower, path.suffixes))):
             return None
+    if names and not set(wanted) & set(names):
+        logging.getLogger(__name__).warning("%s: line %d is taken for a header", path, found.first_row - 1)
     return _Columns(found.delimiter, found.first_row, place or 0, names.index("params") if "params" in names else None)
 
 

@@ -73,7 +73,8 @@ def find_layout(lines: dict[int, str], header_row: int | None = None, headings: 
     content = {number: line for number, line in lines.items() if not COMMENT.match(line)}
     delimiter = _delimiter_of_text(content, headings) if headings else _delimiter_of_numbers(content)
     rows = split(content, delimiter)
-    header_row = header_row or _line_with(rows, headings) or header_row
+    if headings:  # further down in a plain list, such a word is a variable
+        header_row = _line_with(dict(list(rows.items())[:1]) if delimiter == NO_DELIMITER else rows, headings) or None
     numeric = {n: cells for n, cells in rows.items() if any(map(looks_numeric, cells)) and n > (header_row or 0)}
     if headings and rows and (header_row or not numeric or delimiter == NO_DELIMITER):
         widest = max(map(len, rows.values()))
