@@ -40,7 +40,7 @@ def change(ref: str, subject: str, edit: Callable[[Path], None], only: str = "."
             _git({}, "push", "--quiet", "origin", f"{commit}:{ref}")
             break
         except SetupError:
-            if attempt == ATTEMPTS or _tip(ref) == parent:
+            if attempt == ATTEMPTS or tip(ref) == parent:
                 raise
             time.sleep(random.uniform(0, attempt))
     return True
@@ -48,12 +48,13 @@ def change(ref: str, subject: str, edit: Callable[[Path], None], only: str = "."
 
 def fetch(ref: str) -> str:
     """Its latest commit, without the history. Empty if there is no such branch."""
-    if tip := _tip(ref):
-        _git({}, "fetch", "--quiet", "--depth=1", "--no-tags", "origin", tip)
-    return tip
+    if commit := tip(ref):
+        _git({}, "fetch", "--quiet", "--depth=1", "--no-tags", "origin", commit)
+    return commit
 
 
-def _tip(ref: str) -> str:
+def tip(ref: str) -> str:
+    """As `fetch`, but it only asks."""
     return _git({}, "ls-remote", "origin", ref).partition("\t")[0]
 
 

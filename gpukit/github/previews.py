@@ -17,10 +17,10 @@ def publish(repository: "Repository", event: dict[str, Any], built: Path) -> str
     """Publish the build of a `workflow_run`, remove the previews of closed pull requests, and say what was done."""
     if "workflow_run" not in event:
         raise SetupError("the event is not the end of a workflow")
-    before = branches.fetch(pages.REF)
+    before = branches.tip(pages.REF)
     done = [_put(repository, event["workflow_run"], built)]
     done += filter(None, [_settle(repository, number) for number in pages.previews()])
-    if branches.fetch(pages.REF) != before:
+    if branches.tip(pages.REF) != before:
         done.append(_request_build(repository))
     return "\n".join(done)
 

@@ -1,13 +1,11 @@
 """Adds a run's results to the branch that was timed, whatever has been pushed to it since."""
 
-import json
 import shutil
 from pathlib import Path
 
-from gpukit import files
 from gpukit.errors import FileError, SetupError
 from gpukit.github import branches
-from gpukit.report.merging import merge_into
+from gpukit.report.merging import merge_into, write_indented
 from gpukit.report.project import Project, checked_git
 from gpukit.report.results import FORMAT, load
 
@@ -41,7 +39,7 @@ def _add(measured: Path, before: Path, latest: Path) -> None:
             own, old, other = (load(path, FORMAT) if path.exists() else {} for path in (measured, before, latest))
             chosen = {name: (own if other.get(name) == old.get(name) else other).get(name) for name in own | other}
             kept = {name: entry for name, entry in chosen.items() if entry is not None}
-            files.write_text(latest, json.dumps(kept, indent=4, sort_keys=True))
+            write_indented(latest, kept)
         elif measured.name != "machine.json":
             merge_into(latest.parents[1], [load(measured, FORMAT)])
     except (ValueError, KeyError) as error:

@@ -49,27 +49,28 @@ def objection(thread: Thread, request: Request) -> str | None:
     if request.commit == head.sha:
         return None
     # A commit's dates are its author's to choose, and so is the start of its hash. The time of a push is not.
-    pushed = _last_push(thread, request.time - READING_TIME)
-    if pushed is None or pushed > request.time - READING_TIME:
+    if not _pushed_by(thread, request.time - READING_TIME):
         return "its branch was pushed to just before the comment, or since"
     return None
 
 
-def _last_push(thread: Thread, early_enough: datetime.datetime) -> datetime.datetime | None:
-    """No earlier than the push that gave the head. `pushed_at` covers every branch, such as that of the site."""
+def _pushed_by(thread: Thread, time: datetime.datetime) -> bool:
+    """Whether the head is known to have been there then. `pushed_at` covers every branch, such as that of the site."""
     from github import GithubException
 
     head = thread.pull.head
-    if not head.repo or (head.repo.pushed_at and head.repo.pushed_at <= early_enough):
-        return head.repo.pushed_at if head.repo else None
+    if not head.repo:
+        return False
+    if head.repo.pushed_at and head.repo.pushed_at <= time:
+        return True
     query = {"ref": f"refs/heads/{head.ref}", "direction": "desc", "per_page": 1}
     try:
         latest = thread.repository.requester.requestJsonAndCheck("GET", f"{head.repo.url}/activity", query)[1]
     except GithubException:  # the token may not read a private fork
-        return None
-    return (
-        datetime.datetime.fromisoformat(latest[0]["timestamp"]) if latest and latest[0]["after"] == head.sha else None
-    )
+        return False
+    if not latest or latest[0]["after"] != head.sha:
+        return False
+    return datetime.datetime.fromisoformat(latest[0]["timestamp"]) <= time
 
 
 def merge_base(thread: Thread) -> str:

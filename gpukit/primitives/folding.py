@@ -38,8 +38,9 @@ def scan(
     """
     job = Job(device, stream)
     array = job.input(x, "x")
-    how = fold(op, transform, array.dtype, dtype, job.on_cpu, indexed=False, out=job.type_of(out, "out"))
-    result = job.output(out, "out", array.shape, how.result, over="x")
+    given = job.to_fill(out, "out")
+    how = fold(op, transform, array.dtype, dtype, job.on_cpu, indexed=False, out=given)
+    result = job.output(given, "out", array.shape, how.result, over="x")
     if job.on_cpu:
         np.asarray(result)[...] = reference.scan(np.asarray(array), how, bool(exclusive))
     else:
@@ -65,13 +66,14 @@ def reduce(
     """
     job = Job(device, stream)
     array = job.input(x, "x", any_shape=True)
-    how = fold(op, transform, array.dtype, dtype, job.on_cpu, indexed=True, out=job.type_of(out, "out"))
+    given = job.to_fill(out, "out")
+    how = fold(op, transform, array.dtype, dtype, job.on_cpu, indexed=True, out=given)
     if out is None and job.on_device:
         with job.call() as call:
             total = call.scalar(how.result)
             cuda.reduce(call, call.input(array), total, how)
         return total
-    result = job.output(out, "out", (), how.result)
+    result = job.output(given, "out", (), how.result)
     if job.on_cpu:
         np.asarray(result)[...] = reference.reduce(np.asarray(array), how)
     else:
@@ -108,8 +110,9 @@ def segmented_reduce(
     job = Job(device, stream)
     array, bounds = job.input(x, "x"), job.input(offsets, "offsets")
     _check_offsets(bounds, array.size)
-    how = fold(op, transform, array.dtype, dtype, job.on_cpu, indexed=True, out=job.type_of(out, "out"))
-    result = job.output(out, "out", (bounds.size - 1,), how.result)
+    given = job.to_fill(out, "out")
+    how = fold(op, transform, array.dtype, dtype, job.on_cpu, indexed=True, out=given)
+    result = job.output(given, "out", (bounds.size - 1,), how.result)
     if job.on_cpu:
         np.asarray(result)[...] = reference.segmented_reduce(np.asarray(array), np.asarray(bounds), how)
     else:

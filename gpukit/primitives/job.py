@@ -64,8 +64,9 @@ class Job:
         self._arrays[name] = self._given(value, name) if runtime.is_device_array(value) else host_array(value, name)
         return self._arrays[name]
 
-    def type_of(self, out: object, name: str) -> np.dtype[Any] | None:
-        return None if out is None else self._given(out, name).dtype
+    def to_fill(self, out: object, name: str) -> Array | None:
+        """`out` as an array, for a call that needs its type before `output` can check it."""
+        return None if out is None else self._given(out, name)
 
     def output(self, out: object, name: str, shape: tuple[int, ...], dtype: np.dtype[Any], *, over: str = "") -> Array:
         """`out` checked, or a new array. It may be the very memory of the input named `over`, and of no other."""

@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike
 
 from gpukit.errors import ArgumentError
 from gpukit.primitives.job import number_type
+from gpukit.runtime.arguments import Array
 
 MAX_EXPRESSION = 10_000
 
@@ -104,9 +105,9 @@ def fold(
     on_cpu: bool,
     *,
     indexed: bool,
-    out: np.dtype[Any] | None = None,
+    out: Array | None = None,
 ) -> Fold:
-    """`indexed` says whether argmin and argmax are allowed, and `out` is the type of the array to fill."""
+    """`indexed` says whether argmin and argmax are allowed, and `out` is the array to fill."""
     if dtype is not None:
         item = number_type(dtype, "dtype")
     else:
@@ -119,10 +120,10 @@ def fold(
     return replace(checked, integers_only=True) if dtype is None and item.kind != "f" else checked
 
 
-def _sum_type(elements: np.dtype[Any], out: np.dtype[Any] | None) -> np.dtype[Any]:
+def _sum_type(elements: np.dtype[Any], out: Array | None) -> np.dtype[Any]:
     """That of `out`, unless it would drop fractions; or else that of `numpy.sum`."""
-    if out is not None and (elements.kind != "f" or out.kind == "f"):
-        return number_type(out, "the type of out")
+    if out is not None and (elements.kind != "f" or out.dtype.kind == "f"):
+        return number_type(out.dtype, "the type of out")
     return elements if elements.kind == "f" else np.dtype(np.uint64 if elements.kind == "u" else np.int64)
 
 

@@ -56,7 +56,7 @@ def merge_benchmarks(folder: Path, benchmarks: Mapping[str, Any], *, current: bo
     before = _read(path, FORMAT) or {"version": FORMAT}
     after = {**before, **benchmarks} if current else {**benchmarks, **before}
     if after != before:
-        _write_indented(path, after)
+        write_indented(path, after)
 
 
 def machine_record(document: Document) -> dict[str, str]:
@@ -95,10 +95,10 @@ def _read(path: Path, version: int) -> Document | None:
 def _describe_machine(document: Document, path: Path) -> None:
     before = _read(path, 1) or {}
     if (after := before | machine_record(document) | {"version": 1}) != before:
-        _write_indented(path, after)
+        write_indented(path, after)
 
 
-def _write_indented(path: Path, data: Mapping[str, Any]) -> None:
+def write_indented(path: Path, data: Mapping[str, Any]) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     files.write_text(path, json.dumps(data, indent=4, sort_keys=True))
 

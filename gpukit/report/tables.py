@@ -95,7 +95,7 @@ def as_json(comparison: Comparison) -> dict[str, Any]:
 def escape(text: str) -> str:
     """Text that stays text in a line or table cell of GitHub's Markdown."""
     text = text if len(text) <= MAX_CELL else text[:MAX_CELL] + "…"
-    return _SPECIAL.sub(lambda special: f"&#{ord(special[0])};", "".join(c if c.isprintable() else " " for c in text))
+    return _SPECIAL.sub(lambda special: f"&#{ord(special[0])};", on_one_line(text))
 
 
 def _opening(comparison: Comparison, section: Section) -> list[str]:
@@ -139,3 +139,8 @@ def _record(comparison: Comparison, change: Change, section: Section) -> dict[st
         "parts": list(map(dataclasses.asdict, why.parts)),
         "settle": " ".join(comparison.settling([change])) or None,
     }
+
+
+def on_one_line(text: str) -> str:
+    """With a space for each control character, which neither a Markdown cell nor XML can hold."""
+    return "".join(c if c.isprintable() else " " for c in text)

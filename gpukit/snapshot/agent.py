@@ -52,7 +52,7 @@ class Actions:
 
     def begin(self, benchmarks: dict[str, Any], machine: str | None) -> dict[str, Any]:
         self._bench = Bench(self._shelf, benchmarks, machine)
-        return self.machine(machine)
+        return {"machine": machine_key(self._bench.machine)}
 
     def measure(self, **request: Any) -> dict[str, Any]:
         return self._bench.measure(**request)

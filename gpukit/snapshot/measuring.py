@@ -93,7 +93,7 @@ class Bench:
         os.environ["PYTHONDONTWRITEBYTECODE"] = "1"  # the environments and the suite are shared with other tasks
         recording.install()
         self._shelf, self._benchmarks = shelf, benchmarks
-        self._machine = named_machine(machine)
+        self.machine = named_machine(machine)
         self._at: tuple[str, str] | None = None
         self._spawner: KeptSpawner | None = None
 
@@ -104,7 +104,7 @@ class Bench:
         chosen = Benchmarks(self._shelf.config, [dict(self._benchmarks[name]) for name in selection])
         chosen.benchmark_selection.update(selection)
         env, build = self._environment, self._build
-        setting = self._machine | {"python": env.python} | env.requirements
+        setting = self.machine | {"python": env.python} | env.requirements
         results = Results(setting, env.requirements, commit, build.date, env.python, env.name, env.env_vars)
         if build.seconds:
             results.set_build_duration(build.seconds)

@@ -54,7 +54,7 @@ def finished(folder: Folder, plan: Plan) -> dict[Item, Entry]:
     """The plan's items that are done, on its machine. A failure that it is to try again is not yet done."""
     commits, environments, keys = set(plan.commits), set(plan.environments), {unit.key for unit in plan.units}
     entries = folder.entries(folder.machine(plan))
-    for shard in range(len(plan.shards) * plan.retry_failed):
+    for shard in range(len(plan.shards)) if plan.retry_failed else ():
         for item, _ in plan.work(shard):
             if item in entries and entries[item].failure and plan.name not in entries[item].path.name:
                 del entries[item]

@@ -78,6 +78,9 @@ class Tracker:
     def __getitem__(self, index: tuple[Any, ...]) -> "Tracker":
         return Tracker(self.rows[*index, :])
 
+    def copy(self) -> "Tracker":
+        return Tracker(self.rows.copy())
+
     def overwrite(self, other: "Tracker") -> None:
         """With one that has a single source, as the result of a keyswitch or a bootstrap does."""
         self.rows[..., :5], self.rows[..., 5:] = other.rows, 0

@@ -74,10 +74,10 @@ class Ciphertexts(Keyed):
         return isinstance(self.words, DeviceArray)
 
     def to_device(self) -> Self:
-        return self if self.on_device else self._with(runtime.to_device(self.words), self._tracker.affine(1))
+        return self if self.on_device else self._with(runtime.to_device(self.words), self._tracker.copy())
 
     def to_host(self) -> Self:
-        return self._with(np.asarray(self.words), self._tracker.affine(1) if self.on_device else self._tracker)
+        return self._with(np.asarray(self.words), self._tracker.copy() if self.on_device else self._tracker)
 
     def save(self, path: PathLike) -> None:
         details = {"shape": self.shape, "small": self.small, "bounds": dataclasses.asdict(self.bounds)}

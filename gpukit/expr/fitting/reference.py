@@ -1,5 +1,6 @@
 """Gradients and Levenberg-Marquardt in NumPy, one expression at a time. This is the specification of fit.cu."""
 
+import functools
 import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -29,10 +30,11 @@ class _Errors:
         X, self.y, weights = reference.weighty_rows(X, y, weights)
         self.postfix, self.columns, self.absolute = postfix, np.ascontiguousarray(X.T), losses.is_absolute(kind)
         self.weights = np.ones_like(self.y) if weights is None else weights
+        self.nodes = functools.lru_cache(1)(functools.partial(nodes_of, postfix))  # each step asks for the same
 
     def near(self, i: int, params: Array, smallest: float = 0) -> _Linear:
         """An absolute error is replaced by the parabola that touches it, unless it is below `smallest`."""
-        values, tangents = differentiate(nodes_of(self.postfix, i), self.columns, params, self.postfix.constants)
+        values, tangents = differentiate(self.nodes(i), self.columns, params, self.postfix.constants)
         errors, jacobian = values - self.y, np.zeros((len(params), len(self.y)), params.dtype)
         for j, tangent in tangents.items():
             jacobian[j] = tangent

@@ -8,6 +8,8 @@ from html import escape
 from pathlib import Path
 from typing import Any
 
+from gpukit.report.tables import on_one_line
+
 
 def rewrite(out: Path) -> None:
     """From the list in asv's HTML. Its entries keep asv's ids, so that a reader shows none twice."""
@@ -20,14 +22,14 @@ def rewrite(out: Path) -> None:
             commits = [index["revision_to_hash"].get(str(revision), "") for revision in (earlier, later)]
             date = datetime.datetime.fromtimestamp(index["revision_to_date"][str(later)] / 1000, datetime.UTC)
             link = _link(benchmark, case, setting | {"commits": "-".join(filter(None, commits))})
-            title = _printable(f"{(after - before) / abs(before):+.1%} {name}" if before else name)
+            title = on_one_line(f"{(after - before) / abs(before):+.1%} {name}" if before else name)
             where = "..".join(commit[:8] for commit in commits if commit)
-            words = escape(_printable(f"From {before:.4g} to {after:.4g} {benchmark.get('unit', '')}, in {where}"))
+            words = escape(on_one_line(f"From {before:.4g} to {after:.4g} {benchmark.get('unit', '')}, in {where}"))
             entries.append(
                 feed.FeedEntry(title, date, link, f'<a href="{escape(link)}">{words}</a>', [name, *commits], date)
             )
     entries.sort(key=lambda entry: entry.updated, reverse=True)
-    project = _printable(index["project"])
+    project = on_one_line(index["project"])
     feed.write_atom(str(out / "regressions.xml"), entries, "gpukit", f"{project}: regressions", f"{project}.asv")
 
 
@@ -36,8 +38,3 @@ def _link(benchmark: dict[str, Any], case: int | None, query: dict[str, Any]) ->
         values = next(itertools.islice(itertools.product(*benchmark["params"]), case, None))
         query = query | {f"p-{name}": value for name, value in zip(benchmark["param_names"], values, strict=False)}
     return f"index.html#{urllib.parse.quote(benchmark['name'])}?{urllib.parse.urlencode(query)}"
-
-
-def _printable(text: str) -> str:
-    """XML cannot hold most control characters."""
-    return "".join(character if character.isprintable() else " " for character in text)

@@ -23,9 +23,9 @@ def install(built: Path, out: Path) -> None:
     """
     out.mkdir(parents=True, exist_ok=True)
     new = files_in(built, (path.name for path in built.iterdir())) - {MANIFEST}
-    old = _last_build(out, new)
+    old, folders = _last_build(out, new), _folders(new)
     others = files_in(out, set(map(_top, new))) - old
-    if clashes := sorted(others & (new | _folders(new)) | _folders(others) & new):
+    if clashes := sorted(others & (new | folders) | _folders(others) & new):
         raise SetupError(f"{out / clashes[0]} is not from an earlier build; remove it or choose another folder")
     with files.staging(out) as staging:
         arriving = shutil.copytree(built, staging / "site")  # the slow part, which can fill the disk, comes first
@@ -33,10 +33,10 @@ def install(built: Path, out: Path) -> None:
             write_manifest(out, old | new)
             for name in old - new:
                 (out / name).unlink()
-            for name in sorted(_folders(old) - _folders(new), reverse=True):
+            for name in sorted(_folders(old) - folders, reverse=True):
                 with contextlib.suppress(OSError):  # it has other files
                     (out / name).rmdir()
-            for name in sorted(_folders(new)):
+            for name in sorted(folders):
                 (out / name).mkdir(exist_ok=True)
             for name in new:
                 (arriving / name).replace(out / name)
