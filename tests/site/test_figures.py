@@ -112,7 +112,7 @@ def test_rebased_commit_is_blamed_for_its_own_kernel_and_a_side_branch_for_nothi
 )
 def test_roofline_gives_the_share_of_the_roof_that_is_over_a_point(project, gpu, ps_per_flop, legend):
     project.targets.write_text(ROOFED)
-    copy = kernel(1.0, "Copy", ps_per_byte=8, ceiling_ratio=2)
+    copy = kernel(1.0, "Copy", ps_per_byte=8, ceiling_ratio=1.9) | kernel(1.0, "Read", ps_per_byte=8, ceiling_ratio=2)
     save(project.results, "a", kernel(1.0, ps_per_byte=4, ps_per_flop=ps_per_flop) | copy, gpu=gpu)
     assert legend <= set(ET.fromstring(roofline.figures(facts(project), "float32", "k.", "")).itertext())
     assert "states its work" in roofline.figures(facts(project), "items", "k.", "")

@@ -3,7 +3,6 @@
 import functools
 import itertools
 import math
-import statistics
 from dataclasses import dataclass
 from html import escape
 from typing import Any
@@ -43,15 +42,15 @@ def point(result: Result | None, kind: str) -> Point | None:
 
 
 def roof(facts: Facts, row: Row, kind: str) -> Roof:
-    """The stated ceilings. Another GPU has only the speed of a copy, as its cases without flops recorded it."""
+    """The stated ceilings. Another GPU has only the highest speed of memory that its cases recorded."""
     stated = facts.board.ceilings if row.gpu == facts.board.stated_for else {}
     newest = (history[-1].series for (machine, _), history in facts.history.items() if machine == row.machine)
-    copies = [
+    rates = [
         1e12 * series["ceiling_ratio"] / series["ps_per_byte"]
         for series in newest
         if series.get("ceiling_ratio") and series.get("ps_per_byte") and "ps_per_flop" not in series
     ]
-    return Roof(stated.get("memory") or statistics.median(copies or [math.inf]), stated.get(kind, math.inf))
+    return Roof(stated.get("memory") or max(rates, default=math.inf), stated.get(kind, math.inf))
 
 
 def figures(facts: Facts, kind: str, prefix: str, title: str) -> str:
