@@ -5,6 +5,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from gpukit.runtime.diagnose import diagnose, host_compiler, toolkit
+from gpukit.runtime.driver import OLDER_GPUS
+from gpukit.runtime.launch import clear_plans
 
 settings.register_profile(
     "gpukit", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -18,9 +20,15 @@ NEEDS = {"gpu": diagnose, "nvcc": lambda: [toolkit(), host_compiler()]}
 
 
 def pytest_addoption(parser):
+    parser.addoption("--arch", choices=OLDER_GPUS, help="run the kernels as that older GPU would, by GPUKIT_ARCH")
     parser.addoption(
         "--require-gpu", action="store_true", help="fail the tests that would be skipped for want of a GPU"
     )
+
+
+def pytest_configure(config):
+    if config.getoption("--arch"):
+        os.environ["GPUKIT_ARCH"] = config.getoption("--arch")
 
 
 @functools.cache
@@ -47,6 +55,12 @@ def pytest_runtest_setup(item):
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def device(request):
     return request.param
+
+
+@pytest.fixture(autouse=True)
+def _fresh_plans():
+    """Some tests change tuned numbers, which plans remember."""
+    clear_plans()
 
 
 @pytest.fixture

@@ -7,9 +7,13 @@ import sys
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from gpukit import Kernel
+from gpukit import Kernel, runtime
+from gpukit.runtime.array import upload
+from gpukit.runtime.driver import check, cu
+from gpukit.runtime.stream import DEFAULT
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
@@ -30,6 +34,33 @@ late_fill = Kernel(
 
 def fill_late(array, value, stream, seconds=0.05):
     late_fill(array, array.size, value, int(seconds * 1e9), grid=1, block=128, stream=stream)
+
+
+class Graph:
+    """Captures a stream's work in the strictest mode, which is also PyTorch's."""
+
+    def __init__(self, stream):
+        self.stream = stream
+
+    def __enter__(self):
+        runtime.synchronize()
+        check(cu.cuStreamBeginCapture(self.stream.handle, cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_GLOBAL))
+        return self
+
+    def __exit__(self, kind, *_):
+        reply = cu.cuStreamEndCapture(self.stream.handle)
+        if kind is None:
+            self.executable = check(cu.cuGraphInstantiate(check(reply), 0))
+
+    def replay(self, stream=None):
+        check(cu.cuGraphLaunch(self.executable, (stream or self.stream).handle))
+
+
+def overwrite(arrays, contents):
+    runtime.synchronize()
+    for array, host in zip(arrays, contents, strict=True):
+        upload(np.ascontiguousarray(host, array.dtype), array.pointer, DEFAULT)
+    runtime.synchronize()
 
 
 def nvcc_directly(nvcc, text, options):

@@ -35,6 +35,8 @@ def test_readmes_example_prints_what_it_says(device):
 @pytest.mark.gpu
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_pages_samples_run(page, tmp_path):
+    if "import torch" in samples(page):
+        pytest.importorskip("torch")
     done = python(
         "-c", samples(page) + ("\nSquare().setup(2**16)" if "class Square" in samples(page) else ""), cwd=tmp_path
     )

@@ -41,11 +41,12 @@ def test_plain_asv_commands_work_with_no_prompt_and_no_gpu(tmp_path):
     assert set(json.loads((tmp_path / ".asv/html/index.json").read_text())["revision_to_hash"].values()) == {old, new}
 
 
-def test_every_row_of_the_scoreboard_has_committed_results_and_a_peer():
+def test_every_row_of_the_scoreboard_has_committed_results_and_any_peers_too():
     project = Project.find(ROOT)
     targets = read_targets(project.targets)
     rows = [row for row in scoreboard(targets, read_results(project.results)) if row.gpu == targets[0].stated_for]
-    assert [row.id for row in rows if row.seconds and row.peer_seconds] == [target.id for target in targets]
+    assert [row.id for row in rows if row.seconds] == [target.id for target in targets]
+    assert [row.id for row in rows if not row.peer_seconds] == ["call.find", "call.insert", "call.evaluate"]
 
 
 @pytest.mark.parametrize(

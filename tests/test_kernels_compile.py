@@ -10,6 +10,7 @@ import pytest
 from benchmarks import embeddings, jobs
 from benchmarks.peers import cub, launch_each
 from gpukit.bench import ceiling
+from gpukit.runtime import strided
 from gpukit.runtime.diagnose import architectures, find_nvcc
 from tests.expr import kernels as expr
 from tests.primitives import kernels as primitives
@@ -26,6 +27,7 @@ def kernels():
     yield "launch_each", launch_each.kernel(), ARCHITECTURES
     yield "survey", jobs.kernel(np.dtype("float32")), ["sm_90"]
     yield "embeddings", embeddings.kernel(), ["sm_90"]
+    yield "copy_strided", strided.KERNELS("copy_strided", Word=np.uint16), ARCHITECTURES[::3]
     yield from primitives.variants()
     yield from expr.variants()
     yield from table.variants()

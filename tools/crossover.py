@@ -13,7 +13,7 @@ import gpukit
 from benchmarks.engines import ENGINES, cold_cache, loop_times
 from benchmarks.population import SHAPES, Workload
 from gpukit.bench import Timer
-from gpukit.expr import Batch, costs
+from gpukit.expr import Batch, tuning
 from gpukit.expr.mode import Mode
 from gpukit.expr.ptx import build
 
@@ -37,7 +37,7 @@ def rates(work: Workload, dtype: str, fastmath: bool) -> None:
         compiling = time.perf_counter() - start
     times = [call_time(lambda batch=batch: batch.loss(*arrays, out=out)) for batch in (interpreter, ptx)]
     nodes, mode = len(ptx.postfix.ops), Mode(np.dtype(dtype), fastmath, loss=True)
-    model = costs.estimate(mode, len(ptx), nodes, rows, gpukit.runtime.device().multiprocessors, build.cores())
+    model = tuning.estimate(mode, len(ptx), nodes, rows, gpukit.runtime.device().multiprocessors, build.cores())
     print(f"{len(ptx):,} x {rows:,}, {dtype}{', fast' * fastmath}")
     for name, measured, expected in zip(model._fields, [*times, compiling], model, strict=False):
         print(f"  {name:12} {measured * 1e6:12,.0f} µs, which is {measured / expected:.2f} of the model's")

@@ -34,7 +34,7 @@ def options(operation: str, dtype: str) -> list[str]:
 @functools.cache
 def _library(operation: str, dtype: str) -> Path:
     """Each takes some ten seconds to build, so it is kept beside gpukit's own kernels."""
-    cache, diagnose = needs("gpukit.runtime.cache"), needs("gpukit.runtime.diagnose")
+    cache, diagnose = needs("gpukit.runtime.jit.cache"), needs("gpukit.runtime.diagnose")
     flags = [
         *options(operation, dtype),
         f"-arch={needs('gpukit.runtime').device().arch}",

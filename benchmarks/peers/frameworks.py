@@ -6,6 +6,7 @@ Neither has an exclusive sum, so theirs is inclusive. Neither sorts pairs, so th
 import dataclasses
 from typing import Any
 
+from ..calls import CallCost, Calls
 from ..harness import PEER_SERIES, needs, only_series
 from ..jobs import BINS, TARGETS, Arrays, Job, Runner, Timed
 
@@ -67,3 +68,20 @@ class Frameworks(Timed):
 
     def choose(self, library: str, name: str) -> tuple:
         return with_torch if library == "PyTorch" else with_cupy, TARGETS[name]
+
+
+class TorchCalls(CallCost):
+    """What benchmarks/calls.py times, in PyTorch. Its sort always gives the indices too."""
+
+    params = [["scan", "sort"]]
+
+    def track_wall(self, operation: str) -> float:
+        return self.seconds(operation)
+
+    def scan(self, x: Any, out: Any) -> Calls:
+        cumsum = self.torch.cumsum
+        return lambda: cumsum(x, 0, out=out), lambda: out[-1] == x.sum()
+
+    def sort(self, x: Any, out: Any) -> Calls:
+        sort, both = self.torch.sort, (out, x.long())
+        return lambda: sort(x, out=both), lambda: out.tolist() == sorted(x.tolist())

@@ -19,8 +19,8 @@ from typing import Any
 from . import activity, kernels, records
 from .conditions import card
 from .driver import api, check, missing_gpu
-from .handover import Note, is_selected
 from .measure import Case, Usage, Work
+from .measurement_cache import MeasurementCache, is_selected
 from .placement import PLACEMENTS, spread
 from .sampling import Budget
 from .series import MEANINGS, UNITS
@@ -94,7 +94,7 @@ class GpuBenchmark(abc.ABC):
         if self._params is not None and all(a is b for a, b in zip(self._params, params, strict=True)):
             return
         self._params = self._case = None
-        self._note = Note(self._key(params))
+        self._note = MeasurementCache(self._key(params))
         if self.one_process and self._note.kept and not self._note.read():
             self._measure_others(params)
         self._record: dict[str, Any] = self._note.read() or self._measure_once(params)
@@ -143,7 +143,7 @@ class GpuBenchmark(abc.ABC):
             itertools.product(*(axes if axes and isinstance(axes[0], (list, tuple)) else [axes]))
         ):
             other = type(self)()
-            other._note = Note(self._key(params))
+            other._note = MeasurementCache(self._key(params))
             if is_selected(index) and self._key(params) != self._key(own) and not other._note.read():
                 with contextlib.suppress(Exception):
                     other._measure_once(params)

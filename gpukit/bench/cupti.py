@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from .driver import mapped_files
 from .machine import find_nvcc
 
 REMEDY = "install the CUDA toolkit, or the package nvidia-cuda-cupti"
@@ -52,15 +51,13 @@ _listeners: dict[str, tuple[_Listener, Sequence[tuple[int, int | None]]]] = {}
 
 
 def _candidates() -> Iterator[str]:
-    """One that is loaded already comes first, since two copies cannot share a process."""
-    yield from re.findall(r"(/.*/libcupti\.so[.\d]*)$", mapped_files(), re.MULTILINE)
-    for folder in sys.path:
-        yield from map(str, sorted(Path(folder).glob("nvidia/*/lib/libcupti.so*"), reverse=True))
-    if nvcc := find_nvcc():
-        home = Path(nvcc).resolve().parents[1]
-        for folder in ("extras/CUPTI/lib64", "lib64", "lib"):
-            yield from map(str, (home / folder).glob("libcupti.so*"))
-    yield from ("libcupti.so", "libcupti.so.13", "libcupti.so.12")
+    """Yield the paths to try. pathfinder prefers a loaded copy, as it must, since two cannot share a process."""
+    with contextlib.suppress(ImportError, RuntimeError):
+        from cuda.pathfinder import load_nvidia_dynamic_lib
+
+        yield str(load_nvidia_dynamic_lib("cupti").abs_path)
+    if nvcc := find_nvcc():  # it does not know a toolkit that is only on PATH
+        yield from map(str, Path(nvcc).resolve().parents[1].glob("**/lib*/libcupti.so*"))
 
 
 @functools.cache

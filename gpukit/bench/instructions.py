@@ -11,8 +11,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from .cubin import Code
-from .handover import Note
 from .machine import find_nvcc
+from .measurement_cache import MeasurementCache
 
 MAX_BYTES = 2**20
 """The most code that is disassembled for one case, which takes a second."""
@@ -48,13 +48,13 @@ def mixes(codes: Iterable[Code], capability: tuple[int, int]) -> dict[str, dict[
     """The counts by class for each hash, as far as nvdisasm is installed and MAX_BYTES reaches."""
     missing, room = {}, MAX_BYTES
     for code in codes:
-        if noted := _known.get(code.hash) or Note(f"mix of {code.hash}").read():
+        if noted := _known.get(code.hash) or MeasurementCache(f"mix of {code.hash}").read():
             _known[code.hash] = noted
         elif code.hash not in missing and len(code.text) <= room:
             missing[code.hash], room = code.text, room - len(code.text)
     for key, mix in zip(missing, _disassemble(list(missing.values()), capability), strict=False):
         _known[key] = mix
-        Note(f"mix of {key}").write(mix)
+        MeasurementCache(f"mix of {key}").write(mix)
     return _known
 
 

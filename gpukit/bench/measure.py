@@ -13,7 +13,7 @@ from .auditing import Counter
 from .conditions import Monitor, profiler_attached
 from .cupti import AuditUnavailableError, watch
 from .driver import api, check, use_context
-from .handover import Note
+from .measurement_cache import MeasurementCache
 from .sampling import Budget, collect, settled
 from .series import Mark
 from .timer import LONG_WORK, Timer
@@ -186,7 +186,7 @@ def _group_time(timer: Timer) -> float:
 
 
 def _ceiling(resource: str) -> float:
-    note = Note(f"ceiling of {resource} on {int(use_context())}")
+    note = MeasurementCache(f"ceiling of {resource} on {int(use_context())}")
     rate: float = note.read() or ceiling.rate(resource)
     note.write(rate)
     return rate

@@ -15,7 +15,7 @@ from typing import Any
 from asv import runner, util
 from asv.results import Results
 
-from . import handover, records
+from . import measurement_cache, records
 from .records import Record
 from .series import is_series
 
@@ -41,7 +41,7 @@ def occasion() -> str:
 
 def _run_selected(benchmark: Any, *arguments: Any, **options: Any) -> Any:
     if options.get("cwd"):
-        handover.select(options["cwd"], options.get("selected_idx"))
+        measurement_cache.select(options["cwd"], options.get("selected_idx"))
     return _run_cases(benchmark, *arguments, **options)
 
 

@@ -44,7 +44,7 @@ class Sample:
 
 
 @dataclass(frozen=True)
-class _Equipment:
+class _Resources:
     gate: Any
     flags: ctypes.Array[ctypes.c_uint32]  # open, timed out
     flags_on_device: int
@@ -56,7 +56,7 @@ class _Equipment:
 
 
 @functools.cache
-def _equipment(context: int) -> _Equipment:
+def _resources(context: int) -> _Resources:
     """Made once for a context, and kept for its life."""
     cu, device = api(), use_context()
     l2 = check(cu.cuDeviceGetAttribute(cu.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, device))
@@ -64,7 +64,7 @@ def _equipment(context: int) -> _Equipment:
     flush = int(check(cu.cuMemAlloc(flush_bytes)))  # first, so that nothing is left behind if there is no room
     module = check(cu.cuModuleLoadData(Path(__file__).with_name("gate.ptx").read_bytes() + b"\0"))
     flags = int(check(cu.cuMemHostAlloc(8, cu.CU_MEMHOSTALLOC_DEVICEMAP)))
-    return _Equipment(
+    return _Resources(
         gate=check(cu.cuModuleGetFunction(module, GATE.encode())),
         flags=(ctypes.c_uint32 * 2).from_address(flags),
         flags_on_device=int(check(cu.cuMemHostGetDevicePointer(flags, 0))),
@@ -95,7 +95,7 @@ class Timer:
         self._cu, self._work, self._stream, self._reset, self._gated = api(), work, stream, reset, gated
         self._context = check(self._cu.cuCtxGetCurrent())
         with _turn:
-            self._kit = _equipment(int(self._context))
+            self._kit = _resources(int(self._context))
         self._all_streams: bool | None = None
 
     def device_time(self) -> Sample:

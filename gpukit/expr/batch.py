@@ -1,5 +1,6 @@
 """The public face of expression evaluation: checks arguments and chooses the device."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -8,19 +9,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from gpukit import runtime
 from gpukit.errors import ArgumentError
-from gpukit.expr import arguments, constants, frontend, losses, parser, reference
+from gpukit.expr import checks, losses, reference
 from gpukit.expr.cuda import Engines
-from gpukit.expr.dialects import Syntax
 from gpukit.expr.fitting import method
 from gpukit.expr.fitting import reference as fitting
 from gpukit.expr.fitting.cuda import Fitter
 from gpukit.expr.mode import Data, Mode
-from gpukit.expr.postfix import Postfix
 from gpukit.expr.ptx import transpiler
-from gpukit.runtime import Call
-from gpukit.runtime.arguments import Array, choose, integer
+from gpukit.expr.syntax import constants, parser
+from gpukit.expr.syntax import cuda as parsing
+from gpukit.expr.syntax.dialects import Syntax
+from gpukit.expr.syntax.postfix import Postfix
+from gpukit.runtime import Array, ContextGuard, Operands, to_device
+from gpukit.runtime.checks import choose, find_gpu, integer
 
 ENGINES = ("auto", "interpreter", "ptx")
 
@@ -62,20 +64,18 @@ class Batch:
     ) -> None:
         syntax = Syntax.of(dialect, variables)
         choose("engine", engine, *ENGINES)
-        choose("device", device, "cuda", "cpu")
-        self.dtype, self.fastmath, self.device = arguments.float_type(dtype), bool(fastmath), device
+        self.dtype, self.fastmath, self.device = checks.float_type(dtype), bool(fastmath), device
         self._fast = self.fastmath and self.dtype == np.float32
-        if device == "cuda":
-            runtime.device()  # a missing GPU is reported before a long parse, not after
-        if not isinstance(expressions, Postfix):
-            parse = frontend.parse if device == "cuda" else parser.parse_each
-            expressions = parse(parser.as_list(expressions), syntax)
-        self._written: NDArray[np.float64] | None = None
-        if free_constants:
-            self._has_named_params = bool(expressions.max_params)
-            expressions, self._written = constants.free(expressions)
-        self.postfix = constants.fold(expressions, self.dtype)
-        self._gpu = Engines(self.postfix, self.dtype, self._fast, engine) if device == "cuda" else None
+        self._gpu = find_gpu(device)  # a missing GPU is reported before a long parse, not after
+        with self._context():
+            if not isinstance(expressions, Postfix):
+                expressions = (parsing.parse if self._gpu else parser.parse_each)(parser.as_list(expressions), syntax)
+            self._written: NDArray[np.float64] | None = None
+            self._needs_params = bool(expressions.max_params)
+            if free_constants:
+                expressions, self._written = constants.free(expressions)
+            self.postfix = constants.fold(expressions, self.dtype)
+            self._engines = Engines(self.postfix, self.dtype, self._fast, engine) if self._gpu else None
 
     def __len__(self) -> int:
         return len(self.postfix)
@@ -98,10 +98,10 @@ class Batch:
     @property
     def last_engine(self) -> str | None:
         """The engine that gave the latest values or losses. None before any, and on the CPU."""
-        return self._gpu.last if self._gpu else None
+        return self._engines.last if self._engines else None
 
     def evaluate(self, X: Any, params: Any = None, *, out: Any = None, stream: object = None) -> Any:
-        """The value of every expression on every row, with the shape (expressions, rows).
+        """Return the value of every expression on every row, with the shape (expressions, rows).
 
         Args:
             X: The data, with the shape (rows, variables).
@@ -111,14 +111,14 @@ class Batch:
                 and a NumPy array otherwise.
             stream: The stream to run on. Without it, that of the device arrays.
         """
-        self._check_placement(stream, X=X, params=params, out=out)
-        inputs = {"X": arguments.data(X, self.postfix, self.dtype), "params": self._parameters(params)}
-        result = arguments.result(out, (len(self), inputs["X"].shape[0]), self.dtype, inputs)
-        if gpu := self._gpu:
-            _on_gpu(gpu.evaluate, inputs, [result], stream)
+        operands = Operands(self._gpu or "cpu", stream)
+        inputs = checks.data(operands, X, self.postfix, self.dtype), None, None, self._parameters(operands, params)
+        result = operands.output(out, "out", (len(self), inputs[0].shape[0]), self.dtype)
+        if self._engines:
+            _on_gpu(self._engines.evaluate, operands, inputs, result)
         else:
-            _on_cpu(reference.evaluate, self.postfix, **inputs, out=result)
-        return result if out is None else out
+            _on_cpu(reference.evaluate, self.postfix, inputs[0], inputs[3], out=result)
+        return operands.result("out")
 
     def loss(
         self,
@@ -131,19 +131,19 @@ class Batch:
         out: Any = None,
         stream: object = None,
     ) -> Any:
-        """Each expression's loss against `y`. The matrix of values is never stored.
+        """Return each expression's loss against `y`. The matrix of values is never stored.
 
         `kind` is `"mse"`, `"mae"`, `"r2"` or `"gaussian"`. `y` and `weights` have a value for each row of X. The
         other arguments are those of `evaluate`.
         """
-        self._check_placement(stream, X=X, y=y, params=params, weights=weights, out=out)
-        inputs = self._targets(X, y, weights, kind) | {"params": self._parameters(params)}
-        result = arguments.result(out, (len(self),), self.dtype, inputs)
-        if gpu := self._gpu:
-            _on_gpu(functools.partial(gpu.loss, kind), inputs, [result], stream)
+        operands = Operands(self._gpu or "cpu", stream)
+        inputs = *self._data(operands, X, y, weights, kind), self._parameters(operands, params)
+        result = operands.output(out, "out", (len(self),), self.dtype)
+        if self._engines:
+            _on_gpu(self._engines.loss, operands, inputs, result, kind=kind)
         else:
-            _on_cpu(reference.loss, self.postfix, **inputs, kind=kind, out=result)
-        return result if out is None else out
+            _on_cpu(reference.loss, self.postfix, *inputs, kind=kind, out=result)
+        return operands.result("out")
 
     def gradient(
         self,
@@ -160,16 +160,16 @@ class Batch:
 
         It has the shape of `params`, with zeros for padding. For lists, it is padded to the longest.
         """
-        self._check_placement(stream, X=X, y=y, params=params, weights=weights, out=out)
-        arguments.check_fittable(self.postfix)
-        inputs = self._targets(X, y, weights, kind) | {"params": self._parameters(params)}
-        shape = (len(self), self.postfix.max_params) if arguments.is_ragged(params) else inputs["params"].shape
-        result = arguments.result(out, shape, self.dtype, inputs)
-        if self._gpu:
-            _on_gpu(lambda *rest: self._fitter.gradient(kind, *rest), inputs, [result], stream)
+        operands = Operands(self._gpu or "cpu", stream)
+        checks.check_fittable(self.postfix)
+        inputs = *self._data(operands, X, y, weights, kind), self._parameters(operands, params)
+        shape = (len(self), self.postfix.max_params) if checks.is_ragged(params) else inputs[3].shape
+        result = operands.output(out, "out", shape, self.dtype)
+        if self._engines:
+            _on_gpu(lambda *arrays, **rest: self._fitter.gradient(*arrays, **rest), operands, inputs, result, kind=kind)
         else:
-            _on_cpu(fitting.gradient, self.postfix, **inputs, kind=kind, out=result)
-        return result if out is None else out
+            _on_cpu(fitting.gradient, self.postfix, *inputs, kind=kind, out=result)
+        return operands.result("out")
 
     def fit(
         self,
@@ -195,81 +195,82 @@ class Batch:
             seed: Decides those multiples.
             out: An earlier result of the same shape, to fill and return.
         """
-        given = arguments.fields(out, Fit)
-        self._check_placement(stream, X=X, y=y, params=params, weights=weights, **given)
-        arguments.check_fittable(self.postfix)
+        operands, given = Operands(self._gpu or "cpu", stream), checks.fields(out, Fit)
+        checks.check_fittable(self.postfix)
         steps = integer(iterations, "iterations", 0, method.MAX_ITERATIONS)
         factors = method.restart_factors(
             integer(restarts, "restarts", 1, method.MAX_RESTARTS), integer(seed, "seed", 0, 2**64 - 1)
         )
-        start = self._parameters(self.starting_params if params is None else params)
-        inputs, results = self._targets(X, y, weights, kind) | {"params": start}, dict[str, Array]()
+        inputs = *self._data(operands, X, y, weights, kind), self._parameters(operands, params, optional=True)
         layouts = [((len(self), self.postfix.max_params), self.dtype), *(((len(self),), t) for t in (self.dtype, "?"))]
-        for (name, array), (shape, dtype) in zip(given.items(), layouts, strict=True):
-            results[name] = arguments.result(array, shape, np.dtype(dtype), inputs | results, name)
-        if self._gpu:
-            _on_gpu(lambda *rest: self._fitter.fit(kind, steps, factors, *rest), inputs, [*results.values()], stream)
+        results = [
+            operands.output(array, name, shape, np.dtype(dtype))
+            for (name, array), (shape, dtype) in zip(given.items(), layouts, strict=True)
+        ]
+        search = {"kind": kind, "steps": steps, "factors": factors}
+        if self._engines:
+            _on_gpu(lambda *arrays, **rest: self._fitter.fit(*arrays, **rest), operands, inputs, *results, **search)
         else:
-            _on_cpu(fitting.fit, self.postfix, **inputs, kind=kind, steps=steps, factors=factors, out=results.values())
-        return out or Fit(*results.values())
+            _on_cpu(fitting.fit, self.postfix, *inputs, **search, out=results)
+        return out or Fit(*map(operands.result, given))
 
     def compile(self, kind: str | None = None, *, weighted: bool = False) -> None:
         """Make the PTX engine's code now, for one kind of loss or else for `evaluate`, and not in a later call."""
         mode = self._mode(kind, weighted)
-        if self._gpu:
-            self._gpu.compile(mode)
+        if self._engines:
+            with self._context():
+                self._engines.compile(mode)
 
     def ptx(self, index: int, kind: str | None = None, *, weighted: bool = False) -> str:
-        """A whole PTX module for one expression, counting from 0. It needs no GPU."""
+        """Return a whole PTX module for one expression, counting from 0. It needs no GPU."""
         index = integer(index, "index", -len(self), len(self) - 1) % len(self)
-        capability = runtime.device().capability if self._gpu else (7, 5)
+        capability = self._gpu.capability if self._gpu else (7, 5)
         return transpiler.transpile(self.postfix.part(index, index + 1), self._mode(kind, weighted), capability)
 
     @functools.cached_property
     def _fitter(self) -> Fitter:
-        assert self._gpu is not None
-        return Fitter(self._gpu)
+        assert self._engines is not None
+        return Fitter(self._engines)
 
     def _mode(self, kind: str | None, weighted: bool) -> Mode:
         if kind is not None:
             choose("kind", kind, *losses.KINDS)
         return Mode(self.dtype, self._fast).giving(kind, bool(weighted))
 
-    def _parameters(self, params: Any) -> Array:
-        if params is None and self._written is not None and not self._has_named_params:
-            params = self.starting_params
-        return arguments.parameters(params, self.postfix, self.dtype)
+    def _context(self) -> contextlib.AbstractContextManager[object]:
+        return ContextGuard(self._gpu) if self._gpu else contextlib.nullcontext()
 
-    def _targets(self, X: Any, y: Any, weights: Any, kind: str) -> dict[str, Any]:
+    @functools.cached_property
+    def _default_params(self) -> Array:
+        """`starting_params` where the batch runs, so that a call without `params` copies nothing."""
+        params = self.starting_params if self.postfix.max_params else np.empty((len(self), 0), self.dtype)
+        with self._context():
+            return to_device(params) if self._gpu else params
+
+    def _parameters(self, operands: Operands, params: Any, *, optional: bool = False) -> Array:
+        if params is None and (optional or not self._needs_params):
+            return self._default_params
+        return checks.parameters(operands, params, self.postfix, self.dtype)
+
+    def _data(self, operands: Operands, X: Any, y: Any, weights: Any, kind: str) -> tuple[Array, Array, Array | None]:
         choose("kind", kind, *losses.KINDS)
         if kind == "gaussian" and weights is None:
             raise ArgumentError('kind="gaussian" needs the errors of y, as weights=1 / sigma**2; or else use "mse"')
-        X = arguments.data(X, self.postfix, self.dtype)
-        y = arguments.column(y, "y", X.shape[0], self.dtype)
-        return {
-            "X": X,
-            "y": y,
-            "weights": None if weights is None else arguments.weights(weights, X.shape[0], self.dtype),
-        }
-
-    def _check_placement(self, stream: object, **arrays: object) -> None:
-        if self._gpu is not None:
-            return
-        if stream is not None:
-            raise ArgumentError('stream has no meaning for a batch with device="cpu"')
-        for name, array in arrays.items():
-            if runtime.is_device_array(array):
-                raise ArgumentError(f'{name} is on the GPU, but the batch has device="cpu"')
+        X = checks.data(operands, X, self.postfix, self.dtype)
+        y = checks.column(operands, y, "y", X.shape[0], self.dtype)
+        return X, y, None if weights is None else checks.weights(operands, weights, X.shape[0], self.dtype)
 
 
-def _on_gpu(work: Callable[..., None], inputs: dict[str, Any], outputs: list[Array], stream: object) -> None:
+def _on_gpu(work: Callable[..., None], operands: Operands, inputs: Any, *outputs: Array, **options: object) -> None:
     """Call `work` with the open call, the data, the parameters and the outputs, all on the device."""
-    with Call(stream, [*inputs.values(), *outputs]) as call:
-        if any(array.size for array in outputs):
-            *data, params = [None if array is None else call.input(array) for array in inputs.values()]
-            work(call, Data(*data), params, *map(call.output, outputs))  # type: ignore[arg-type]
+    X, y, weights, params = inputs
+    with operands.call() as call:
+        if outputs[-1].size:
+            columns = [column if column is None else call.input(column, any_strides=True) for column in (y, weights)]
+            data = Data(call.input(X, any_strides=True), *columns)
+            work(call, data, call.input(params), *map(call.output, outputs), **options)
 
 
-def _on_cpu(work: Callable[..., None], postfix: Postfix, **named: Any) -> None:
+def _on_cpu(work: Callable[..., None], *arguments: Any, **options: Any) -> None:
     with np.errstate(all="ignore"):
-        work(postfix, **named)
+        work(*arguments, **options)

@@ -6,43 +6,38 @@ from typing import Any
 
 import numpy as np
 
-from gpukit import runtime
-from gpukit.expr import costs, losses
-from gpukit.expr.interpreter import REMEMBERED_SHAPES, Interpreter
-from gpukit.expr.mode import KERNELS, Data, Mode
-from gpukit.expr.postfix import Postfix
+from gpukit.expr import losses, tuning
+from gpukit.expr.interpreter.engine import REMEMBERED_SHAPES, Interpreter
+from gpukit.expr.mode import FOLDER, Data, Mode
 from gpukit.expr.ptx import build
 from gpukit.expr.ptx.engine import MAX_NODES, Transpiled
-from gpukit.runtime import Call, DeviceArray, Kernel
+from gpukit.expr.syntax.postfix import Postfix
+from gpukit.runtime import Call, Device, DeviceArray, Kernel, KernelFamily, Launch, cached_plan, ceil_div
 
 BLOCK = 256
 _MOMENTS_BYTES = 32
 _LINE_ROWS = 8 * BLOCK
 
+KERNELS = KernelFamily(FOLDER, BLOCK=BLOCK, MOMENTS_BYTES=_MOMENTS_BYTES)
 
-@functools.cache
+
 def small_kernel(name: str, dtype: np.dtype[Any]) -> Kernel:
-    """One that is specialised for the type alone, and has blocks of BLOCK threads."""
-    constants = {
-        **Mode(dtype, fastmath=False).kernel_constants(),
-        **{f"KIND_{kind.upper()}": number for number, kind in enumerate(losses.KINDS)},
-        "BLOCK": BLOCK,
-        "MOMENTS_BYTES": _MOMENTS_BYTES,
-    }
-    return Kernel.from_file(KERNELS / f"{name}.cu", name, constants=constants)
+    """Return a kernel that is specialised for the type alone, and has blocks of BLOCK threads."""
+    kinds = {f"KIND_{kind.upper()}": number for number, kind in enumerate(losses.KINDS)}
+    return KERNELS(name, **Mode(dtype, fastmath=False).kernel_constants(), **kinds)
 
 
-def launch_small(name: str, dtype: np.dtype[Any], threads: int, call: Call, *arguments: Any) -> None:
-    small_kernel(name, dtype).prepare(grid=-(-threads // BLOCK), block=BLOCK)(call, arguments)
+@cached_plan
+def plan_small(gpu: Device, name: str, dtype: np.dtype[Any], threads: int) -> Launch:
+    return small_kernel(name, dtype).prepare(grid=ceil_div(threads, BLOCK), block=BLOCK)
 
 
-def loss_line(call: Call, kind: str, data: Data) -> DeviceArray:
-    """`losses.line`, on the device."""
+def loss_line(call: Call, kind: str, data: Data) -> int:
+    """Compute `losses.line` on the device, and return its address."""
     dtype, blocks = data.X.dtype, min(data.rows // _LINE_ROWS + 1, BLOCK)
-    line, partials = call.scratch((2,), np.float64), call.scratch((blocks, _MOMENTS_BYTES), np.uint8)
-    arrivals = call.scratch((1,), np.uint32, zeroed=True)
+    (line, partials), arrivals = call.reserve_each(16, blocks * _MOMENTS_BYTES), call.reserve(4, zeroed=True)
     targets = *data.arguments(dtype.itemsize)[-4:], data.rows, losses.KINDS.index(kind)
-    launch_small("loss_line", dtype, blocks * BLOCK, call, *targets, partials.pointer, arrivals.pointer, line.pointer)
+    plan_small(call.gpu, "loss_line", dtype, blocks * BLOCK)(call, (*targets, partials, arrivals, line))
     return line
 
 
@@ -64,19 +59,17 @@ class Engines:
     def evaluate(self, call: Call, data: Data, params: DeviceArray, out: DeviceArray) -> None:
         self._run(call, self.mode, data, params, out)
 
-    def loss(
-        self, kind: str, call: Call, data: Data, params: DeviceArray, out: DeviceArray, line: DeviceArray | None = None
-    ) -> None:
+    def loss(self, call: Call, data: Data, params: DeviceArray, out: DeviceArray, kind: str, line: int = 0) -> None:
         self._run(call, self.mode.giving(kind, data.weights is not None), data, params, out)
         if data.weights is not None or kind not in ("mse", "mae"):
             line = line or loss_line(call, kind, data)
-            launch_small("apply_line", out.dtype, out.size, call, out.pointer, out.size, data.rows, line.pointer)
+            plan_small(call.gpu, "apply_line", out.dtype, out.size)(call, (out, out.size, data.rows, line))
 
     def _run(self, call: Call, mode: Mode, data: Data, params: DeviceArray, out: DeviceArray) -> None:
         prepare = switch = False
-        if cost := self._engine == "auto" and self._estimate(mode, data.rows):
+        if cost := self._engine == "auto" and self._estimate(call.gpu, mode, data.rows):
             self._spent[mode] += cost.interpreter
-            prepare, wait = costs.decide(cost, self._spent[mode])
+            prepare, wait = (False, False) if call.capturing else tuning.decide(cost, self._spent[mode])
             switch = wait or self._transpiled.is_ready(mode)
         if self._interpreter is None or switch:
             self.last = "ptx"
@@ -85,12 +78,11 @@ class Engines:
         self.last = "interpreter"
         self._interpreter.run(call, mode, data, params, out)
         if cost and prepare:
-            self._transpiled.advance(mode, costs.HIDDEN * cost.interpreter)
+            self._transpiled.advance(mode, tuning.HIDDEN * cost.interpreter)
 
 
-def _estimate(postfix: Postfix, mode: Mode, rows: int) -> costs.Estimate | None:
-    """None if PTX would not pay even once it is compiled."""
-    gpu = runtime.device()
-    cost = costs.estimate(mode, len(postfix), len(postfix.ops), rows, gpu.multiprocessors, build.cores())
-    pays = cost.ptx <= costs.WORTHWHILE * cost.interpreter and np.diff(postfix.starts).max() <= MAX_NODES
+def _estimate(postfix: Postfix, gpu: Device, mode: Mode, rows: int) -> tuning.Estimate | None:
+    """Predict both engines' times. Return None if PTX would not pay even once it is compiled."""
+    cost = tuning.estimate(mode, len(postfix), postfix.nodes, rows, gpu.multiprocessors, build.cores())
+    pays = cost.ptx <= tuning.WORTHWHILE * cost.interpreter and np.diff(postfix.starts).max() <= MAX_NODES
     return cost if pays else None

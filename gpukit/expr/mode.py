@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpukit.expr import losses, postfix
+from gpukit.expr import losses
+from gpukit.expr.syntax import postfix
 from gpukit.runtime import Constant, DeviceArray
 
-KERNELS = Path(__file__).with_name("kernels")
+FOLDER = Path(__file__).with_name("kernels")
 
 
 class Mode(NamedTuple):
@@ -22,7 +23,7 @@ class Mode(NamedTuple):
     extras: bool = False
 
     def giving(self, kind: str | None, weighted: bool) -> "Mode":
-        """The same arithmetic, for a kind of loss or else for the values."""
+        """Return the same arithmetic, for a kind of loss or else for the values."""
         loss = kind is not None
         return Mode(self.dtype, self.fastmath, loss, losses.is_absolute(kind or ""), loss and weighted)
 
@@ -47,15 +48,15 @@ class Data(NamedTuple):
     def rows(self) -> int:
         return self.X.shape[0]
 
-    def arguments(self, unit: int) -> list[int]:
-        """X and its strides, the rows, y and its stride, and the same of the weights. Strides count `unit` bytes."""
+    def arguments(self, unit: int) -> list[Any]:
+        """List X and its strides, the rows, y and its stride, and the same of the weights, in units of `unit` bytes."""
         X, y, weights = self
-        values = [X.pointer, X.strides[0] // unit, X.strides[1] // unit, X.shape[0]]
+        values = [X, X.strides[0] // unit, X.strides[1] // unit, X.shape[0]]
         for column in (y, weights):
-            values += (0, 0) if column is None else (column.pointer, column.strides[0] // unit)
+            values += (None, 0) if column is None else (column, column.strides[0] // unit)
         return values
 
 
 def stride_of(params: DeviceArray) -> int:
-    """As kernels/parameters.cuh takes it."""
+    """Return the stride as kernels/parameters.cuh takes it."""
     return params.shape[1] if params.ndim == 2 else -1

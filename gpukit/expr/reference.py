@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpukit.expr import losses
-from gpukit.expr.postfix import ARITY, Op, Postfix
-from gpukit.expr.tree import Forest
+from gpukit.expr.syntax.postfix import ARITY, Op, Postfix
+from gpukit.expr.syntax.tree import Forest
 
 Array = NDArray[Any]
 Item = TypeVar("Item")

@@ -56,7 +56,7 @@ class Side:
         return folder, output
 
 
-class Workshop:
+class SideBuilder:
     """asv takes relative paths from the current folder, so the project's root must be that while this is used."""
 
     def __init__(self, project: Project, folder: Path, report: Callable[[str], None]) -> None:

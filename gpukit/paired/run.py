@@ -17,7 +17,7 @@ from gpukit.bench.machine import describe
 from gpukit.errors import SetupError
 from gpukit.paired import documents
 from gpukit.paired.cases import Case, Pair, choose
-from gpukit.paired.environments import Side, Workshop
+from gpukit.paired.environments import Side, SideBuilder
 from gpukit.paired.pairing import Pairing
 from gpukit.report import drift
 from gpukit.report.causes import disturbances
@@ -75,9 +75,9 @@ class PairedRun:
         folder.mkdir(parents=True, exist_ok=True)
         (folder / ".gitignore").write_text("*\n")
         with _locked(folder), contextlib.chdir(self._project.root):
-            workshop = Workshop(self._project, folder, self._report)
-            for sides in workshop.sides(*map(workshop.resolve, self._names)):
-                suite = workshop.discover(sides[1])
+            builder = SideBuilder(self._project, folder, self._report)
+            for sides in builder.sides(*map(builder.resolve, self._names)):
+                suite = builder.discover(sides[1])
                 self._benchmarks |= suite._all_benchmarks
                 self._environments.append(_Environment(sides, choose(suite, self._bench)))
                 self._measure(self._environments[-1])

@@ -1,76 +1,88 @@
 """Launches the primitives that read their input once."""
 
-import functools
-from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from gpukit.primitives import operators, tiling
+from gpukit.primitives import operators, tuning
 from gpukit.primitives.bins import EvenBins
-from gpukit.primitives.operators import Fold, Function
-from gpukit.primitives.tiling import Tiling, launcher
-from gpukit.runtime import Call, DeviceArray, Kernel, device
+from gpukit.primitives.operators import Function, Reduction
+from gpukit.primitives.tuning import Tiling
+from gpukit.runtime import Call, Constant, Device, DeviceArray, Kernel, KernelFamily, Launch, cached_plan, ceil_div
 
 DType = np.dtype[Any]
 
-LEDGER_HEADER = 128
-"""The bytes before a ledger's slots, as in ledger.cuh. A slot takes 8 bytes for every 4 of its value."""
-
-REDUCE_BLOCKS = 4096
-"""More would even out the multiprocessors' shares, but leave the last block more totals to fold."""
-
-COUNTER_BYTES = 48 * 1024
-"""The shared memory for a histogram's counters."""
+KERNELS = KernelFamily(Path(__file__).with_name("kernels"), options={"histogram": ["--fmad=false"]})
 
 
-def scan(call: Call, x: DeviceArray, out: DeviceArray, fold: Fold, exclusive: bool) -> None:
-    ready_scan(call, x, out, fold, exclusive)()
+def kernel(name: str, shape: Tiling, **constants: Constant) -> Kernel:
+    return KERNELS(name, **{key.upper(): value for key, value in shape._asdict().items()}, **constants)
 
 
-def ready_scan(call: Call, x: DeviceArray, out: DeviceArray, fold: Fold, exclusive: bool) -> Callable[[], None]:
-    """A scan that is compiled and has its scratch, so that only its launch is left."""
-    shape = tiling.streaming("scan", max(x.dtype.itemsize, out.dtype.itemsize), x.size <= tiling.SMALL)
-    # Moving the tiles would change how floats are rounded.
-    early = 0 if fold.rounds else out.pointer // out.dtype.itemsize % shape.pack
-    tiles, kernel = shape.tiles(x.size + early), fold_kernel("scan", shape, x.dtype, fold, exclusive)
-    arguments = x.pointer, out.pointer, x.size, early, _ledger(call, tiles, _bytes(fold))
-    return functools.partial(launcher(kernel, tiles, shape.threads), call, arguments)
-
-
-def reduce(call: Call, x: DeviceArray, out: DeviceArray, fold: Fold) -> None:
-    shape = tiling.streaming("reduce", x.dtype.itemsize, x.size <= tiling.SMALL)
-    steps = -(-shape.tiles(x.size) // REDUCE_BLOCKS)
-    blocks = -(-shape.tiles(x.size) // steps)
-    launch = launcher(fold_kernel("reduce", shape, x.dtype, fold), blocks, shape.threads)
-    launch(call, (x.pointer, out.pointer, x.size, steps, _ledger(call, blocks, _bytes(fold))))
-
-
-def segmented_reduce(call: Call, x: DeviceArray, offsets: DeviceArray, out: DeviceArray, fold: Fold) -> None:
-    shape = tiling.streaming("segmented_reduce", x.dtype.itemsize, False)
-    tiles, kernel = shape.tiles(x.size), fold_kernel("segmented_reduce", shape, x.dtype, fold, offset=offsets.dtype)
-    ledger = _ledger(call, tiles, _bytes(fold) + max(fold.result.itemsize, 4))
-    launcher(kernel, tiles, shape.threads)(call, (x.pointer, offsets.pointer, out.pointer, x.size, out.size, ledger))
-
-
-def fold_kernel(
-    name: str, shape: Tiling, elements: DType, fold: Fold, exclusive: bool = False, offset: DType | type = np.int64
+def reduction_kernel(
+    name: str, shape: Tiling, elements: DType, reduction: Reduction, exclusive: bool = False, offset: Any = np.int64
 ) -> Kernel:
-    return tiling.kernel(
+    return kernel(
         name,
         shape,
         In=elements,
-        Item=fold.item,
+        Item=reduction.item,
         Offset=np.dtype(offset),
-        TRANSFORM=fold.transform.expression,
-        OPERATOR=fold.expression,
-        IDENTITY=f"{fold.identity_bits}ull",
-        COMMUTES=fold.commutes,
-        ROUNDS=fold.rounds,
-        INDEXED=fold.indexed,
-        INTEGERS_ONLY=fold.integers_only,
+        TRANSFORM=reduction.transform.expression,
+        OPERATOR=reduction.expression,
+        IDENTITY=f"{reduction.identity_bits}ull",
+        COMMUTES=reduction.commutes,
+        ROUNDS=reduction.rounds,
+        INDEXED=reduction.indexed,
+        INTEGERS_ONLY=reduction.integers_only,
         EXCLUSIVE=exclusive,
     )
+
+
+def scan(call: Call, x: DeviceArray, out: DeviceArray, reduction: Reduction, exclusive: bool) -> None:
+    # Moving the tiles would change how floats are rounded.
+    start = 0 if reduction.rounds else out.pointer // out.dtype.itemsize % tuning.VECTOR_BYTES
+    launch, misalignment, state_bytes = plan_scan(call.gpu, x.dtype, x.size, start, reduction, exclusive)
+    launch(call, (x, out, x.size, misalignment, call.tile_state(state_bytes)))
+
+
+@cached_plan
+def plan_scan(
+    gpu: Device, elements: DType, n: int, start: int, reduction: Reduction, exclusive: bool
+) -> tuple[Launch, int, int]:
+    """Return the launch, the elements that the output starts past a whole vector, and the bytes of tile state."""
+    shape = tuning.streaming("scan", max(elements.itemsize, reduction.item.itemsize), n <= tuning.SMALL)
+    tiles = shape.tiles(n + (misalignment := start % shape.vector_width))
+    launch = reduction_kernel("scan", shape, elements, reduction, exclusive).prepare(grid=tiles, block=shape.threads)
+    return launch, misalignment, _state_bytes(tiles, _value_bytes(reduction))
+
+
+def reduce(call: Call, x: DeviceArray, out: DeviceArray, reduction: Reduction) -> None:
+    launch, steps, state_bytes = _plan_reduce(call.gpu, x.dtype, x.size, reduction)
+    launch(call, (x, out, x.size, steps, call.tile_state(state_bytes)))
+
+
+@cached_plan
+def _plan_reduce(gpu: Device, elements: DType, n: int, reduction: Reduction) -> tuple[Launch, int, int]:
+    shape = tuning.streaming("reduce", elements.itemsize, n <= tuning.SMALL)
+    steps = ceil_div(shape.tiles(n), tuning.REDUCE_BLOCKS)
+    blocks = ceil_div(shape.tiles(n), steps)
+    launch = reduction_kernel("reduce", shape, elements, reduction).prepare(grid=blocks, block=shape.threads)
+    return launch, steps, _state_bytes(blocks, _value_bytes(reduction))
+
+
+def segmented_reduce(call: Call, x: DeviceArray, offsets: DeviceArray, out: DeviceArray, reduction: Reduction) -> None:
+    launch, state_bytes = _plan_segmented(call.gpu, x.dtype, x.size, offsets.dtype, reduction)
+    launch(call, (x, offsets, out, x.size, out.size, call.tile_state(state_bytes)))
+
+
+@cached_plan
+def _plan_segmented(gpu: Device, elements: DType, n: int, offset: DType, reduction: Reduction) -> tuple[Launch, int]:
+    shape = tuning.streaming("segmented_reduce", elements.itemsize, False)
+    compiled = reduction_kernel("segmented_reduce", shape, elements, reduction, offset=offset)
+    value_bytes = _value_bytes(reduction) + max(reduction.result.itemsize, 4)
+    return compiled.prepare(grid=shape.tiles(n), block=shape.threads), _state_bytes(shape.tiles(n), value_bytes)
 
 
 def select(
@@ -82,86 +94,86 @@ def select(
     count: DeviceArray,
     partition: bool,
 ) -> None:
-    """With `flags`, the predicate is applied to them."""
+    """Keep the elements for which the predicate holds: of their flags if there are any, and else of themselves."""
     tested = flags or x
     if partition:
-        reduce(call, tested, count, _counting(predicate.expression))
+        counting = operators.reduction_for("add", f"bool(({predicate.expression}))", count.dtype, count.dtype, False)
+        reduce(call, tested, count, counting)
         if out.overlaps(x):  # those that are not kept move forward, over elements still to be read
             x, source = call.scratch(x.shape, x.dtype), x
             call.copy(x.pointer, source.pointer, x.nbytes)
-    shape = tiling.streaming("select_items", max(x.dtype.itemsize, tested.dtype.itemsize), x.size <= tiling.SMALL)
-    tiles, counter = shape.tiles(x.size), _count_type(x.size)
-    kernel = select_kernel(shape, x.dtype, flags.dtype if flags else None, predicate.expression, partition, counter)
-    arguments = x.pointer, tested.pointer, out.pointer, count.pointer, x.size, _ledger(call, tiles, counter.itemsize)
-    launcher(kernel, tiles, shape.threads, shape.size * x.dtype.itemsize)(call, arguments)
+    flag_type = flags.dtype if flags else None
+    launch, state_bytes = _plan_select(call.gpu, x.dtype, x.size, flag_type, predicate.expression, partition)
+    launch(call, (x, tested, out, count, x.size, call.tile_state(state_bytes)))
+
+
+@cached_plan
+def _plan_select(
+    gpu: Device, elements: DType, n: int, flags: DType | None, predicate: str, partition: bool
+) -> tuple[Launch, int]:
+    widest = max(elements.itemsize, 0 if flags is None else flags.itemsize)
+    shape, counter = tuning.streaming("select_items", widest, n <= tuning.SMALL), _count_type(n)
+    compiled = select_kernel(shape, elements, flags, predicate, partition, counter)
+    launch = compiled.prepare(grid=shape.tiles(n), block=shape.threads, shared=shape.size * elements.itemsize)
+    return launch, _state_bytes(shape.tiles(n), counter.itemsize)
 
 
 def select_kernel(
     shape: Tiling, elements: DType, flags: DType | None, predicate: str, partition: bool, counter: DType
 ) -> Kernel:
     # Flagged elements are only moved, so all types of one size share a kernel.
-    types = (elements, elements) if flags is None else (np.dtype(f"u{elements.itemsize}"), flags)
-    return tiling.kernel(
-        "select_items",
-        shape,
-        In=types[0],
-        Flag=types[1],
-        Count=counter,
-        FLAGGED=flags is not None,
-        PREDICATE=predicate,
-        PARTITION=partition,
-    )
+    moved, tested = (elements, elements) if flags is None else (np.dtype(f"u{elements.itemsize}"), flags)
+    options: dict[str, Constant] = {"FLAGGED": flags is not None, "PREDICATE": predicate, "PARTITION": partition}
+    return kernel("select_items", shape, In=moved, Flag=tested, Count=counter, **options)
 
 
 def run_length_encode(
     call: Call, x: DeviceArray, values: DeviceArray, lengths: DeviceArray, count: DeviceArray
 ) -> None:
-    shape = tiling.streaming("run_length_encode", x.dtype.itemsize, x.size <= tiling.SMALL)
-    tiles, counter = shape.tiles(x.size), _count_type(x.size)
-    kernel = tiling.kernel("run_length_encode", shape, In=x.dtype, Count=counter)
-    ledger = _ledger(call, tiles, 2 * counter.itemsize)
-    launch = launcher(kernel, tiles, shape.threads, shape.size * (x.dtype.itemsize + 2))
-    launch(call, (x.pointer, values.pointer, lengths.pointer, count.pointer, x.size, ledger))
+    launch, state_bytes = _plan_runs(call.gpu, x.dtype, x.size)
+    launch(call, (x, values, lengths, count, x.size, call.tile_state(state_bytes)))
+
+
+@cached_plan
+def _plan_runs(gpu: Device, elements: DType, n: int) -> tuple[Launch, int]:
+    shape, counter = tuning.streaming("run_length_encode", elements.itemsize, n <= tuning.SMALL), _count_type(n)
+    compiled = kernel("run_length_encode", shape, In=elements, Count=counter)
+    launch = compiled.prepare(grid=shape.tiles(n), block=shape.threads, shared=shape.size * (elements.itemsize + 2))
+    return launch, _state_bytes(shape.tiles(n), 2 * counter.itemsize)
 
 
 def histogram(call: Call, x: DeviceArray, bins: EvenBins | DeviceArray, out: DeviceArray) -> None:
-    shape = tiling.streaming("histogram", x.dtype.itemsize, x.size <= tiling.SMALL)
-    slots = 256 if x.dtype.itemsize == 1 else out.size + 1
-    copies = tiling.counter_copies(slots, COUNTER_BYTES)
     if isinstance(bins, EvenBins):
-        kernel = histogram_kernel(shape, x.dtype, bins.step.dtype, bins.scale.dtype, True, copies)
-        edges: tuple[Any, ...] = (0, bins.first, bins.last, bins.step, bins.scale, bins.margin)
+        types = bins.step.dtype, bins.scale.dtype, True
+        edges: tuple[Any, ...] = (None, bins.first, bins.last, bins.step, bins.scale, bins.margin)
     else:
-        kernel = histogram_kernel(shape, x.dtype, bins.dtype, np.result_type(x.dtype, bins.dtype), False, copies)
-        edges = (bins.pointer, 0, 0, 0, 0, 0)
-    if not copies:
+        types, edges = (bins.dtype, np.result_type(x.dtype, bins.dtype), False), (bins, 0, 0, 0, 0, 0)
+    launch, in_shared, state_bytes = _plan_histogram(call.gpu, x.dtype, x.size, out.size, *types)
+    if not in_shared:
         call.clear(out.pointer, out.nbytes)
-    blocks = striding_grid(shape, x.size)
-    launch = launcher(kernel, blocks, shape.threads, 4 * slots * copies)
-    launch(call, (x.pointer, x.size, out.pointer, out.size, *edges, _ledger(call, blocks, 4)))
+    launch(call, (x, x.size, out, out.size, *edges, call.tile_state(state_bytes)))
 
 
-def histogram_kernel(shape: Tiling, elements: DType, step: DType, edge: DType, even: bool, copies: int) -> Kernel:
-    return tiling.kernel("histogram", shape, In=elements, Step=step, Edge=edge, EVEN=even, COPIES=copies)
-
-
-def striding_grid(shape: Tiling, n: int) -> int:
-    """The blocks that fill the GPU once; or more, where a block's 32-bit counters could overflow."""
-    return max(min(shape.tiles(n), shape.blocks * device().multiprocessors), -(-n // 2**31))
-
-
-@functools.lru_cache(256)
-def _counting(predicate: str) -> Fold:
-    return operators.fold("add", f"bool(({predicate}))", np.dtype(np.int64), np.int64, on_cpu=False, indexed=False)
+@cached_plan
+def _plan_histogram(
+    gpu: Device, elements: DType, n: int, bins: int, step: DType, edge: DType, even: bool
+) -> tuple[Launch, bool, int]:
+    shape = tuning.streaming("histogram", elements.itemsize, n <= tuning.SMALL)
+    slots = 256 if elements.itemsize == 1 else bins + 1
+    copies, blocks = tuning.counter_copies(slots, tuning.COUNTER_BYTES), shape.striding_grid(n, gpu)
+    compiled = kernel("histogram", shape, In=elements, Step=step, Edge=edge, EVEN=even, COPIES=copies)
+    launch = compiled.prepare(grid=blocks, block=shape.threads, shared=4 * slots * copies)
+    return launch, copies > 0, _state_bytes(blocks, 4)
 
 
 def _count_type(n: int) -> DType:
     return np.dtype(np.uint32 if n < 2**32 else np.uint64)
 
 
-def _bytes(fold: Fold) -> int:
-    return 16 if fold.indexed else max(fold.item.itemsize, 4)
+def _value_bytes(reduction: Reduction) -> int:
+    return 16 if reduction.indexed else max(reduction.item.itemsize, 4)
 
 
-def _ledger(call: Call, slots: int, value_bytes: int) -> int:
-    return call.ledger(LEDGER_HEADER + slots * 2 * value_bytes)
+def _state_bytes(slots: int, value_bytes: int) -> int:
+    """Return the size of what tile_state.cuh lays out: a header, and 8 bytes for every 4 of a value."""
+    return 128 + slots * 2 * value_bytes

@@ -2,15 +2,13 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from gpukit.errors import ArgumentError
-from gpukit.primitives.job import number_type
-from gpukit.runtime.arguments import Array
+from gpukit.primitives.checks import number_type
 
 MAX_EXPRESSION = 10_000
 
@@ -36,11 +34,13 @@ class Operator:
     expression: str
     identity: int | float
     cpu: Callable[[Any, Any], Any] | None = None
+    _spelling: str = field(init=False, repr=False)  # so that operators with 0.0 and with -0.0 are not equal
 
     def __post_init__(self) -> None:
         _check(self.expression, self.cpu)
         if not isinstance(self.identity, (int, float, np.integer, np.floating)):
             raise ArgumentError(f"identity must be a number, not {self.identity!r}")
+        object.__setattr__(self, "_spelling", repr(self.identity))
 
 
 def _check(expression: object, cpu: object) -> None:
@@ -57,7 +57,7 @@ NONZERO = Function("x != 0", lambda x: x != 0)
 
 
 def function(value: object, name: str, on_cpu: bool) -> Function:
-    """A transform or a predicate, given as a Function or as its text."""
+    """Check a transform or a predicate, given as a Function or as its text."""
     checked = Function(value) if isinstance(value, str) else value
     if not isinstance(checked, Function):
         raise ArgumentError(f"{name} must be a CUDA expression in x or a Function, not a {type(value).__name__}")
@@ -66,8 +66,8 @@ def function(value: object, name: str, on_cpu: bool) -> Function:
     return checked
 
 
-@dataclass(frozen=True)
-class Fold:
+@dataclass(frozen=True, eq=False)
+class Reduction:
     """A checked operator. It combines items of type `item`, which `transform` makes from the elements.
 
     If it is `indexed`, its expression says whether `a` beats `b`, and its result is the winner's index. If
@@ -97,17 +97,27 @@ _NAMES = ("add", "min", "max")
 _INDEXED = ("argmin", "argmax")
 
 
-def fold(
+def reduction_for(
     op: object,
     transform: object,
     elements: np.dtype[Any],
-    dtype: DTypeLike | None,
+    dtype: Any,
     on_cpu: bool,
-    *,
-    indexed: bool,
-    out: Array | None = None,
-) -> Fold:
-    """`indexed` says whether argmin and argmax are allowed, and `out` is the array to fill."""
+    indexed: bool = False,
+    out: np.dtype[Any] | None = None,
+) -> Reduction:
+    """Check an operation's arguments. `indexed` allows argmin and argmax, and `out` is the type of the result."""
+    try:
+        return _remembered(op, transform, elements, dtype, on_cpu, indexed, out)
+    except TypeError:  # it cannot be remembered, or is refused
+        pass
+    return _remembered.__wrapped__(op, transform, elements, dtype, on_cpu, indexed, out)
+
+
+@functools.lru_cache(1024)
+def _remembered(
+    op: Any, transform: Any, elements: np.dtype[Any], dtype: Any, on_cpu: bool, indexed: bool, out: Any
+) -> Reduction:
     if dtype is not None:
         item = number_type(dtype, "dtype")
     else:
@@ -120,39 +130,38 @@ def fold(
     return replace(checked, integers_only=True) if dtype is None and item.kind != "f" else checked
 
 
-def _sum_type(elements: np.dtype[Any], out: Array | None) -> np.dtype[Any]:
-    """That of `out`, unless it would drop fractions; or else that of `numpy.sum`."""
-    if out is not None and (elements.kind != "f" or out.dtype.kind == "f"):
-        return number_type(out.dtype, "the type of out")
+def _sum_type(elements: np.dtype[Any], out: np.dtype[Any] | None) -> np.dtype[Any]:
+    """Return the type of `out`, unless it would drop fractions; or else that of `numpy.sum`."""
+    if out is not None and (elements.kind != "f" or out.kind == "f"):
+        return number_type(out, "the type of out")
     return elements if elements.kind == "f" else np.dtype(np.uint64 if elements.kind == "u" else np.int64)
 
 
-def _with_operator(op: object, item: np.dtype[Any], change: Function, on_cpu: bool, indexed: bool) -> Fold:
+def _with_operator(op: object, item: np.dtype[Any], change: Function, on_cpu: bool, indexed: bool) -> Reduction:
     if isinstance(op, Operator):
         if on_cpu and op.cpu is None:
             raise ArgumentError('device="cpu" cannot run the CUDA text of op; give Operator(..., cpu=...)')
-        return Fold(op.expression, _bits(op.identity, item), op.cpu, item, change, rounds=item.kind == "f")
+        return Reduction(op.expression, _bits(op.identity, item), op.cpu, item, change, rounds=item.kind == "f")
     names = _NAMES + _INDEXED if indexed else _NAMES
     if not isinstance(op, str) or op not in names:
         raise ArgumentError(f"op must be {', '.join(map(repr, names))} or Operator(expression, identity), not {op!r}")
     return _named(op, item, change)
 
 
-@functools.lru_cache(256)
-def _named(name: str, item: np.dtype[Any], transform: Function) -> Fold:
+def _named(name: str, item: np.dtype[Any], transform: Function) -> Reduction:
     floating = item.kind == "f"
     if name == "add":
         # Signed overflow is undefined in C++, and a sum must wrap around as NumPy's does.
         expression = "a + b" if floating else f"{'0ull' if item.itemsize == 8 else '0u'} + a + b"
-        return Fold(expression, 0, np.add, item, transform, commutes=True, rounds=floating)
+        return Reduction(expression, 0, np.add, item, transform, commutes=True, rounds=floating)
     least, greatest = (-np.inf, np.inf) if floating else (np.iinfo(item).min, np.iinfo(item).max)
     sign, identity = ("<", greatest) if name.endswith("min") else (">", least)
     # As in NumPy, a NaN beats every number.
     if name in _INDEXED:
         beats = f"a {sign} b || (a != a && b == b)" if floating else f"a {sign} b"
-        return Fold(beats, _bits(identity, item), getattr(np, name), item, transform, commutes=True, indexed=True)
+        return Reduction(beats, _bits(identity, item), getattr(np, name), item, transform, commutes=True, indexed=True)
     expression = f"a {sign} b || a != a ? a : b" if floating else f"a {sign} b ? a : b"
-    return Fold(expression, _bits(identity, item), getattr(np, f"{name}imum"), item, transform, commutes=True)
+    return Reduction(expression, _bits(identity, item), getattr(np, f"{name}imum"), item, transform, commutes=True)
 
 
 def _bits(identity: Any, item: np.dtype[Any]) -> int:

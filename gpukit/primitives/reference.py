@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpukit.errors import ArgumentError
-from gpukit.primitives.operators import Fold, Function
+from gpukit.primitives.operators import Function, Reduction
 
 Host = NDArray[Any]
 
@@ -19,46 +19,50 @@ def apply(function: Function, x: Host) -> Host:
         return np.broadcast_to(function.cpu(x), x.shape)
 
 
-def _items(x: Host, fold: Fold) -> Host:
-    items = apply(fold.transform, x)
-    if fold.integers_only and items.dtype.kind == "f":
+def _items(x: Host, reduction: Reduction) -> Host:
+    items = apply(reduction.transform, x)
+    if reduction.integers_only and items.dtype.kind == "f":
         raise ArgumentError("transform gives floats, so dtype must name the type to work in")
     with np.errstate(all="ignore"):
-        return items.astype(fold.item)
+        return items.astype(reduction.item)
 
 
-def scan(x: Host, fold: Fold, exclusive: bool) -> Host:
-    items = _items(x, fold)
+def scan(x: Host, reduction: Reduction, exclusive: bool) -> Host:
+    items = _items(x, reduction)
     with np.errstate(all="ignore"):
-        if isinstance(fold.cpu, np.ufunc):
+        if isinstance(reduction.cpu, np.ufunc):
             # A float32 sum from left to right stops growing at 2^24 times its terms. The GPU's tree does not.
-            wide = np.float64 if fold.rounds else fold.item
-            inclusive = fold.cpu.accumulate(items, dtype=wide).astype(fold.item)
+            wide = np.float64 if reduction.rounds else reduction.item
+            inclusive = reduction.cpu.accumulate(items, dtype=wide).astype(reduction.item)
         else:
-            inclusive = np.array(list(itertools.accumulate(items, functools.partial(_combine, fold))), fold.item)
-    return np.insert(inclusive, 0, fold.identity)[:-1] if exclusive else inclusive
+            inclusive = np.array(
+                list(itertools.accumulate(items, functools.partial(_combine, reduction))), reduction.item
+            )
+    return np.insert(inclusive, 0, reduction.identity)[:-1] if exclusive else inclusive
 
 
-def reduce(x: Host, fold: Fold) -> Any:
-    return _fold(_items(x.ravel(), fold), fold, 0)
+def reduce(x: Host, reduction: Reduction) -> Any:
+    return _reduce(_items(x.ravel(), reduction), reduction, 0)
 
 
-def segmented_reduce(x: Host, offsets: Host, fold: Fold) -> Host:
-    items = _items(x, fold)
-    return np.array([_fold(items[a:b], fold, a) for a, b in itertools.pairwise(offsets.tolist())], fold.result)
+def segmented_reduce(x: Host, offsets: Host, reduction: Reduction) -> Host:
+    items = _items(x, reduction)
+    return np.array(
+        [_reduce(items[a:b], reduction, a) for a, b in itertools.pairwise(offsets.tolist())], reduction.result
+    )
 
 
-def _fold(items: Host, fold: Fold, start: int) -> Any:
-    if fold.indexed:
-        return start + fold.cpu(items) if items.size else -1
+def _reduce(items: Host, reduction: Reduction, start: int) -> Any:
+    if reduction.indexed:
+        return start + reduction.cpu(items) if items.size else -1
     with np.errstate(all="ignore"):
-        if isinstance(fold.cpu, np.ufunc):
-            return fold.cpu.reduce(items, dtype=fold.item, initial=fold.identity)
-        return functools.reduce(functools.partial(_combine, fold), items, fold.identity)
+        if isinstance(reduction.cpu, np.ufunc):
+            return reduction.cpu.reduce(items, dtype=reduction.item, initial=reduction.identity)
+        return functools.reduce(functools.partial(_combine, reduction), items, reduction.identity)
 
 
-def _combine(fold: Fold, a: Any, b: Any) -> Any:
-    return np.asarray(fold.cpu(a, b)).astype(fold.item)[()]
+def _combine(reduction: Reduction, a: Any, b: Any) -> Any:
+    return np.asarray(reduction.cpu(a, b)).astype(reduction.item)[()]
 
 
 def partition(x: Host, tested: Host, predicate: Function) -> tuple[Host, int]:

@@ -7,8 +7,10 @@ import numpy as np
 
 from gpukit.errors import ArgumentError
 from gpukit.primitives import cuda_sort, reference
+from gpukit.primitives.checks import matching, numbers
 from gpukit.primitives.cuda_sort import Order
-from gpukit.primitives.job import Job, parts, returned
+from gpukit.runtime import Operands
+from gpukit.runtime.checks import parts
 
 
 def sort(
@@ -21,7 +23,7 @@ def sort(
     stream: object = None,
     device: str = "cuda",
 ) -> Any:
-    """The sorted keys; or, with `values`, the keys and the values that go with them. Equal keys keep their order.
+    """Return the sorted keys; or, with `values`, the keys and their values. Equal keys keep their order.
 
     Args:
         keys: One dimension of numbers. -0.0 equals 0.0, and NaN is greater than infinity.
@@ -32,26 +34,28 @@ def sort(
         stream: The stream to run on. Without it, that of the device arrays.
         device: `"cuda"`, or `"cpu"` for the NumPy reference.
     """
-    job = Job(device, stream)
-    inputs = {"keys": job.input(keys, "keys")}
-    order = _order(inputs["keys"].dtype, descending, bits)
-    given = {"out": out}
-    if values is not None:
-        inputs["values"] = job.input(values, "values", like="keys")
-        given = dict(zip(("out[0]", "out[1]"), parts(out, "out", "keys", "values"), strict=True))
-    results = [
-        job.output(given[name], name, array.shape, array.dtype, over=source)
-        for name, (source, array) in zip(given, inputs.items(), strict=True)
-    ]
-    if job.on_cpu:
-        indices = reference.argsort(np.asarray(inputs["keys"]), order.descending, order.bits)
-        for result, moved in zip(results, [np.asarray(array)[indices] for array in inputs.values()], strict=True):
+    operands = Operands(device, stream)
+    inputs = [numbers(operands, keys, "keys")]
+    order = _order(inputs[0].dtype, descending, bits)
+    if values is None:
+        results = [operands.output(out, "out", inputs[0].shape, inputs[0].dtype, over="keys")]
+    else:
+        inputs.append(matching(operands, values, "values", inputs[0], "keys"))
+        results = [
+            operands.output(given, f"out[{i}]", inputs[i].shape, inputs[i].dtype, over=("keys", "values")[i])
+            for i, given in enumerate(parts(out, "out", "keys", "values"))
+        ]
+    if operands.on_cpu:
+        indices = reference.argsort(np.asarray(inputs[0]), order.descending, order.bits)
+        for result, moved in zip(results, [np.asarray(array)[indices] for array in inputs], strict=True):
             np.asarray(result)[...] = moved
     else:
-        with job.call() as call:
-            cuda_sort.sort(call, [*map(call.input, inputs.values())], [*map(call.output, results)], order)
-    answer = tuple(map(returned, given.values(), results))
-    return answer[0] if values is None else answer
+        with operands.call() as call:
+            payload = 0 if values is None else inputs[1].dtype.itemsize
+            source = call.input(inputs[0]).pointer, payload and call.input(inputs[1]).pointer
+            target = call.output(results[0]).pointer, payload and call.output(results[1]).pointer
+            cuda_sort.sort(call, inputs[0].size, order, payload, source, target)
+    return operands.result("out") if values is None else (operands.result("out[0]"), operands.result("out[1]"))
 
 
 def argsort(
@@ -63,17 +67,17 @@ def argsort(
     stream: object = None,
     device: str = "cuda",
 ) -> Any:
-    """The int64 indices that sort `keys`, as `sort` would."""
-    job = Job(device, stream)
-    array = job.input(keys, "keys")
+    """Return the int64 indices that sort `keys`, as `sort` would."""
+    operands = Operands(device, stream)
+    array = numbers(operands, keys, "keys")
     order = _order(array.dtype, descending, bits)
-    result = job.output(out, "out", array.shape, np.dtype(np.int64))
-    if job.on_cpu:
+    result = operands.output(out, "out", array.shape, np.dtype(np.int64))
+    if operands.on_cpu:
         np.asarray(result)[...] = reference.argsort(np.asarray(array), order.descending, order.bits)
     else:
-        with job.call() as call:
+        with operands.call() as call:
             cuda_sort.argsort(call, call.input(array), call.output(result), order)
-    return returned(out, result)
+    return operands.result("out")
 
 
 def _order(dtype: np.dtype[Any], descending: bool, bits: Any) -> Order:

@@ -1,5 +1,8 @@
-"""One operation's use of the GPU: its stream, its scratch, and the copies that host arguments need."""
+"""One operation's use of a GPU: its stream, its scratch, and the copies that its arrays need."""
 
+import collections
+import contextlib
+import functools
 import itertools
 import math
 from collections.abc import Iterable
@@ -8,120 +11,211 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from gpukit.runtime.array import DeviceArray, dense, download, upload
-from gpukit.runtime.driver import Active, check, cu
-from gpukit.runtime.memory import Block, Cell, Pool, cells, ledgers, pool
-from gpukit.runtime.stream import DEFAULT, Stream
+from gpukit.errors import ArgumentError
+from gpukit.runtime.array import Array, DeviceArray, download, to_device, upload
+from gpukit.runtime.driver import ContextGuard, Device, check, cu, device
+from gpukit.runtime.interop import Borrowed
+from gpukit.runtime.memory import Cell, Workspace
+from gpukit.runtime.stream import DEFAULT, CallOrder, Event, Stream
 
 ALIGNMENT = 256
 
-LEDGER_USES = 2**30
-"""A ledger is cleared again after so many uses, before the number in its tags can wrap around."""
+_in_use: collections.deque[tuple[Event, list[Borrowed]]] = collections.deque()
+_graph_constants: dict[tuple[Device, bytes], DeviceArray] = {}
+
+
+@functools.lru_cache(1024)
+def _offsets(sizes: tuple[int, ...]) -> tuple[int, ...]:
+    return 0, *itertools.accumulate(size + -size % ALIGNMENT for size in sizes)
 
 
 class Call:
-    """A context in which work is enqueued on `self.stream`.
+    """A context in which work is enqueued on `self.stream` of `self.gpu`.
 
-    That is `stream` if one is given, else the first stream of an array among `arguments`, else the default
-    stream. The arrays' other streams are ordered before and after the work, on the device.
+    The stream is `stream` if one is given, else the first stream of an array among `arguments`, else the default
+    stream. The arrays' other streams are ordered before and after the work, on the device. The GPU is that of the
+    arrays. While the stream is `capturing`, scratch belongs to the graph, and host arrays are refused.
     """
 
-    def __init__(self, stream: object, arguments: Iterable[object]) -> None:
-        streams = [a.stream for a in arguments if isinstance(a, DeviceArray) and a.stream]
-        self.stream = next(iter(streams), DEFAULT) if stream is None else Stream.wrap(stream)
-        self._others = {s.handle: s for s in streams if s.handle != self.stream.handle}.values()
-        self._active = Active()
-        self._blocks: list[tuple[Pool, Block]] = []
-        self._cells: list[Cell] = []
-        self._downloads: list[tuple[DeviceArray, NDArray[Any]]] = []
+    capturing = False
+    _guard: ContextGuard | None = None
+    _workspace: Workspace | None = None
+
+    def __init__(
+        self, stream: object, arguments: Iterable[object], gpu: Device | None = None, order: CallOrder | None = None
+    ) -> None:
+        own = stream if stream is None or type(stream) is Stream else Stream.wrap(stream)
+        self._others: dict[int, Stream] = {}
+        self._borrowed: list[Borrowed] = []
+        for array in arguments:
+            if type(array) is not DeviceArray:
+                continue
+            if array.gpu is not gpu and array.gpu is not None:
+                if gpu is not None:
+                    raise ArgumentError(f"an array is on GPU {array.gpu.ordinal}, and the call on GPU {gpu.ordinal}")
+                gpu = array.gpu
+            if own is None:
+                own = array.stream
+            elif array.stream is not None and array.stream.handle != own.handle:
+                self._others[array.stream.handle] = array.stream
+            if type(array.owner) is Borrowed:
+                self._borrowed.append(array.owner)
+        self.stream, self.gpu, self._order = own or DEFAULT, gpu or device(), order
+        self._results: list[tuple[DeviceArray, Array]] = []
+        self._graph_scratch: list[int] = []
 
     def __enter__(self) -> Self:
-        for other in self._others:
-            self.stream.wait_for(other)
-        self._active.__enter__()
+        self.capturing = self.stream.is_capturing()
+        if self._others and (captured := {h: s for h, s in self._others.items() if s.is_capturing()}):
+            self.capturing, self._others = True, captured
+        elif self.capturing:  # a graph cannot wait for work outside it; whoever replays it orders that
+            self._others = {}
+        if self.capturing or int(cu.cuCtxGetCurrent()[1]) != self.gpu.context:
+            self._guard = ContextGuard(self.gpu)
+            self._guard.__enter__()
+        try:
+            for other in self._others.values():
+                self.stream.wait_for(other)
+            if self._order:
+                self._order.begin(self.stream, self.capturing)
+        except BaseException:
+            if self._guard:
+                self._guard.__exit__()
+            raise
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         try:
-            for source, host in self._downloads if kind is None else ():
-                landing = host if host.flags.c_contiguous else np.empty(host.shape, host.dtype)
-                download(source, landing, self.stream)
-                if landing is not host:
-                    host[...] = landing
-            for home, block in self._blocks:
-                home.give_back(block, self.stream)
-            for cell in self._cells:
-                cell.written.record(self.stream)
-            for other in self._others:
+            if self._order:
+                self._order.end(self.stream, self.capturing)
+            for written, result in self._results if kind is None else ():
+                self._deliver(written, result)
+            for pointer in self._graph_scratch:
+                check(cu.cuMemFreeAsync(pointer, self.stream.handle))
+            if self._workspace:
+                self._workspace.give_back(self.stream)
+                self._workspace = None
+            for other in self._others.values():
                 other.wait_for(self.stream)
+            if (self._borrowed or _in_use) and not self.capturing:
+                self._hold_borrowed()
         finally:
-            self._active.__exit__()
+            if self._guard:
+                self._guard.__exit__()
+
+    def reserve(self, nbytes: int, *, zeroed: bool = False) -> int:
+        """Return the address of scratch that is valid until the call ends, or 0 for no bytes."""
+        if not nbytes:
+            return 0
+        if self.capturing:
+            pointer = int(check(cu.cuMemAllocAsync(nbytes, self.stream.handle)))
+            self._graph_scratch.append(pointer)
+        else:
+            pointer = (self._workspace or self._borrow()).take(nbytes)
+        if zeroed:
+            self.clear(pointer, nbytes)
+        return pointer
+
+    def reserve_each(self, *sizes: int) -> list[int]:
+        """Return the addresses of scratch of these sizes in bytes, cut from one block."""
+        *offsets, total = _offsets(sizes)
+        start = self.reserve(total)
+        return [start + offset for offset in offsets]
 
     def scratch(self, shape: tuple[int, ...], dtype: DTypeLike, *, zeroed: bool = False) -> DeviceArray:
-        """An array from the pool, valid until the call ends."""
+        """Return scratch as an array."""
         dtype = np.dtype(dtype)
-        nbytes = math.prod(shape) * dtype.itemsize
-        block = pool.take(nbytes, self.stream)
-        self._blocks.append((pool, block))
-        if zeroed:
-            self.clear(block.memory.pointer, nbytes)
-        return dense(block.memory, shape, dtype)
+        return DeviceArray(self.reserve(math.prod(shape) * dtype.itemsize, zeroed=zeroed), shape, dtype, (), None)
 
-    def columns(self, n: int, *dtypes: DTypeLike) -> list[DeviceArray]:
-        """Scratch arrays of `n` elements, cut from one block, since each block costs two calls to the driver."""
-        types = [np.dtype(dtype) for dtype in dtypes]
-        starts = [0, *itertools.accumulate(-(-n * dtype.itemsize // ALIGNMENT) * ALIGNMENT for dtype in types)]
-        whole = self.scratch((starts.pop(),), np.uint8)
-        return [
-            DeviceArray(whole.pointer + start, (n,), dtype, (dtype.itemsize,), whole.owner)
-            for start, dtype in zip(starts, types, strict=True)
-        ]
+    def tile_state(self, nbytes: int) -> int:
+        """Return the address of scratch for one launch, which holds only zeros and what earlier launches left in it.
 
-    def ledger(self, nbytes: int) -> int:
-        """The address of scratch for one launch, which holds only zeros and what earlier launches left in it.
-
-        It spares a memset to kernels that keep to the rules in `primitives/kernels/ledger.cuh`.
+        It spares a memset to kernels that keep to the rules in `primitives/kernels/tile_state.cuh`.
         """
-        block = ledgers.take(nbytes, self.stream)
-        if block.uses % LEDGER_USES == 0:
-            self.clear(block.memory.pointer, block.memory.nbytes)
-        block.uses += 1
-        self._blocks.append((ledgers, block))
-        return block.memory.pointer
-
-    def scalar(self, dtype: DTypeLike) -> DeviceArray:
-        """An array of shape () for this call to write and return. It needs no allocation of its own."""
-        cell = cells.take(self.stream)
-        self._cells.append(cell)
-        array = DeviceArray(cell.pointer, (), np.dtype(dtype), (), cell, self.stream)
-        cells.free_with(array, cell)
-        return array
+        if self.capturing:
+            return self.reserve(nbytes, zeroed=True)
+        return (self._workspace or self._borrow()).tile_state(nbytes, self.stream)
 
     def clear(self, pointer: int, nbytes: int, byte: int = 0) -> None:
         if nbytes:
             check(cu.cuMemsetD8Async(pointer, byte, nbytes, self.stream.handle))
 
     def copy(self, target: int, source: int, nbytes: int) -> None:
-        """Between two ranges of device memory that do not overlap."""
+        """Copy between two ranges of device memory that do not overlap."""
         if nbytes:
             check(cu.cuMemcpyDtoDAsync(target, source, nbytes, self.stream.handle))
 
-    def input(self, array: DeviceArray | NDArray[Any]) -> DeviceArray:
-        """`array` itself if it is on the device, or else a copy in scratch."""
-        if isinstance(array, DeviceArray):
+    def input(self, array: Array, *, any_strides: bool = False) -> DeviceArray:
+        """Return `array` if it is on the device and contiguous, and otherwise such a copy in scratch."""
+        if type(array) is DeviceArray and (array.contiguous or any_strides):
             return array
-        copy = self.scratch(array.shape, array.dtype)
-        upload(np.asarray(array, order="C"), copy, self.stream)
+        copy = self._copy_for(array)
+        if isinstance(array, DeviceArray):
+            self._copy_strided(copy, array, gathers=True)
+        else:
+            upload(np.asarray(array, order="C"), copy.pointer, self.stream)
         return copy
 
-    def output(self, array: DeviceArray | NDArray[Any], *, preserve: bool = False) -> DeviceArray:
-        """Where to write `array`. A host array is filled in when the call ends.
+    def constant(self, array: NDArray[Any]) -> DeviceArray:
+        """Return a copy of a small host array that no replay is to read anew. For a graph, it is kept for good."""
+        if not self.capturing:
+            return self.input(array)
+        if (key := (self.gpu, array.tobytes())) not in _graph_constants:
+            _graph_constants[key] = to_device(array)
+        return DeviceArray(_graph_constants[key].pointer, array.shape, array.dtype, (), None)
+
+    def output(self, array: Array, *, preserve: bool = False) -> DeviceArray:
+        """Return where to write `array`. One that is strided or on the host is filled in when the call ends.
 
         `preserve` is for work that also reads the array, or writes only part of it.
         """
-        if isinstance(array, DeviceArray):
+        if type(array) is DeviceArray:
             array.stream = self.stream
-            return array
-        copy = self.input(array) if preserve else self.scratch(array.shape, array.dtype)
-        self._downloads.append((copy, array))
+            if type(cell := array.owner) is Cell and self.capturing:
+                cell.reusable = False
+            elif type(cell) is Cell:
+                self.stream.wait_event(cell.written)
+                self._results.append((array, array))
+            if array.contiguous:
+                return array
+        copy = self.input(array) if preserve else self._copy_for(array)
+        self._results.append((copy, array))
         return copy
+
+    def _borrow(self) -> Workspace:
+        self._workspace = Workspace.borrow(self.gpu, self.stream)
+        return self._workspace
+
+    def _copy_for(self, array: Array) -> DeviceArray:
+        if self.capturing and isinstance(array, np.ndarray) and array.size:
+            self.stream.refuse_capture("copy a host array; give a device array")
+        return self.scratch(array.shape, array.dtype)
+
+    def _copy_strided(self, dense: DeviceArray, strided: DeviceArray, gathers: bool) -> None:
+        from gpukit.runtime.strided import copy_strided  # it is a kernel, and kernels are built on calls
+
+        copy_strided(self, dense, strided, gathers)
+
+    def _deliver(self, written: DeviceArray, result: Array) -> None:
+        if isinstance(result, np.ndarray):
+            landing = result if result.flags.c_contiguous else np.empty(result.shape, result.dtype)
+            if result.size:
+                download(written.pointer, landing, self.stream)
+            if landing is not result:
+                result[...] = landing
+        elif isinstance(result.owner, Cell):
+            result.owner.written.record(self.stream)
+        else:
+            self._copy_strided(written, result, gathers=False)
+
+    def _hold_borrowed(self) -> None:
+        """Keep DLPack's arrays from their producers until the work is over, and let go of those of earlier calls."""
+        if self._borrowed:
+            done = Event()
+            done.record(self.stream)
+            _in_use.append((done, self._borrowed))
+        for entry in tuple(_in_use):
+            if not entry[0].query():
+                break
+            with contextlib.suppress(ValueError):  # another thread was first
+                _in_use.remove(entry)

@@ -8,7 +8,7 @@ import os
 import re
 import shutil
 import subprocess
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gpukit.extras import install_hint
@@ -21,11 +21,12 @@ _ATTRIBUTE_MAJOR, _ATTRIBUTE_MINOR = 75, 76
 
 @dataclass(frozen=True)
 class Finding:
-    """One requirement. `remedy` is empty when it is met."""
+    """One requirement. `remedy` is empty when it is met. `version` is major and minor, where they are known."""
 
     name: str
     detail: str
     remedy: str = ""
+    version: tuple[int, ...] = ()
 
     @property
     def ok(self) -> bool:
@@ -56,7 +57,8 @@ def driver() -> Finding:
         return Finding("driver", "libcuda.so.1 was not found", "install NVIDIA's display driver")
     version = ctypes.c_int()
     library.cuDriverGetVersion(ctypes.byref(version))
-    return Finding("driver", f"supports CUDA {version.value // 1000}.{version.value % 1000 // 10}")
+    supports = version.value // 1000, version.value % 1000 // 10
+    return Finding("driver", "supports CUDA {}.{}".format(*supports), version=supports)
 
 
 def gpu() -> Finding:
@@ -80,29 +82,26 @@ def gpu() -> Finding:
 
 def supported(name: str, capability: tuple[int, int]) -> Finding:
     remedy = "gpukit needs {}.{} or later".format(*MIN_CAPABILITY) if capability < MIN_CAPABILITY else ""
-    return Finding("GPU", "{}, compute capability {}.{}".format(name, *capability), remedy)
+    return Finding("GPU", "{}, compute capability {}.{}".format(name, *capability), remedy, capability)
 
 
 def toolkit() -> Finding:
     remedy = "install the CUDA toolkit, then put nvcc on PATH or set CUDA_HOME"
     found = _program("toolkit", "nvcc", find_nvcc(), remedy)
-    version = re.search(r" (\d+)\.(\d+)\.\d+$", found.detail)
-    if version and tuple(map(int, version.groups())) < MIN_TOOLKIT:
-        return Finding(found.name, found.detail, "gpukit's kernels need {}.{} or later".format(*MIN_TOOLKIT))
+    if found.version and found.version < MIN_TOOLKIT:
+        return replace(found, remedy="gpukit's kernels need {}.{} or later".format(*MIN_TOOLKIT))
     return found
 
 
 def suited(toolkit: Finding, driver: Finding, gpu: Finding) -> Finding:
-    """The toolkit, if it knows the GPU and the driver can load its code, as it can within a major version."""
-    version, supports = re.fullmatch(r"(.+) (\d+)\.\d+\.\d+", toolkit.detail), re.search(r"CUDA (\d+)", driver.detail)
-    capability = re.search(r"compute capability (\d+)\.(\d+)$", gpu.detail)
-    if not (toolkit.ok and gpu.ok and version and supports and capability):
+    """Check that the toolkit knows the GPU, and that the driver can load its code, as it can within a major version."""
+    if not all(finding.ok and finding.version for finding in (toolkit, driver, gpu)):
         return toolkit
-    if int(version[2]) > int(supports[1]):
-        remedy = f"a driver that {driver.detail} cannot load its code; update the driver, or use nvcc {supports[1]}"
-        return Finding(toolkit.name, toolkit.detail, remedy)
-    if (arch := "sm_{}{}".format(*capability.groups())) not in architectures(version[1]):
-        return Finding(toolkit.name, toolkit.detail, f"it cannot compile for this GPU ({arch}); install a later one")
+    if toolkit.version[0] > (major := driver.version[0]):
+        remedy = f"a driver that {driver.detail} cannot load its code; update the driver, or use nvcc {major}"
+        return replace(toolkit, remedy=remedy)
+    if (arch := "sm_{}{}".format(*gpu.version)) not in architectures(find_nvcc()):
+        return replace(toolkit, remedy=f"it cannot compile for this GPU ({arch}); install a later one")
     return toolkit
 
 
@@ -144,8 +143,12 @@ def _program(name: str, command: str, path: str | None, remedy: str) -> Finding:
         output = subprocess.run([path, "--version"], capture_output=True, text=True, check=True, timeout=30)
     except (OSError, subprocess.SubprocessError) as error:
         return Finding(name, f"{path} does not run ({error})", remedy)
-    version = re.search(r"\d+\.\d+\.\d+", output.stdout)
-    return Finding(name, f"{path} {version[0]}" if version else path)
+    version = re.search(r"(\d+)\.(\d+)\.\d+", output.stdout)
+    return (
+        Finding(name, f"{path} {version[0]}", "", (int(version[1]), int(version[2])))
+        if version
+        else Finding(name, path)
+    )
 
 
 def _driver_library() -> ctypes.CDLL | None:

@@ -1,21 +1,23 @@
-"""The CUDA driver: one check for every call, and the primary context of one GPU.
+"""The CUDA driver: one check for every call, and the primary context of each GPU.
 
 PyCUDA compiles the kernels, but the driver is reached through cuda-bindings. PyCUDA launches only on
 streams that it made and ties its objects to the thread that made them, while gpukit must run on
 PyTorch's and CuPy's streams, from any thread.
 """
 
-import functools
 import importlib
 import os
 import threading
 from dataclasses import dataclass, field
 from typing import Any
 
-from gpukit.errors import DeviceError, NoDeviceError, OutOfMemoryError
+from gpukit.errors import ArgumentError, DeviceError, NoDeviceError, OutOfMemoryError, SetupError
 from gpukit.runtime.diagnose import Finding, bindings, diagnose, driver, gpu, supported
 
 WARP = 32
+
+OLDER_GPUS = {"compute_75": ((7, 5), 64 * 1024), "compute_80": ((8, 0), 163 * 1024), "compute_86": ((8, 6), 99 * 1024)}
+"""The values of GPUKIT_ARCH, each with its compute capability and the most shared memory that a block can have."""
 
 
 class _Api:
@@ -32,8 +34,7 @@ cu = _Api()
 
 def check(reply: tuple[Any, ...]) -> Any:
     """Unpack a driver call's reply into its value or values, or raise its error."""
-    status = reply[0]
-    if status:
+    if status := reply[0]:
         if status == cu.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
             raise OutOfMemoryError(0, cu.cuMemGetInfo()[1] or 0)
         text = cu.cuGetErrorString(status)[1] or b"unknown error"
@@ -50,81 +51,89 @@ def require(*findings: Finding) -> None:
     raise NoDeviceError(f'the GPU cannot be used (device="cpu", or --device cpu, needs none of this):{lines}')
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Device:
-    """The GPU of this process."""
+    """A GPU. `arch` names its machine code. GPUKIT_ARCH lowers its `capability` and `max_shared_bytes`."""
 
     ordinal: int
     name: str
     capability: tuple[int, int]
     multiprocessors: int
     max_shared_bytes: int
-    context: Any = field(repr=False)
-
-    @property
-    def arch(self) -> str:
-        return "sm_{}{}".format(*self.capability)
+    context: int = field(repr=False)
+    arch: str
 
 
+_opened: dict[int, Device] = {}
 _opening = threading.Lock()
+os.register_at_fork(after_in_child=_opened.clear)  # a child cannot use its parent's contexts, and is told so
 
 
-@functools.cache
-def device() -> Device:
-    """The GPU whose context is current at first use, or else the first visible one."""
-    with _opening:
+def device(ordinal: int | None = None) -> Device:
+    """Return that GPU. By default it is the one whose context is current, or else the first that was used."""
+    if not _opened:
         require(driver(), gpu(), bindings())
-        check(cu.cuInit(0))
-        has_context = int(check(cu.cuCtxGetCurrent()))
-        handle = check(cu.cuCtxGetDevice() if has_context else cu.cuDeviceGet(0))
-
-        def attribute(name: str) -> int:
-            key = getattr(cu.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
-            return int(check(cu.cuDeviceGetAttribute(key, handle)))
-
-        name = check(cu.cuDeviceGetName(256, handle)).split(b"\0")[0].decode()
-        capability = attribute("COMPUTE_CAPABILITY_MAJOR"), attribute("COMPUTE_CAPABILITY_MINOR")
-        require(supported(name, capability))
-        return Device(
-            ordinal=int(handle),
-            name=name,
-            capability=capability,
-            multiprocessors=attribute("MULTIPROCESSOR_COUNT"),
-            max_shared_bytes=attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"),
-            context=check(cu.cuDevicePrimaryCtxRetain(handle)),
-        )
-
-
-# A forked child cannot use its parent's context; asking again tells it so.
-os.register_at_fork(after_in_child=device.cache_clear)
-
-
-class Active:
-    """Makes the primary context current in this thread, then puts back any other that was."""
-
-    __slots__ = ("_other",)
-
-    def __enter__(self) -> None:
-        context = device().context
+    if ordinal is None:
         current = int(check(cu.cuCtxGetCurrent()))
-        self._other = 0
-        if current != int(context):
-            check(cu.cuCtxSetCurrent(context))
-            self._other = current
+        for known in tuple(_opened.values()):
+            if known.context == current or not current:
+                return known
+        ordinal = int(check(cu.cuCtxGetDevice())) if current else 0
+    if ordinal not in _opened:
+        with _opening:
+            _opened[ordinal] = _opened.get(ordinal) or _open(ordinal)
+    return _opened[ordinal]
+
+
+def _open(ordinal: int) -> Device:
+    if not 0 <= ordinal < (count := check(cu.cuDeviceGetCount())):
+        raise ArgumentError(f"there is no GPU {ordinal}: this process sees {count}, numbered from 0")
+    handle = check(cu.cuDeviceGet(ordinal))
+    keys = "COMPUTE_CAPABILITY_MAJOR COMPUTE_CAPABILITY_MINOR MULTIPROCESSOR_COUNT MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"
+    major, minor, multiprocessors, shared = (
+        check(cu.cuDeviceGetAttribute(getattr(cu.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{key}"), handle))
+        for key in keys.split()
+    )
+    name, capability = check(cu.cuDeviceGetName(256, handle)).split(b"\0")[0].decode(), (major, minor)
+    require(supported(name, capability))
+    if older := os.environ.get("GPUKIT_ARCH"):
+        if older not in OLDER_GPUS or OLDER_GPUS[older][0] > capability:
+            raise SetupError(f"GPUKIT_ARCH is {older!r}, but must be {' or '.join(OLDER_GPUS)}, no later than {name}")
+        capability, shared = OLDER_GPUS[older][0], min(OLDER_GPUS[older][1], shared)
+    context = int(check(cu.cuDevicePrimaryCtxRetain(handle)))
+    return Device(ordinal, name, capability, multiprocessors, shared, context, f"sm_{major}{minor}")
+
+
+class ContextGuard:
+    """Makes a GPU's primary context current in this thread, and afterwards puts back any other that was.
+
+    It also lets the thread allocate, free and load while a graph is being captured, which would else spoil the capture.
+    """
+
+    def __init__(self, gpu: Device | None = None) -> None:
+        self._gpu = gpu or device()
+
+    def __enter__(self) -> Device:
+        self._previous = int(check(cu.cuCtxGetCurrent()))
+        check(cu.cuCtxSetCurrent(self._gpu.context))
+        self._mode = check(cu.cuThreadExchangeStreamCaptureMode(cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED))
+        return self._gpu
 
     def __exit__(self, *_: object) -> None:
-        if self._other:
-            check(cu.cuCtxSetCurrent(self._other))
+        cu.cuThreadExchangeStreamCaptureMode(self._mode)
+        # A thread without a context keeps that of the default GPU, which spares its later calls a guard.
+        if self._previous or self._gpu is not next(iter(_opened.values())):
+            cu.cuCtxSetCurrent(self._previous)
 
 
 def synchronize() -> None:
-    """Wait for all work on the GPU."""
-    with Active():
+    """Wait for all work on the current GPU."""
+    with ContextGuard():
         check(cu.cuCtxSynchronize())
 
 
 def memory_info() -> tuple[int, int]:
-    """The GPU's free and total bytes."""
-    with Active():
+    """Return the current GPU's free and total bytes."""
+    with ContextGuard():
         free, total = check(cu.cuMemGetInfo())
     return free, total

@@ -1,25 +1,25 @@
 """A function of a loaded cubin, and its launches."""
 
 import ctypes
-import functools
 import itertools
 import math
 import operator
 import struct
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from gpukit.errors import ArgumentError, CompileError
-from gpukit.runtime import signature
+from gpukit.runtime.array import DeviceArray, download
 from gpukit.runtime.call import Call
-from gpukit.runtime.driver import Active, check, cu, device
-from gpukit.runtime.signature import Parameter
-from gpukit.runtime.stream import release_with
+from gpukit.runtime.driver import ContextGuard, check, cu
+from gpukit.runtime.jit import signature
+from gpukit.runtime.stream import copy_stream, release_with
 
 Extent = int | Sequence[int]
-Launch = Callable[[Call, Sequence[Any]], None]
 
 _MAX_GRID = (2**31 - 1, 65535, 65535)
 _MAX_BLOCK = (1024, 1024, 64)
@@ -36,21 +36,26 @@ class Resources:
 
 
 class Function:
-    """A loaded kernel, with its argument buffer prepared.
+    """A kernel that is loaded on the current GPU.
 
     `formats` has a code of `struct` for each parameter. Without it, the cubin must hold the table of signature.py.
     """
 
     def __init__(self, cubin: bytes, name: str, formats: Sequence[str] | None = None) -> None:
         self.name = name
-        with Active():
+        with ContextGuard() as gpu:
             module = check(cu.cuModuleLoadData(cubin))
             release_with(self, _unload, module)
             reply = cu.cuModuleGetFunction(module, name.encode())
             if reply[0] == cu.CUresult.CUDA_ERROR_NOT_FOUND:
                 raise CompileError(f'{name} must be declared `extern "C" __global__`')
             self._handle = check(reply)
-            self.parameters = _read_parameters(module, name) if formats is None else ()
+            if formats is None:
+                pointer, size = check(cu.cuModuleGetGlobal(module, signature.SYMBOL.encode()))
+                download(int(pointer), table := np.empty(size, np.uint8), copy_stream(gpu))
+                self.parameters = signature.read_table(table.tobytes(), name)
+            else:
+                self.parameters = signature.from_formats(formats, name)
 
             keys = cu.CUfunction_attribute
             self.resources = Resources(
@@ -59,67 +64,83 @@ class Function:
                     for key in ("NUM_REGS", "SHARED_SIZE_BYTES", "LOCAL_SIZE_BYTES", "MAX_THREADS_PER_BLOCK")
                 )
             )
-            self.max_shared = device().max_shared_bytes - self.resources.shared_bytes
+            self.max_shared = gpu.max_shared_bytes - self.resources.shared_bytes
             opt_in = keys.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
             check(cu.cuFuncSetAttribute(self._handle, opt_in, self.max_shared))
 
         # The driver copies each argument from its own address, so the buffer needs no padding.
-        formats = formats or [parameter.format for parameter in self.parameters]
-        self._layout = struct.Struct("=" + "".join(formats))
+        codes = [parameter.format for parameter in self.parameters]
+        self._layout = struct.Struct("=" + "".join(codes))
         self._buffer = ctypes.create_string_buffer(self._layout.size)
-        sizes = (struct.calcsize(f"={code}") for code in formats)
+        sizes = (struct.calcsize(f"={code}") for code in codes)
         addresses = list(itertools.accumulate(sizes, initial=ctypes.addressof(self._buffer)))
         self._addresses = (ctypes.c_void_p * len(addresses))(*addresses)
-        self._filling = threading.Lock()
+        self._arguments, self._filling = ctypes.addressof(self._addresses), threading.Lock()
+        self._pointers = [(i, p.size) for i, p in enumerate(self.parameters) if p.is_pointer]
+        self._structs = [(i, p.size) for i, p in enumerate(self.parameters) if p.format.endswith("s")]
 
     def prepare(
-        self, *, grid: Extent, block: Extent, shared: int = 0, cooperative: bool = False, early: bool = False
-    ) -> Launch:
-        """As `Kernel.prepare`. An `early` launch may begin once the kernel before it says so, with griddepcontrol."""
+        self, *, grid: Extent, block: Extent, shared: int = 0, cooperative: bool = False, pdl: bool = False
+    ) -> "Launch":
+        """As `Kernel.prepare`. `pdl` is programmatic dependent launch: it may begin when the kernel before says so."""
         blocks, threads = _extent(grid, "grid", 0, _MAX_GRID), _extent(block, "block", 1, _MAX_BLOCK)
         if math.prod(threads) > self.resources.max_threads:
             raise ArgumentError(f"block {block} exceeds the {self.resources.max_threads} threads of {self.name}")
         if not 0 <= shared <= self.max_shared:
             raise ArgumentError(f"shared is {shared} bytes, but {self.name} can have 0 to {self.max_shared}")
-        shape = (*blocks, *threads, shared)
-        return functools.partial(self._launch, shape, cooperative, _early_config(shape) if early else None)
-
-    def _launch(
-        self, shape: tuple[int, ...], cooperative: bool, config: Any, call: Call, values: Sequence[Any]
-    ) -> None:
-        if not all(shape[:3]):
-            return
-        with self._filling:
-            self._layout.pack_into(self._buffer, 0, *values)
-            arguments = ctypes.addressof(self._addresses)
-            if config is not None:
-                config.hStream = call.stream.handle
-                check(cu.cuLaunchKernelEx(config, self._handle, arguments, 0))
-            elif cooperative:
-                check(cu.cuLaunchCooperativeKernel(self._handle, *shape, call.stream.handle, arguments))
-            else:
-                check(cu.cuLaunchKernel(self._handle, *shape, call.stream.handle, arguments, 0))
+        return Launch(self, (*blocks, *threads, shared), cooperative, pdl)
 
 
-def _early_config(shape: tuple[int, ...]) -> Any:
-    config, attribute = cu.CUlaunchConfig(), cu.CUlaunchAttribute()
-    attribute.id = cu.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
-    attribute.value.programmaticStreamSerializationAllowed = 1
-    config.gridDimX, config.gridDimY, config.gridDimZ, config.blockDimX, config.blockDimY, config.blockDimZ = shape[:6]
-    config.sharedMemBytes, config.attrs, config.numAttrs = shape[6], [attribute], 1
-    return config
+class Launch:
+    """A kernel with its grid, block and shared memory. Call it with the open Call and a sequence of the arguments.
+
+    A pointer takes None, an address, or a device array whose elements have the right size. A number must fit its
+    parameter, and a struct must have the right number of bytes.
+    """
+
+    def __init__(self, function: Function, shape: tuple[int, ...], cooperative: bool, pdl: bool) -> None:
+        self._function, self._empty, self._config = function, not all(shape[:3]), cu.CUlaunchConfig()
+        config, attribute, kinds = self._config, cu.CUlaunchAttribute(), cu.CUlaunchAttributeID
+        config.gridDimX, config.gridDimY, config.gridDimZ = shape[:3]
+        config.blockDimX, config.blockDimY, config.blockDimZ, config.sharedMemBytes = shape[3:]
+        if cooperative:
+            attribute.id, attribute.value.cooperative = kinds.CU_LAUNCH_ATTRIBUTE_COOPERATIVE, 1
+        elif pdl:
+            attribute.id = kinds.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+            attribute.value.programmaticStreamSerializationAllowed = 1
+        if cooperative or pdl:
+            config.attrs, config.numAttrs = [attribute], 1
+        self._stream = 0
+
+    def __call__(self, call: Call, arguments: Sequence[Any]) -> None:
+        function, values = self._function, list(arguments)
+        with function._filling:
+            try:
+                for i, size in function._pointers:
+                    if (value := values[i]) is None:
+                        values[i] = 0
+                    elif type(value) is DeviceArray and size in (value.dtype.itemsize, 0):
+                        values[i] = value.pointer
+                for i, size in function._structs:
+                    if len(values[i]) != size:
+                        raise TypeError
+                function._layout.pack_into(function._buffer, 0, *values)
+            except (struct.error, IndexError, OverflowError, TypeError):
+                signature.check_count(function.name, function.parameters, arguments)
+                for parameter, value in zip(function.parameters, values, strict=True):
+                    parameter.check(value, addresses=True)
+                raise
+            if self._empty:
+                return
+            if self._stream != call.stream.handle:
+                self._config.hStream = self._stream = call.stream.handle
+            if (reply := cu.cuLaunchKernelEx(self._config, function._handle, function._arguments, 0))[0]:
+                check(reply)
 
 
 def _unload(module: Any) -> None:
     cu.cuCtxSynchronize()  # its last launch may still be queued
     cu.cuModuleUnload(module)
-
-
-def _read_parameters(module: Any, name: str) -> tuple[Parameter, ...]:
-    pointer, size = check(cu.cuModuleGetGlobal(module, signature.SYMBOL.encode()))
-    table = ctypes.create_string_buffer(size)
-    check(cu.cuMemcpyDtoH(ctypes.addressof(table), pointer, size))
-    return signature.read_table(table.raw, name)
 
 
 def _extent(value: Extent, name: str, least: int, limits: tuple[int, int, int]) -> tuple[int, ...]:

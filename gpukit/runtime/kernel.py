@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any, Self
 
 from gpukit.errors import ArgumentError
-from gpukit.runtime import compiler, signature
-from gpukit.runtime.call import Call
-from gpukit.runtime.compiler import Constant, Unit
-from gpukit.runtime.driver import device
+from gpukit.runtime.driver import Device, device
 from gpukit.runtime.function import Extent, Function, Launch, Resources
-from gpukit.runtime.signature import Passing
+from gpukit.runtime.jit import compiler, signature
+from gpukit.runtime.jit.compiler import Constant, Unit
+from gpukit.runtime.jit.signature import Passing, Struct
+from gpukit.runtime.operands import Operands, check_writable
 
 
 class Kernel:
@@ -26,6 +26,7 @@ class Kernel:
         constants: Compile-time constants. NumPy types become type aliases; numbers and text become macros.
         options: More options for nvcc. Paths in them must be absolute.
         include_dirs: Where to look for headers.
+        structs: Structs of the source that Python fills, whose layouts the compiler is to check.
         filename: What compile errors call the source.
     """
 
@@ -37,6 +38,7 @@ class Kernel:
         constants: Mapping[str, Constant] | None = None,
         options: Sequence[str] = (),
         include_dirs: Sequence[str | os.PathLike[str]] = (),
+        structs: Sequence[Struct] = (),
         filename: str = "<source>",
     ) -> None:
         if not isinstance(source, str):
@@ -47,10 +49,12 @@ class Kernel:
             raise ArgumentError("options and include_dirs must be lists, even of one item")
         self.name = name
         self.unit = Unit(
-            compiler.declare(constants or {}) + compiler.located(source, filename) + signature.table_source(name),
+            compiler.declare(constants or {})
+            + compiler.located(source, filename)
+            + signature.table_source(name, structs),
             (*options, *(f"-I{Path(folder).absolute()}" for folder in include_dirs)),
         )
-        self._loaded: Function | None = None
+        self._loaded: dict[Device, Function] = {}
         self._loading = threading.Lock()
 
     @classmethod
@@ -59,18 +63,20 @@ class Kernel:
         path: str | os.PathLike[str],
         name: str,
         *,
-        constants: Mapping[str, Constant] | None = None,
-        options: Sequence[str] = (),
         include_dirs: Sequence[str | os.PathLike[str]] = (),
+        **more: Any,
     ) -> Self:
-        """The kernel `name` of a `.cu` file, whose folder is searched for headers first."""
+        """Read the kernel `name` from a `.cu` file, whose folder is searched for headers first. `more` is as above."""
         path = Path(path).absolute()
+        folders = include_dirs if isinstance(include_dirs, (str, os.PathLike)) else [path.parent, *include_dirs]
+        return cls(cls.read(path), name, include_dirs=folders, filename=str(path), **more)
+
+    @staticmethod
+    def read(path: Path) -> str:
         try:
-            source = path.read_text(encoding="utf-8-sig", errors="replace")
+            return path.read_text(encoding="utf-8-sig", errors="replace")
         except OSError as error:
             raise ArgumentError(f"cannot read {path}: {error.strerror}") from None
-        folders = include_dirs if isinstance(include_dirs, (str, os.PathLike)) else [path.parent, *include_dirs]
-        return cls(source, name, constants=constants, options=options, include_dirs=folders, filename=str(path))
 
     def load(self) -> Self:
         """Compile and load the kernel now, rather than in its first launch."""
@@ -87,33 +93,30 @@ class Kernel:
         Device arrays are used in place and the call returns at once. NumPy arrays are copied to the GPU, and
         back again if their parameter is not a pointer to const. An empty grid launches nothing.
         """
-        function = self._function()
-        if len(arguments) != len(function.parameters):
-            raise ArgumentError(f"{self.name} takes {len(function.parameters)} arguments, not {len(arguments)}")
-        values = [p.check(value) for p, value in zip(function.parameters, arguments, strict=True)]
-        launch = self.prepare(grid=grid, block=block, shared=shared)
-        with Call(stream, values) as call:
-            for i, parameter in enumerate(function.parameters):
-                if parameter.passing is Passing.VALUE:
-                    continue
-                if values[i] is None:
-                    values[i] = 0
-                elif parameter.passing is Passing.READS:
-                    values[i] = call.input(values[i]).pointer
-                else:
-                    values[i] = call.output(values[i], preserve=True).pointer
+        operands = Operands("cuda", stream)
+        values = [operands.view(given, f"argument {i} of {self.name}") or given for i, given in enumerate(arguments, 1)]
+        with operands.call() as call:
+            parameters = self._function().parameters
+            signature.check_count(self.name, parameters, arguments)
+            values = [parameter.check(value) for parameter, value in zip(parameters, values, strict=True)]
+            launch = self.prepare(grid=grid, block=block, shared=shared)
+            for i, (parameter, value) in enumerate(zip(parameters, values, strict=True)):
+                if parameter.passing is Passing.READS and value is not None:
+                    values[i] = call.input(value)
+                elif parameter.passing is Passing.WRITES and value is not None:
+                    check_writable(arguments[i], value, f"{parameter.label} is not a pointer to const, but the array")
+                    values[i] = call.output(value, preserve=True)
             launch(call, values)
 
     def prepare(self, *, grid: Extent, block: Extent, shared: int = 0, cooperative: bool = False) -> Launch:
-        """Check a launch's shape once, for an operation that has checked its own arrays and repeats the launch.
+        """Check a launch's shape once, on the current GPU, for an operation that repeats the launch.
 
-        The result takes the open Call, and the arguments with each array given as its address. The blocks of a
-        `cooperative` launch all run at once, so they may synchronise with each other.
+        The blocks of a `cooperative` launch all run at once, so they may synchronise with each other.
         """
         return self._function().prepare(grid=grid, block=block, shared=shared, cooperative=cooperative)
 
     def _function(self) -> Function:
         with self._loading:
-            if self._loaded is None:
-                self._loaded = Function(compiler.build(self.unit, device().arch), self.name)
-            return self._loaded
+            if (gpu := device()) not in self._loaded:
+                self._loaded[gpu] = Function(compiler.build(self.unit, gpu.arch, gpu.capability), self.name)
+            return self._loaded[gpu]

@@ -1,36 +1,35 @@
-"""Device memory: owned allocations, the pools of scratch blocks, and cells for single values."""
+"""Device memory: owned allocations, the pool of scratch, and cells for single values."""
 
 import collections
 import gc
 import threading
-import weakref
-from dataclasses import dataclass
 
 from gpukit.errors import OutOfMemoryError
-from gpukit.runtime.driver import Active, check, cu, memory_info
-from gpukit.runtime.stream import DEFAULT, Event, Stream, release_with
+from gpukit.runtime.driver import ContextGuard, Device, check, cu, memory_info
+from gpukit.runtime.stream import LEGACY, Event, Stream, release_with
 
-_GRANULE = 512
+TILE_STATE_USES = 2**30
+"""Tile state is cleared again after so many launches, before the number in its tags can wrap around."""
 
 
 class Allocation:
-    """Memory that is freed when it is collected.
+    """Memory on the current GPU that is freed when it is collected.
 
     It is not pooled: other libraries may use it on streams that gpukit never hears of, and only the driver's
     own free waits for those.
     """
 
     def __init__(self, nbytes: int) -> None:
-        with Active():
+        with ContextGuard() as self.gpu:
             pointer = _try_allocate(nbytes)
             if pointer is None:
                 gc.collect()
                 release_scratch()
                 pointer = _try_allocate(nbytes)
-        if pointer is None:
-            raise OutOfMemoryError(nbytes, memory_info()[0])
-        self.pointer, self.nbytes = pointer, nbytes
-        release_with(self, cu.cuMemFree, pointer)
+            if pointer is None:
+                raise OutOfMemoryError(nbytes, memory_info()[0])
+            self.pointer, self.nbytes = pointer, nbytes
+            release_with(self, cu.cuMemFree, pointer)
 
 
 def _try_allocate(nbytes: int) -> int | None:
@@ -40,99 +39,106 @@ def _try_allocate(nbytes: int) -> int | None:
     return None if reply[0] == cu.CUresult.CUDA_ERROR_OUT_OF_MEMORY else int(check(reply))
 
 
-@dataclass(eq=False)
-class Block:
-    """Scratch memory. `released` follows the last work that used it, which ran on stream `handle`."""
+class Workspace:
+    """The scratch of one call at a time. The context must be current.
 
-    memory: Allocation
-    released: Event
-    handle: int = DEFAULT.handle
-    uses: int = 0
-
-
-class Pool:
-    """Scratch blocks, reused in stream order and without the host ever waiting.
-
-    A block goes to another stream only once its last work is over, so streams neither share live scratch nor
-    wait for each other. The context must be active.
+    It goes to another stream only once its last work is over, so streams neither share live scratch nor wait for each
+    other. A block serves the requests within a factor of two, and only grows, so a repeated call allocates nothing.
     """
 
-    def __init__(self) -> None:
-        self._idle: list[Block] = []
-        self._lock = threading.Lock()
+    idle: list["Workspace"] = []
+    _lock = threading.Lock()
 
-    def take(self, nbytes: int, stream: Stream) -> Block:
-        nbytes = max(-(-nbytes // _GRANULE), 1) * _GRANULE
-        with self._lock:
-            usable = [b for b in self._idle if b.handle == stream.handle or b.released.reached()]
-            fitting = [b for b in usable if nbytes <= b.memory.nbytes <= 2 * nbytes]
-            block = min(fitting, key=lambda b: b.memory.nbytes, default=None)
-            # Blocks that a new one nearly covers are dropped, or ever larger requests would leave a trail.
-            leaving = [block] if block else [b for b in usable if nbytes // 2 < b.memory.nbytes < nbytes]
-            self._idle = [b for b in self._idle if b not in leaving]
-        del usable, leaving
-        if block is None:
-            return Block(Allocation(nbytes), Event())
-        # An equal handle need not be the same stream: handles are recycled, and one of them is per thread.
-        block.released.hold(stream)
-        return block
+    def __init__(self, gpu: Device) -> None:
+        self._gpu, self._released, self._handle = gpu, Event(), LEGACY
+        self._blocks: dict[int, Allocation] = {}
+        self._taken: set[int] = set()
+        self._tile_state_uses = 0
 
-    def give_back(self, block: Block, stream: Stream) -> None:
-        block.released.record(stream)
-        block.handle = stream.handle
-        with self._lock:
-            self._idle.append(block)
+    @classmethod
+    def borrow(cls, gpu: Device, stream: Stream) -> "Workspace":
+        with cls._lock:
+            for found in reversed(cls.idle):
+                if found._handle == stream.handle and found._gpu is gpu:
+                    break
+            else:
+                found = next((w for w in cls.idle if w._gpu is gpu and w._released.query()), None) or cls(gpu)
+            if found in cls.idle:
+                cls.idle.remove(found)
+        if stream.handle != LEGACY:  # other handles are recycled, and one of them is a stream for each thread
+            stream.wait_event(found._released)
+        return found
 
-    def clear(self) -> None:
-        with self._lock:
-            self._idle = []
+    def give_back(self, stream: Stream) -> None:
+        self._released.record(stream)
+        self._handle = stream.handle
+        self._taken.clear()
+        self.idle.append(self)
 
     @property
-    def idle_bytes(self) -> int:
-        return sum(block.memory.nbytes for block in self._idle)
+    def nbytes(self) -> int:
+        return sum(block.nbytes for block in self._blocks.values())
 
+    def take(self, nbytes: int) -> int:
+        """Return the address of a block that this call has not had yet."""
+        key = (nbytes - 1 | 511).bit_length()
+        while key in self._taken:
+            key += 64
+        self._taken.add(key)
+        block = self._blocks.get(key)
+        if block is None or block.nbytes < nbytes:
+            del block
+            block = self._grow(key, nbytes)
+        return block.pointer
 
-@dataclass(eq=False)
-class Cell:
-    """Room for one value. `written` follows the work that last wrote it."""
+    def tile_state(self, nbytes: int, stream: Stream) -> int:
+        """Return the address of the one block that all launches with a look-back share."""
+        block = self._blocks.get(0)
+        if block is None or block.nbytes < nbytes:
+            block, self._tile_state_uses = self._grow(0, 1 << nbytes.bit_length()), 0
+        if self._tile_state_uses % TILE_STATE_USES == 0:
+            check(cu.cuMemsetD8Async(block.pointer, 0, block.nbytes, stream.handle))
+        self._tile_state_uses += 1
+        self._taken.add(0)
+        return block.pointer
 
-    slab: Allocation
-    pointer: int
-    written: Event
-
-
-class Cells:
-    """Cells for results that outlive their call, such as a count, cut from slabs so that they cost no allocation.
-
-    The cell that has been free longest is used next. The context must be active.
-    """
-
-    BYTES, SLAB = 8, 4096
-
-    def __init__(self) -> None:
-        self._free: collections.deque[Cell] = collections.deque()
-        self._fresh: list[tuple[Allocation, int]] = []
-        self._lock = threading.Lock()
-
-    def take(self, stream: Stream) -> Cell:
-        with self._lock:
-            if not self._fresh and self._free:
-                cell = self._free.popleft()
-                cell.written.hold(stream)
-                return cell
-            if not self._fresh:
-                slab = Allocation(self.BYTES * self.SLAB)
-                self._fresh = [(slab, slab.pointer + i * self.BYTES) for i in range(self.SLAB)]
-            return Cell(*self._fresh.pop(), Event())
-
-    def free_with(self, owner: object, cell: Cell) -> None:
-        weakref.finalize(owner, self._free.append, cell).atexit = False
-
-
-pool, ledgers, cells = Pool(), Pool(), Cells()
+    def _grow(self, key: int, nbytes: int) -> Allocation:
+        self._blocks.pop(key, None)
+        try:
+            self._blocks[key] = Allocation(nbytes)
+        except OutOfMemoryError:
+            self._blocks = {other: block for other, block in self._blocks.items() if other in self._taken}
+            self._blocks[key] = Allocation(nbytes)
+        return self._blocks[key]
 
 
 def release_scratch() -> None:
     """Return the pooled scratch memory to the driver, for another library to use."""
-    pool.clear()
-    ledgers.clear()
+    with Workspace._lock:
+        Workspace.idle.clear()
+
+
+class Cell:
+    """Room for one value that outlives its call, such as a count. It is cut from a slab, so it costs no allocation.
+
+    `written` follows the work that last wrote it. A cell that a graph writes is not `reusable`.
+    """
+
+    BYTES, SLAB = 8, 4096
+    _free: dict[Device, collections.deque[tuple[Allocation, int, Event | None]]] = {}
+
+    def __init__(self, gpu: Device) -> None:
+        self.reusable, self._home = False, self._free.setdefault(gpu, collections.deque())
+        with ContextGuard(gpu):
+            try:
+                self._slab, self.pointer, written = self._home.popleft()
+            except IndexError:
+                self._slab = slab = Allocation(self.BYTES * self.SLAB)
+                self._home.extend((slab, slab.pointer + i * self.BYTES, None) for i in range(1, self.SLAB))
+                self.pointer, written = slab.pointer, None
+            self.written: Event = written or Event()
+        self.reusable = True
+
+    def __del__(self) -> None:
+        if self.reusable:
+            self._home.append((self._slab, self.pointer, self.written))

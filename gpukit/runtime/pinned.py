@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from gpukit.errors import OutOfMemoryError
-from gpukit.runtime.driver import Active, check, cu
+from gpukit.runtime.driver import ContextGuard, check, cu
 from gpukit.runtime.stream import release_with
 
 
@@ -26,7 +26,7 @@ class PinnedAllocation:
 
     def __init__(self, nbytes: int) -> None:
         available = require_host_memory(nbytes)
-        with Active():
+        with ContextGuard():
             reply = cu.cuMemHostAlloc(max(nbytes, 1), cu.CU_MEMHOSTALLOC_DEVICEMAP)
             if reply[0] == cu.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
                 raise OutOfMemoryError(nbytes, available, "pinned host")

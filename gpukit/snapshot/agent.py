@@ -25,7 +25,7 @@ from asv.plugin_manager import plugin_manager
 from gpukit.errors import Error
 from gpukit.report.project import Project
 from gpukit.snapshot import survey
-from gpukit.snapshot.environments import Shelf
+from gpukit.snapshot.environments import EnvironmentStore
 from gpukit.snapshot.measuring import Bench, named_machine
 from gpukit.snapshot.plan import machine_key
 from gpukit.snapshot.processes import TOKEN, reap
@@ -37,21 +37,21 @@ class Actions:
         config = Config.from_json(Project.find(root).config)
         for plugin in config.plugins:
             plugin_manager.import_plugin(plugin)
-        self._shelf = Shelf(config, Path(environments), chosen)
+        self._store = EnvironmentStore(config, Path(environments), chosen)
         return {}
 
     def survey(self, **request: Any) -> dict[str, Any]:
-        return survey.survey(self._shelf, **request)
+        return survey.survey(self._store, **request)
 
     def prepare(self, commit: str, environment: str, again: bool) -> dict[str, Any]:
-        self._shelf.prepare(commit, environment, again=again)
+        self._store.prepare(commit, environment, again=again)
         return {}
 
     def machine(self, name: str | None) -> dict[str, Any]:
         return {"machine": machine_key(named_machine(name))}
 
     def begin(self, benchmarks: dict[str, Any], machine: str | None) -> dict[str, Any]:
-        self._bench = Bench(self._shelf, benchmarks, machine)
+        self._bench = Bench(self._store, benchmarks, machine)
         return {"machine": machine_key(self._bench.machine)}
 
     def measure(self, **request: Any) -> dict[str, Any]:

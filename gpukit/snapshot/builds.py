@@ -10,7 +10,7 @@ from typing import Self
 
 from gpukit import files
 from gpukit.report.results import load
-from gpukit.snapshot import freezing
+from gpukit.snapshot import relocate
 
 FORMAT = 1
 
@@ -32,23 +32,23 @@ class Build:
         return self.failure is None
 
     @staticmethod
-    def path(shelf: Path, commit: str, environment: str) -> Path:
-        return shelf / commit / f"{hashlib.sha256(environment.encode()).hexdigest()[:16]}.json"
+    def path(store: Path, commit: str, environment: str) -> Path:
+        return store / commit / f"{hashlib.sha256(environment.encode()).hexdigest()[:16]}.json"
 
     @classmethod
-    def read(cls, shelf: Path, commit: str, environment: str) -> Self | None:
+    def read(cls, store: Path, commit: str, environment: str) -> Self | None:
         try:
-            return cls(**load(cls.path(shelf, commit, environment), FORMAT)["build"])
+            return cls(**load(cls.path(store, commit, environment), FORMAT)["build"])
         except (FileNotFoundError, KeyError, TypeError, ValueError):
             return None
 
-    def write(self, shelf: Path, commit: str, environment: str) -> None:
-        files.write_text(self.path(shelf, commit, environment), json.dumps({"version": FORMAT, "build": vars(self)}))
+    def write(self, store: Path, commit: str, environment: str) -> None:
+        files.write_text(self.path(store, commit, environment), json.dumps({"version": FORMAT, "build": vars(self)}))
 
 
-def remove_environments(shelf: Path, but: Container[str]) -> None:
+def remove_environments(store: Path, but: Container[str]) -> None:
     """Free the disk of the frozen environments of all other commits."""
-    for place in list(filter(Path.is_dir, shelf.glob("*/*"))):
+    for place in list(filter(Path.is_dir, store.glob("*/*"))):
         if place.parent.name != WORKING and place.parent.name not in but:
-            freezing.stamp(place).unlink(missing_ok=True)
+            relocate.stamp(place).unlink(missing_ok=True)
             shutil.rmtree(place, ignore_errors=True)

@@ -21,7 +21,7 @@ from asv.environment import get_environments
 from asv.repo import get_repo
 
 from gpukit.errors import SetupError
-from gpukit.snapshot import freezing
+from gpukit.snapshot import relocate
 from gpukit.snapshot.builds import WORKING, Build
 
 # What a benchmark can import: without the current folder, and the first on the path where there are two.
@@ -33,7 +33,7 @@ _LIST_PACKAGES = (
 )
 
 
-class Shelf:
+class EnvironmentStore:
     def __init__(self, config: Any, folder: Path, chosen: Sequence[str]) -> None:
         self.config, self._folder, self._chosen = config, folder, chosen
         found = self._environments(WORKING)
@@ -77,12 +77,12 @@ class Shelf:
 
     def _is_frozen(self, environment: Any, commit: str) -> bool:
         """Environments that differ only in their run-time variables share a folder."""
-        frozen = freezing.stamp(self._folder / commit / environment.dir_name).exists()
+        frozen = relocate.stamp(self._folder / commit / environment.dir_name).exists()
         return frozen and environment.installed_commit_hash == commit
 
     def _install(self, environment: Any, commit: str, name: str, build: Build) -> Build:
         place, working = (self._folder / at / environment.dir_name for at in (commit, WORKING))
-        freezing.move_in(working, place)
+        relocate.move_in(working, place)
         environment = self._named(commit, name)  # it has read what was installed at its path
         environment.create()
         # A cached build, or a finished install, could hold the path of another commit.
@@ -98,7 +98,7 @@ class Shelf:
         if self.config.build_command == []:  # it runs from its checkout, where the tasks may write no bytecode
             with contextlib.suppress(util.ProcessError):
                 environment.run(["-m", "compileall", "-qq", str(place / "project")], display_error=False, dots=False)
-        freezing.move_out(place, working, self._folder.glob(f"*/{environment.dir_name}"))
+        relocate.move_out(place, working, self._folder.glob(f"*/{environment.dir_name}"))
         return build
 
     def _named(self, commit: str, name: str) -> Any:

@@ -15,7 +15,7 @@ from asv.results import Results
 from gpukit.bench import recording
 from gpukit.bench.machine import describe, find_gpu
 from gpukit.errors import NoDeviceError, SetupError
-from gpukit.snapshot.environments import Shelf
+from gpukit.snapshot.environments import EnvironmentStore
 from gpukit.snapshot.suite import Selection
 
 _FROM_OUTSIDE = {-signal.SIGKILL, -signal.SIGTERM, -signal.SIGINT, -signal.SIGHUP}
@@ -84,7 +84,7 @@ def named_machine(name: str | None) -> dict[str, str]:
 
 
 class Bench:
-    def __init__(self, shelf: Shelf, benchmarks: dict[str, Any], machine: str | None) -> None:
+    def __init__(self, store: EnvironmentStore, benchmarks: dict[str, Any], machine: str | None) -> None:
         if given := os.environ.get("CUDA_VISIBLE_DEVICES"):
             try:
                 find_gpu()
@@ -92,7 +92,7 @@ class Bench:
                 raise NoDeviceError(f"this task was given the GPU {given}, but {reason}") from None
         os.environ["PYTHONDONTWRITEBYTECODE"] = "1"  # the environments and the suite are shared with other tasks
         recording.install()
-        self._shelf, self._benchmarks = shelf, benchmarks
+        self._store, self._benchmarks = store, benchmarks
         self.machine = named_machine(machine)
         self._at: tuple[str, str] | None = None
         self._spawner: KeptSpawner | None = None
@@ -101,7 +101,7 @@ class Bench:
         """With no `seconds`, nothing runs, and the results are those of a failure."""
         start = time.monotonic()
         self._move_to(commit, environment)
-        chosen = Benchmarks(self._shelf.config, [dict(self._benchmarks[name]) for name in selection])
+        chosen = Benchmarks(self._store.config, [dict(self._benchmarks[name]) for name in selection])
         chosen.benchmark_selection.update(selection)
         env, build = self._environment, self._build
         setting = self.machine | {"python": env.python} | env.requirements
@@ -112,7 +112,7 @@ class Bench:
             print(build.failure or "")
             runner.skip_benchmarks(chosen, env, results)
             return {"document": recording.document_of(results), "failure": "the commit does not build"}
-        spawner = self._spawner = self._spawner or KeptSpawner(env, self._shelf.config, self._benchmarks)
+        spawner = self._spawner = self._spawner or KeptSpawner(env, self._store.config, self._benchmarks)
         spawner.allow(start + seconds - time.monotonic())
         runner.get_spawner = lambda *_, **__: spawner
         runner.run_benchmarks(chosen, env, results, show_stderr=True)
@@ -129,10 +129,10 @@ class Bench:
             return
         if self._spawner:
             self._spawner.end()
-        if not (build := self._shelf.build(commit, environment)):
+        if not (build := self._store.build(commit, environment)):
             raise SetupError(f"the environment of {commit[:8]} is gone, or asv's configuration has changed")
         self._at, self._spawner, self._build = (commit, environment), None, build
-        self._environment = self._shelf.environment(commit, environment)
+        self._environment = self._store.environment(commit, environment)
 
 
 def _failure(results: Any, chosen: Any) -> str | None:

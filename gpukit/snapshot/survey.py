@@ -18,32 +18,32 @@ from asv_runner.discovery import _discover
 from gpukit.bench import optional
 from gpukit.errors import ArgumentError, SetupError
 from gpukit.report.results import read_benchmarks
-from gpukit.snapshot.environments import Shelf
+from gpukit.snapshot.environments import EnvironmentStore
 
 MAX_TRIES = 5
 """Commits on which to try importing the suite."""
 
 
-def survey(shelf: Shelf, commits: str, steps: int | None, bench: list[str], build: bool) -> dict[str, Any]:
-    hashes = _commits(shelf, commits)
+def survey(store: EnvironmentStore, commits: str, steps: int | None, bench: list[str], build: bool) -> dict[str, Any]:
+    hashes = _commits(store, commits)
     hashes = util.pick_n(hashes, steps) if steps else hashes
-    if not shelf.installs and hashes != [shelf.repo.get_hash_from_name("HEAD")]:
+    if not store.installs and hashes != [store.repo.get_hash_from_name("HEAD")]:
         raise ArgumentError("an existing environment holds only what is installed in it, so the range must be HEAD")
-    found = _discover_in_environment(shelf, hashes) if build else _discover_here(shelf)
-    chosen = optional.leave_out(Benchmarks(shelf.config, found, regex=bench), shelf.config)
+    found = _discover_in_environment(store, hashes) if build else _discover_here(store)
+    chosen = optional.leave_out(Benchmarks(store.config, found, regex=bench), store.config)
     if not chosen:
         raise ArgumentError(f"none of the {len(found):,} benchmarks matches {' or '.join(bench) or 'anything'}")
     return {
         "commits": hashes,
-        "environments": shelf.names,
+        "environments": store.names,
         "benchmarks": {benchmark["name"]: benchmark for benchmark in found},
         "chosen": {name: chosen.benchmark_selection[name] for name in chosen},
     }
 
 
-def _commits(shelf: Shelf, given: str) -> list[str]:
+def _commits(store: EnvironmentStore, given: str) -> list[str]:
     """Newest first. The words are those of `asv run`."""
-    repo, config = shelf.repo, shelf.config
+    repo, config = store.repo, store.config
     words: dict[str, Callable[[], Iterable[str]]] = {
         "HEAD": lambda: [repo.get_hash_from_name("HEAD")],
         "ALL": lambda: repo.get_new_branch_commits(config.branches, []),
@@ -66,34 +66,34 @@ def _commits(shelf: Shelf, given: str) -> list[str]:
     return unique
 
 
-def _discover_in_environment(shelf: Shelf, hashes: list[str]) -> list[dict[str, Any]]:
+def _discover_in_environment(store: EnvironmentStore, hashes: list[str]) -> list[dict[str, Any]]:
     """As asv does: on the first commit, or else on the tip of a branch, or on another commit."""
-    Benchmarks.check_tree(shelf.config.benchmark_dir)
+    Benchmarks.check_tree(store.config.benchmark_dir)
     tips = []
-    for branch in shelf.config.branches:
+    for branch in store.config.branches:
         with contextlib.suppress(NoSuchNameError):
-            tips.append(shelf.repo.get_hash_from_name(branch))
-    alone = copy.copy(shelf.config)
+            tips.append(store.repo.get_hash_from_name(branch))
+    alone = copy.copy(store.config)
     alone.branches = []  # or asv would install them over the commit that is prepared
     for commit in list(dict.fromkeys([hashes[0], *tips, *hashes[1:]]))[:MAX_TRIES]:
-        for name in shelf.names:
-            if shelf.prepare(commit, name, again=True).built:
+        for name in store.names:
+            if store.prepare(commit, name, again=True).built:
                 with contextlib.suppress(util.UserError):
-                    found = Benchmarks.discover(alone, shelf.repo, [shelf.environment(commit, name)], [commit])
+                    found = Benchmarks.discover(alone, store.repo, [store.environment(commit, name)], [commit])
                     return list(found._all_benchmarks.values())  # with the optional ones
     raise SetupError("the project could not be built and its benchmarks imported; asv's output above says why")
 
 
-def _discover_here(shelf: Shelf) -> list[dict[str, Any]]:
+def _discover_here(store: EnvironmentStore) -> list[dict[str, Any]]:
     """Without building anything: import the suite into this process, or else take the list of asv's last run."""
     sys.dont_write_bytecode = True
     sys.path += [str(Path.cwd()), str(Path.cwd() / "src")]
     with tempfile.NamedTemporaryFile() as listing:
         try:
-            _discover((str(Path(shelf.config.benchmark_dir).resolve()), listing.name))
+            _discover((str(Path(store.config.benchmark_dir).resolve()), listing.name))
             return list(json.load(listing))
         except Exception as error:
-            if listed := read_benchmarks(Path(shelf.config.results_dir, "benchmarks.json")):
+            if listed := read_benchmarks(Path(store.config.results_dir, "benchmarks.json")):
                 return list(listed.values())
             raise SetupError(
                 f"a dry run builds nothing, and the benchmarks cannot be imported as it is ({error}); "

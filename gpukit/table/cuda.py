@@ -1,40 +1,37 @@
 """The table on the GPU: its memory, and the launches of each operation.
 
-An insertion is `collapse`, which finds the repeated keys; `lookup`, which updates those that are present; a sort of
+An insertion is `deduplicate`, which finds the repeated keys; `lookup`, which updates those that are present; a sort of
 the others by bucket; `place`, which gives them slots; and `move`, which swaps the vectors. In a table with many
-buckets for the call's keys, `route` replaces `lookup`, and `place` searches after the sort.
+buckets for the call's keys, `bucket_index` replaces `lookup`, and `place` searches after the sort; and for few
+keys, `sort_batch` is then all that comes before `place`.
 """
 
-import contextlib
-import dataclasses
-from collections.abc import Iterator
-from typing import Any
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpukit import runtime
-from gpukit.primitives import cuda as streaming
+from gpukit.primitives import cuda as primitives
 from gpukit.primitives import cuda_sort, operators
-from gpukit.runtime import Call, DeviceArray
-from gpukit.runtime.arguments import Array
-from gpukit.runtime.driver import WARP, Active
+from gpukit.runtime import Call, ContextGuard, Device, DeviceArray, ceil_div
+from gpukit.runtime.driver import WARP
 from gpukit.runtime.memory import Allocation
 from gpukit.runtime.pinned import PinnedAllocation
-from gpukit.runtime.stream import Event
-from gpukit.table import launches
+from gpukit.runtime.stream import CallOrder
+from gpukit.table import plans, tuning
 from gpukit.table.entries import Entries
-from gpukit.table.launches import ANSWERS, DELTAS, ENTRIES, OFFER, PLAN, STRETCH, SWEEP, TABLE, kernel, over
 from gpukit.table.layout import HEADER_BYTES, SLOT_BYTES, Layout
-from gpukit.table.request import Request
-from gpukit.table.scoring import HIGHEST, Scoring
+from gpukit.table.plans import DELTAS, ENTRIES, KEY_BATCH, OUTPUTS, PLAN, SWEEP, TABLE
+from gpukit.table.request import UINT64, Request
+from gpukit.table.scoring import HIGHEST, Clock, Scoring
 
-ALL_ONES = 0xFF
-COUNTING = operators.fold("add", None, np.dtype(bool), np.uint32, on_cpu=False, indexed=False)
+ALL_ONES, BOOL, UINT32 = 0xFF, np.dtype(bool), np.dtype(np.uint32)
+COUNTING = operators.reduction_for("add", None, BOOL, UINT32, on_cpu=False)
 
 
-@dataclasses.dataclass(frozen=True)
-class _Offer:
-    """The struct `Offer`, and the addresses in it that launches need besides."""
+class _Batch(NamedTuple):
+    """The struct `KeyBatch`, and the addresses in it that launches need besides."""
 
     packed: bytes
     keys: int
@@ -42,82 +39,86 @@ class _Offer:
 
 
 class Store:
-    """It has the methods of reference.Store, and gives the same answers."""
+    """Has the methods of reference.Store, and gives the same results.
 
-    def __init__(self, layout: Layout) -> None:
-        self.layout = layout
-        self._headers = Allocation(layout.buckets * HEADER_BYTES)
-        self._slots = Allocation(layout.capacity * SLOT_BYTES)
-        self._near = Allocation(layout.near_rows * layout.vector_bytes)
-        self._far = PinnedAllocation(layout.pinned_bytes) if layout.pinned_bytes else None
-        addresses = self._headers.pointer, self._slots.pointer, self._near.pointer, _address(self._far)
-        sizes = layout.near_rows, layout.capacity, layout.buckets, *layout.sizes, layout.vector_bytes
-        self._table = TABLE.pack(*addresses, *sizes)
-        with Active():
-            self._last_call = Event()
+    A graph's replays must advance the clock without the host. So once a call is captured, the clock moves to
+    `device_clock`, and each call that ticks starts with a launch that does so there.
+    """
+
+    def __init__(self, layout: Layout, gpu: Device, clock: Clock) -> None:
+        self.layout, self._gpu, self._clock = layout, gpu, clock
+        self.device_clock: DeviceArray | None = None
+        with ContextGuard(gpu):
+            self._headers = Allocation(layout.buckets * HEADER_BYTES)
+            self._slots = Allocation(layout.capacity * SLOT_BYTES)
+            self._device_vectors = Allocation(layout.device_rows * layout.vector_bytes)
+            self._host_vectors = PinnedAllocation(layout.pinned_bytes) if layout.pinned_bytes else None
+            self._order = CallOrder()
+        memory = self._headers, self._slots, self._device_vectors, self._host_vectors
+        sizes = layout.device_rows, layout.capacity, layout.buckets, *layout.sizes, layout.vector_bytes
+        self._table = TABLE.pack(*(part.pointer if part else 0 for part in memory), *sizes)
         self.clear()
 
     def find(self, request: Request, scoring: Scoring) -> None:
-        with self._turn(request) as call:
-            self._lookup(call, request, _offer(call, request, scoring, writes=False))
+        with request.operands.call(self._order) as call:
+            self._lookup(call, request, self._batch(call, request, scoring, writes=False))
 
     def assign(self, request: Request, scoring: Scoring) -> None:
-        with self._turn(request) as call:
-            self._lookup(call, request, _offer(call, request, scoring, writes=True))
+        with request.operands.call(self._order) as call:
+            self._lookup(call, request, self._batch(call, request, scoring, writes=True))
 
     def erase(self, request: Request, scoring: Scoring) -> None:
-        with self._turn(request) as call:
-            offer, rows = _offer(call, request, scoring, writes=False), call.scratch((request.n,), np.uint64)
-            self._lookup(call, request, offer, rows=rows)
-            over(kernel("vacate"), request.n)(call, (self._table, offer.keys, rows.pointer, request.n))
+        with request.operands.call(self._order) as call:
+            batch, rows = self._batch(call, request, scoring, writes=False), call.reserve(8 * request.n)
+            self._lookup(call, request, batch, rows=rows)
+            plans.each(call.gpu, "erase", request.n)(call, (self._table, batch.keys, rows, request.n))
 
     def accumulate(self, request: Request, scoring: Scoring) -> None:
         assert request.values is not None
-        n, dim, adding = request.n, self.layout.dim, launches.adding(self.layout.dtype)
-        with self._turn(request) as call:
-            rows = call.scratch((n,), np.uint64)
-            places = None if request.unique else call.scratch((n,), np.uint32)
-            self._lookup(call, request, _offer(call, request, scoring, writes=False), rows=rows, places=places)
-            if places:
-                rows, places = _sorted(call, rows, places, self.layout.capacity)
-            deltas = DELTAS.pack(call.input(request.values).pointer, rows.pointer, _address(places), n, dim)
-            stretches = -(-n // STRETCH) if places else 0
-            parts = call.scratch((stretches, dim), np.uint32)
-            launches.over_columns(adding, stretches, dim)(call, (self._table, deltas, parts.pointer, True))
-            launches.over_columns(adding, n, dim)(call, (self._table, deltas, parts.pointer, False))
+        n, dim = request.n, self.layout.dim
+        with request.operands.call(self._order) as call:
+            values = call.input(request.values).pointer
+            rows, indices = call.reserve(8 * n), call.reserve(4 * n * (not request.unique))
+            self._lookup(call, request, self._batch(call, request, scoring, writes=False), rows=rows, indices=indices)
+            if indices:
+                rows, indices = _sorted(call, n, UINT64, rows, indices, self.layout.capacity)
+            deltas = DELTAS.pack(values, rows, indices, n, dim)
+            segments = ceil_div(n, tuning.SEGMENT) if indices else 0
+            parts = call.reserve(4 * segments * dim)
+            for positions, first in (segments, True), (n, False):
+                plans.accumulate(call.gpu, self.layout.dtype, positions, dim)(call, (self._table, deltas, parts, first))
 
-    def insert(self, request: Request, scoring: Scoring) -> Array:
-        n, on_device = request.n, request.evicted and isinstance(request.evicted[0], DeviceArray)
-        with self._turn(request) as call:
-            offer = _offer(call, request, scoring, writes=True)
-            buckets, places, rows, leavers, leaves, offsets = call.columns(n, "u4", "u4", "u8", "V16", bool, "u4")
-            # Only `lookup` answers for every place of a key, and counts them.
-            searches = n <= launches.SPARSE * self.layout.buckets and request.found is None
+    def insert(self, request: Request, scoring: Scoring) -> None:
+        n, gpu = request.n, self._gpu
+        with request.operands.call(self._order) as call:
+            evicted = [call.output(array).pointer for array in request.evicted] or [0, 0, 0, 0]
+            # Only `lookup` answers for every occurrence of a key, and counts them.
+            searches = n <= tuning.SPARSE * self.layout.buckets and request.found is None
             searches &= request.unique or not scoring.counts
-            if searches:
-                over(kernel("route"), n)(call, (self._table, offer.packed, buckets.pointer, places.pointer))
+            small = searches and n <= tuning.SMALL_BATCH
+            batch = self._batch(call, request, scoring, writes=True, deduplicate=not small)
+            buckets, indices, rows, entries, evicts, offsets = call.reserve_each(4 * n, 4 * n, 8 * n, 16 * n, n, 4 * n)
+            if small:
+                plans.sort_batch(gpu)(call, (self._table, batch.keys, n, buckets, indices))
             else:
-                self._lookup(call, request, offer, buckets=buckets, places=places)
-            buckets, places = _sorted(call, buckets, places, self.layout.buckets)
-            plan = PLAN.pack(buckets.pointer, places.pointer, rows.pointer, leavers.pointer, leaves.pointer)
+                if searches:
+                    plans.each(gpu, "bucket_index", n)(call, (self._table, batch.packed, buckets, indices))
+                else:
+                    self._lookup(call, request, batch, buckets=buckets, indices=indices)
+                buckets, indices = _sorted(call, n, UINT32, buckets, indices, self.layout.buckets)
+            plan = PLAN.pack(buckets, indices, rows, entries, evicts)
 
             # Between `place` and `move`, keys have the wrong vectors. So all that can fail is done before either.
-            count: Array = call.scalar(np.int64) if on_device else np.zeros((), np.int64)
-            evicted, counter, scan = [0, 0, 0], 0, None
+            piece = math.gcd(16, self.layout.vector_bytes, batch.vectors, evicted[1])
+            place, move = plans.place(gpu, n, piece, searches), plans.each(gpu, "move", n, piece)
             if request.evicted:
-                evicted, counter = [call.output(array).pointer for array in request.evicted], call.output(count).pointer
-                scan = streaming.ready_scan(call, leaves, offsets, COUNTING, exclusive=True)
-                if not n:
-                    call.clear(counter, count.nbytes)
-            piece = launches.widest_piece(self.layout.vector_bytes, offer.vectors, evicted[1])
-            placing, stride = launches.placing(piece if searches else None)
-            place, move = over(placing, n, stride), over(launches.copying("move", piece), n)
-
-            place(call, (self._table, offer.packed, plan))
-            if scan:
-                scan()
-            move(call, (self._table, offer.packed, plan, offsets.pointer, ENTRIES.pack(*evicted), counter))
-        return count
+                scan, _, state_bytes = primitives.plan_scan(gpu, BOOL, n, 0, COUNTING, True)
+                state = call.tile_state(state_bytes)
+                call.clear(evicted[3], 0 if n else 8)
+            place(call, (self._table, batch.packed, plan))
+            if request.evicted:
+                scan(call, (evicts, offsets, n, 0, state))
+            move(call, (self._table, batch.packed, plan, offsets, ENTRIES.pack(*evicted[:3]), evicted[3]))
 
     def count(self, low: int, high: int, erase: bool = False) -> int:
         return int(self._counts(range(self.layout.buckets), low, high, erase).sum(dtype=np.int64))
@@ -125,77 +126,74 @@ class Store:
     def entries(self, buckets: range, low: int, key_dtype: np.dtype[Any]) -> Entries:
         counts = self._counts(buckets, low, HIGHEST).astype(np.int64)
         n, layout = int(counts.sum()), self.layout
-        arrays = runtime.empty(n, key_dtype), runtime.empty((n, layout.dim), layout.dtype), runtime.empty(n, np.uint64)
-        with self._turn() as call:
-            offsets = call.input(np.cumsum(counts) - counts).pointer
-            out = ENTRIES.pack(*(call.output(array).pointer for array in arrays))
-            self._sweep(call, buckets, low, HIGHEST, False, 0, offsets, out)
-        return Entries(*arrays, n)
+        with self._own_call() as call:
+            out = runtime.empty(n, key_dtype), runtime.empty((n, layout.dim), layout.dtype), runtime.empty(n, np.uint64)
+            packed = ENTRIES.pack(*(call.output(array).pointer for array in out))
+            self._sweep(call, buckets, low, HIGHEST, False, None, call.input(np.cumsum(counts) - counts), packed)
+        return Entries(*out, n)
 
     def clear(self) -> None:
-        with self._turn() as call:
+        with self._own_call() as call:
             call.clear(self._headers.pointer, self._headers.nbytes, ALL_ONES)
 
-    @contextlib.contextmanager
-    def _turn(self, request: Request | None = None) -> Iterator[Call]:
-        """A call that starts on the GPU when the table's last one is over, whichever stream that was on."""
-        with request.job.call() if request else Call(None, ()) as call:
-            self._last_call.hold(call.stream)
-            try:
-                yield call
-            finally:
-                self._last_call.record(call.stream)
+    def sync_clock(self, *, write: bool = False) -> None:
+        """Bring the host's clock up to date with the device's, or else `write` it there."""
+        if self.device_clock:
+            state = np.array([0, self._clock.ticks, self._clock.epoch], UINT64)
+            with self._own_call() as call:
+                if write:
+                    call.copy(self.device_clock.pointer, call.input(state).pointer, state.nbytes)
+                else:
+                    call.copy(call.output(state).pointer, self.device_clock.pointer, state.nbytes)
+            self._clock.ticks = int(state[1])
+
+    def _own_call(self) -> Call:
+        return Call(None, (), self._gpu, self._order)
+
+    def _batch(
+        self, call: Call, request: Request, scoring: Scoring, *, writes: bool, deduplicate: bool = True
+    ) -> _Batch:
+        """Start a call. One that `writes` brings its vectors and scores, and must know each key's last occurrence."""
+        n, keys = request.n, call.input(request.keys).pointer
+        vectors = call.input(request.values).pointer if writes and request.values is not None else 0
+        scores = call.input(request.scores).pointer if writes and request.scores is not None else 0
+        last_indices = set_slots = repeats = stamp = 0
+        if writes and deduplicate and not request.unique:
+            slots = 1 << (2 * n - 1).bit_length()
+            last_indices, set_slots = call.reserve_each(4 * slots, 4 * n)
+            call.clear(last_indices, 4 * slots, ALL_ONES)
+            plans.each(call.gpu, "deduplicate", n)(call, (keys, n, last_indices, slots - 1, set_slots))
+            repeats = call.reserve(4 * n, zeroed=True) if scoring.counts else 0
+        if call.capturing and not self.device_clock:
+            self.device_clock = runtime.to_device([0, self._clock.ticks - scoring.ticks, self._clock.epoch], UINT64)
+        if self.device_clock and scoring.ticks:
+            stamp, has_epoch = self.device_clock.pointer, self._clock.strategy.startswith("epoch")
+            plans.each(call.gpu, "tick", 1)(call, (stamp, scoring.rule, has_epoch))
+        addresses = keys, vectors, scores, last_indices, set_slots, repeats, stamp
+        return _Batch(KEY_BATCH.pack(*addresses, scoring.stamp, n, scoring.rule), keys, vectors)
 
     def _lookup(
-        self,
-        call: Call,
-        request: Request,
-        offer: _Offer,
-        rows: DeviceArray | None = None,
-        buckets: DeviceArray | None = None,
-        places: DeviceArray | None = None,
+        self, call: Call, request: Request, batch: _Batch, rows: int = 0, buckets: int = 0, indices: int = 0
     ) -> None:
-        fetched, found = (0 if a is None else call.output(a).pointer for a in (request.fetched, request.found))
-        answers = ANSWERS.pack(fetched, found, _address(rows), _address(buckets), _address(places))
-        piece = launches.widest_piece(self.layout.vector_bytes, offer.vectors, fetched)
-        launch, tile = launches.over_tiles(launches.copying("lookup", piece), request.n)
-        launch(call, (self._table, offer.packed, answers, tile))
+        fetched = 0 if request.fetched is None else call.output(request.fetched).pointer
+        found = 0 if request.found is None else call.output(request.found).pointer
+        launch, tile = plans.lookup(call.gpu, request.n, math.gcd(16, self.layout.vector_bytes, batch.vectors, fetched))
+        launch(call, (self._table, batch.packed, OUTPUTS.pack(fetched, found, rows, buckets, indices), tile))
 
     def _counts(self, buckets: range, low: int, high: int, erase: bool = False) -> np.ndarray[Any, Any]:
         counts = np.empty(len(buckets), np.uint8)
-        with self._turn() as call:
-            self._sweep(call, buckets, low, high, erase, call.output(counts).pointer, 0, ENTRIES.pack(0, 0, 0))
+        with self._own_call() as call:
+            self._sweep(call, buckets, low, high, erase, call.output(counts), None, ENTRIES.pack(0, 0, 0))
         return counts
 
     def _sweep(self, call: Call, buckets: range, low: int, high: int, *arguments: object) -> None:
-        sweep = launches.copying("sweep", launches.widest_piece(self.layout.vector_bytes))
-        bounds = SWEEP.pack(low, high, buckets.start, len(buckets))
-        over(sweep, WARP * len(buckets))(call, (self._table, bounds, *arguments))
+        launch = plans.each(call.gpu, "sweep", WARP * len(buckets), math.gcd(16, self.layout.vector_bytes))
+        launch(call, (self._table, SWEEP.pack(low, high, buckets.start, len(buckets)), *arguments))
 
 
-def _offer(call: Call, request: Request, scoring: Scoring, *, writes: bool) -> _Offer:
-    """A call that `writes` brings its vectors and scores, and must know the last place of each key."""
-    n, keys = request.n, call.input(request.keys).pointer
-    vectors, scores = (
-        call.input(a).pointer if writes and a is not None else 0 for a in (request.values, request.scores)
-    )
-    lasts = homes = repeats = None
-    if writes and not request.unique:
-        lasts, homes = call.scratch((1 << (2 * n - 1).bit_length(),), np.int32), call.scratch((n,), np.uint32)
-        call.clear(lasts.pointer, lasts.nbytes, ALL_ONES)
-        over(kernel("collapse"), n)(call, (keys, n, lasts.pointer, lasts.size - 1, homes.pointer))
-        if scoring.counts:
-            repeats = call.scratch((n,), np.uint32, zeroed=True)
-    addresses = keys, vectors, scores, _address(lasts), _address(homes), _address(repeats)
-    return _Offer(OFFER.pack(*addresses, scoring.stamp, n, scoring.rule), keys, vectors)
-
-
-def _sorted(call: Call, ranks: DeviceArray, places: DeviceArray, highest: int) -> list[DeviceArray]:
-    """The sort is stable, so places of one rank stay in order."""
-    outputs = call.columns(ranks.size, ranks.dtype, places.dtype)
-    cuda_sort.sort(call, (ranks, places), outputs, cuda_sort.Order(ranks.dtype, False, (0, highest.bit_length())))
-    return outputs
-
-
-def _address(memory: DeviceArray | PinnedAllocation | None) -> int:
-    return memory.pointer if memory else 0
+def _sorted(call: Call, n: int, dtype: np.dtype[Any], ranks: int, indices: int, highest: int) -> tuple[int, int]:
+    """Sort the keys' indices by rank, stably, and return the addresses of both."""
+    sorted_ranks, sorted_indices = call.reserve_each(n * dtype.itemsize, 4 * n)
+    order = cuda_sort.Order(dtype, False, (0, highest.bit_length()))
+    cuda_sort.sort(call, n, order, 4, (ranks, indices), (sorted_ranks, sorted_indices))
+    return sorted_ranks, sorted_indices

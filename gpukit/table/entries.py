@@ -4,10 +4,7 @@ import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
-from gpukit.runtime import DeviceArray
-from gpukit.runtime.array import part
+from gpukit.runtime.interop import head, to_host
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -26,20 +23,16 @@ class Entries:
     def trimmed(self) -> "Entries":
         """Wait for the count, and give views of that many rows."""
         count = int(self.count)
-        return Entries(_start(self.keys, count), _start(self.values, count), _start(self.scores, count), count)
+        return Entries(head(self.keys, count), head(self.values, count), head(self.scores, count), count)
 
     def numpy(self) -> "Entries":
         """Wait for the count, and give that many rows on the host."""
         rows = self.trimmed()
-        return Entries(np.asarray(rows.keys), np.asarray(rows.values), np.asarray(rows.scores), rows.count)
+        return Entries(to_host(rows.keys), to_host(rows.values), to_host(rows.scores), rows.count)
 
 
 def batches(entries: Entries, size: int) -> Iterator[Entries]:
-    """Of entries on the host. No batch is empty."""
+    """Split entries that are on the host. No batch is empty."""
     for start in range(0, entries.count, size):
         rows = slice(start, start + size)
         yield Entries(entries.keys[rows], entries.values[rows], entries.scores[rows], min(size, entries.count - start))
-
-
-def _start(array: Any, count: int) -> Any:
-    return part(array, 0, count) if isinstance(array, DeviceArray) else array[:count]

@@ -15,7 +15,7 @@ import numpy as np
 from gpukit import files
 from gpukit.errors import ArgumentError, FileError
 from gpukit.files import PathLike
-from gpukit.runtime.arguments import choose, integer
+from gpukit.runtime.checks import choose, integer
 from gpukit.table.entries import Entries
 from gpukit.table.layout import DTYPES, Layout
 from gpukit.table.scoring import STRATEGIES, Clock

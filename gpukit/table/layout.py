@@ -1,5 +1,6 @@
 """A table's shape, and the bucket that each key belongs to. kernels/bucket.cuh has the same sums for the GPU."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -7,7 +8,8 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from gpukit.errors import ArgumentError
-from gpukit.runtime.arguments import integer
+from gpukit.runtime import ceil_div
+from gpukit.runtime.checks import integer
 
 SLOTS = 192
 """The most in a bucket. With 128, a table of 2^27 would begin to evict near a load of 0.63; more slow a lookup."""
@@ -61,9 +63,9 @@ class Layout:
             )
         return layout
 
-    @property
+    @functools.cached_property
     def buckets(self) -> int:
-        return -(-self.capacity // SLOTS)
+        return ceil_div(self.capacity, SLOTS)
 
     @property
     def sizes(self) -> tuple[int, int]:
@@ -77,7 +79,7 @@ class Layout:
         size, larger = self.sizes
         return np.where(buckets < larger, size + 1, size)
 
-    @property
+    @functools.cached_property
     def vector_bytes(self) -> int:
         return self.dim * self.dtype.itemsize
 
@@ -86,7 +88,7 @@ class Layout:
         return self.buckets * HEADER_BYTES + self.capacity * SLOT_BYTES
 
     @property
-    def near_rows(self) -> int:
+    def device_rows(self) -> int:
         """How many of the vectors are on the GPU."""
         if self.budget is None:
             return self.capacity
@@ -94,8 +96,8 @@ class Layout:
 
     @property
     def device_bytes(self) -> int:
-        return self.index_bytes + self.near_rows * self.vector_bytes
+        return self.index_bytes + self.device_rows * self.vector_bytes
 
     @property
     def pinned_bytes(self) -> int:
-        return (self.capacity - self.near_rows) * self.vector_bytes
+        return (self.capacity - self.device_rows) * self.vector_bytes

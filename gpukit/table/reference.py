@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpukit.errors import ArgumentError
+from gpukit.runtime import ceil_div
 from gpukit.runtime.pinned import require_host_memory
 from gpukit.table.entries import Entries
 from gpukit.table.layout import Layout, Words, digests
@@ -22,7 +23,7 @@ class Store:
     """Each array has a line for each bucket and a column for each slot."""
 
     def __init__(self, layout: Layout) -> None:
-        self.layout, shape = layout, (layout.buckets, -(-layout.capacity // layout.buckets))
+        self.layout, shape = layout, (layout.buckets, ceil_div(layout.capacity, layout.buckets))
         require_host_memory(shape[0] * shape[1] * (17 + layout.vector_bytes))
         self.taken = np.zeros(shape, bool)
         self.keys, self.scores = np.zeros(shape, np.uint64), np.zeros(shape, np.uint64)
@@ -46,55 +47,56 @@ class Store:
         batch = self._look_up(request, scoring)
         self.taken[batch.held] = False
 
-    def insert(self, request: Request, scoring: Scoring) -> int:
-        """First the keys that are present are updated. Then the others enter, in the order of their last places."""
+    def insert(self, request: Request, scoring: Scoring) -> None:
+        """Update the keys that are present, and then admit the others in the order of their last occurrences."""
         batch = self._look_up(request, scoring)
         if request.fetched is None:
             self.vectors[batch.held] = batch.offered[batch.present]
         new = np.flatnonzero(~batch.present)
         new = new[np.lexsort((batch.last[new], batch.buckets[new]))]
-        # Buckets do not affect each other, so each round takes the next newcomer of every one.
+        # Buckets do not affect each other, so each round takes the next candidate of every one.
         turn = np.arange(new.size) - np.searchsorted(batch.buckets[new], batch.buckets[new])
         rounds = np.split(new[np.argsort(turn, kind="stable")], np.cumsum(np.bincount(turn))[:-1])
         scores, count = batch.scored(np.zeros_like(batch.keys)), 0
         for members in rounds:
             for some in np.split(members, range(STEP, members.size, STEP)):
-                leavers = self._admit(batch.buckets[some], batch.keys[some], batch.offered[some], scores[some])
-                for out, part in zip(request.evicted or (), leavers, strict=False):
+                evicted = self._admit(batch.buckets[some], batch.keys[some], batch.offered[some], scores[some])
+                for out, part in zip(request.evicted, evicted, strict=False):
                     np.asarray(out)[count : count + len(part)] = part.view(out.dtype)
-                count += len(leavers[0])
-        return count
+                count += len(evicted[0])
+        if request.evicted:
+            np.asarray(request.evicted[3])[...] = count
 
     def _look_up(self, request: Request, scoring: Scoring) -> "_Batch":
-        """How every operation on keys begins."""
+        """Find and rescore the keys, as every operation on keys begins by doing."""
         batch = _Batch(self, request, scoring)
         batch.rescore()
         batch.answer()
         return batch
 
     def _admit(self, buckets: Indices, keys: Words, vectors: NDArray[Any], scores: Words) -> list[NDArray[Any]]:
-        """One newcomer for each bucket. Gives the keys, vectors and scores that leave."""
+        """Admit one candidate to each bucket, and return the keys, vectors and scores that leave."""
         slots = np.arange(self.taken.shape[1], dtype=np.uint8)
         exists = slots < self.layout.size_of(buckets)[:, None]
         vacant = exists & ~self.taken[buckets]
         full, slot = ~vacant.any(axis=1), vacant.argmax(axis=1)
 
-        # In a full bucket, the lowest score gives way. Among equals, the newcomer's digest chooses.
+        # In a full bucket, the lowest score gives way. Among equals, the candidate's digest chooses.
         held = np.where(exists[full], self.scores[buckets[full]], np.uint64(HIGHEST))
         lowest = exists[full] & (held == held.min(axis=1, keepdims=True))
         slot[full] = np.where(lowest, slots ^ digests(keys[full])[:, None], 256).argmin(axis=1)
         enters = ~full | (scores >= self.scores[buckets, slot])
 
-        leavers, at = [], (buckets[enters], slot[enters])
+        evicted, at = [], (buckets[enters], slot[enters])
         for stored, offered in (self.keys, keys), (self.vectors, vectors), (self.scores, scores):
             leaving = offered.copy()
             leaving[enters], stored[at] = stored[at], offered[enters]
-            leavers.append(leaving[full])
+            evicted.append(leaving[full])
         self.taken[at] = True
-        return leavers
+        return evicted
 
     def count(self, low: int, high: int, erase: bool = False) -> int:
-        """The entries with scores from `low` to `high`."""
+        """Count the entries with scores from `low` to `high`."""
         chosen = self._between(slice(None), low, high)
         if erase:
             self.taken &= ~chosen
@@ -137,7 +139,7 @@ class _Batch:
         self.held = self.buckets[self.present], slots[self.present]
 
     def scored(self, old: Words) -> Words:
-        """Each key's score after this call. That of a newcomer starts from 0."""
+        """Return each key's score after this call. That of a candidate starts from 0."""
         rule, stamp, uses = self._scoring.rule, np.uint64(self._scoring.stamp), self._uses.astype(np.uint64)
         if rule is Rule.GIVEN:
             return np.asarray(self._request.scores)[self.last].view(np.uint64)

@@ -2,6 +2,7 @@
 
 import enum
 from dataclasses import dataclass
+from typing import NamedTuple
 
 STRATEGIES = ("lru", "lfu", "epoch_lru", "epoch_lfu", "custom")
 HIGHEST = 2**64 - 1
@@ -19,10 +20,12 @@ class Rule(enum.IntEnum):
     GIVEN = enum.auto()  # the score comes with the key
 
 
-@dataclass(frozen=True)
-class Scoring:
+class Scoring(NamedTuple):
+    """How one call scores its keys, and whether it `ticks` the clock."""
+
     rule: Rule
     stamp: int = 0
+    ticks: bool = False
 
     @property
     def counts(self) -> bool:
@@ -36,7 +39,7 @@ UNTOUCHED, AS_GIVEN = Scoring(Rule.KEEP), Scoring(Rule.GIVEN)
 class Clock:
     """A table's time, which never runs back: the kernels count on a use not lowering a score.
 
-    A call is one instant. All the places of a hot key then write the same score, and need no atomic.
+    A call is one instant. All the occurrences of a hot key then write the same score, and need no atomic.
     """
 
     strategy: str
@@ -48,9 +51,10 @@ class Clock:
         return self.epoch << 32 | min(self.ticks, MAX_TICK) if self.strategy == "epoch_lru" else self.ticks
 
     def tick(self, scores_given: bool = False) -> Scoring:
+        """Advance by one call, and return its scoring. kernels/tick.cu does the same on the device."""
         self.ticks += 1
+        if self.strategy in ("lru", "epoch_lru"):
+            return Scoring(Rule.STAMP, self.now, True)
         if self.strategy == "custom":
-            return AS_GIVEN if scores_given else UNTOUCHED
-        if self.strategy.endswith("lru"):
-            return Scoring(Rule.STAMP, self.now)
-        return Scoring(Rule.COUNT) if self.strategy == "lfu" else Scoring(Rule.COUNT_IN_EPOCH, self.epoch << 32)
+            return Scoring(Rule.GIVEN if scores_given else Rule.KEEP, 0, True)
+        return Scoring(Rule.COUNT if self.strategy == "lfu" else Rule.COUNT_IN_EPOCH, self.epoch << 32, True)

@@ -10,9 +10,8 @@ from numpy.typing import DTypeLike
 from gpukit import interrupts
 from gpukit.errors import ArgumentError, FileError
 from gpukit.files import PathLike
-from gpukit.primitives.job import parts, returned
-from gpukit.runtime import DeviceArray
-from gpukit.runtime.arguments import choose, integer
+from gpukit.runtime import ceil_div
+from gpukit.runtime.checks import choose, find_gpu, integer, parts
 from gpukit.table import cuda, file, reference
 from gpukit.table.entries import Entries, batches
 from gpukit.table.layout import MAX_CAPACITY, SLOTS, Layout
@@ -23,7 +22,7 @@ Store = cuda.Store | reference.Store
 
 
 class HashTable:
-    """64-bit keys to vectors. A newcomer to a full bucket evicts the lowest score there, or else is turned away.
+    """64-bit keys to vectors. A candidate to a full bucket evicts the lowest score there, or else is turned away.
 
     NumPy arrays give NumPy arrays. Device arrays give device arrays, and with `out=` a warm call neither allocates nor
     synchronises. Calls take effect in the order in which they are made, from any stream or thread. If a key is repeated
@@ -49,10 +48,10 @@ class HashTable:
         device_budget: int | None = None,
     ) -> None:
         choose("strategy", strategy, *STRATEGIES)
-        choose("device", device, "cuda", "cpu")
-        self._device, self._clock, self._lock = device, Clock(strategy), threading.RLock()
+        layout = Layout.checked(capacity, dim, dtype, device_budget)
+        self._device, self._gpu, self._clock, self._lock = device, find_gpu(device), Clock(strategy), threading.RLock()
         self._key_dtype: np.dtype[Any] | None = None
-        self._store = self._new_store(Layout.checked(capacity, dim, dtype, device_budget))
+        self._store = self._new_store(layout)
 
     @property
     def capacity(self) -> int:
@@ -77,16 +76,16 @@ class HashTable:
     @property
     def device_bytes(self) -> int:
         """What the table holds on the GPU, without scratch."""
-        return self._store.layout.device_bytes if self._device == "cuda" else 0
+        return self._store.layout.device_bytes if self._gpu else 0
 
     @property
     def pinned_bytes(self) -> int:
-        return self._store.layout.pinned_bytes if self._device == "cuda" else 0
+        return self._store.layout.pinned_bytes if self._gpu else 0
 
     @property
     def clock(self) -> int:
         """Under lru and epoch_lru, every key that is used from now on gets a higher score than this."""
-        return self._clock.now
+        return self._current_clock().now
 
     @property
     def epoch(self) -> int:
@@ -99,10 +98,12 @@ class HashTable:
             raise ArgumentError(f"only epoch_lru and epoch_lfu have an epoch, and the strategy is {self.strategy}")
         with self._lock:
             if integer(epoch, "epoch", self.epoch, MAX_EPOCH) > self.epoch:
-                self._clock = Clock(self.strategy, int(epoch))
+                self._clock.epoch, self._clock.ticks = int(epoch), 0
+                if isinstance(self._store, cuda.Store):
+                    self._store.sync_clock(write=True)
 
     def __len__(self) -> int:
-        """The entries are counted, so this waits for the GPU."""
+        """Count the entries, which waits for the GPU."""
         with self._lock:
             return self._store.count(0, HIGHEST)
 
@@ -113,26 +114,23 @@ class HashTable:
         raise ArgumentError("a table cannot be pickled or copied this way; use save and load")
 
     def find(self, keys: object, *, touch: bool = True, out: object = None, stream: object = None) -> tuple[Any, Any]:
-        """Each key's vector, or zeros, and whether it was found. That counts as a use, unless `touch` is False."""
+        """Return each key's vector, or zeros, and whether it was found. That is a use, unless `touch` is False."""
         request, given = self._request(keys, stream), parts(out, "out", "values", "found")
-        values, found = request.ask_vectors(given[0], "out[0]"), request.ask_found(given[1], "out[1]")
+        request.ask_vectors(given[0], "out[0]")
+        request.ask_found(given[1], "out[1]")
         with self._lock:
             self._store.find(request, self._clock.tick() if touch else UNTOUCHED)
-        return returned(given[0], values), returned(given[1], found)
+        return request.operands.result("out[0]"), request.operands.result("out[1]")
 
     def contains(self, keys: object, *, out: object = None, stream: object = None) -> Any:
-        """Whether each key is present. No score changes."""
-        request = self._request(keys, stream)
-        found = request.ask_found(out, "out")
-        with self._lock:
-            self._store.find(request, UNTOUCHED)
-        return returned(out, found)
+        """Return whether each key is present. No score changes."""
+        return self._found(self._request(keys, stream), "find", out)
 
     def insert_or_assign(
         self, keys: object, values: object, scores: object = None, *, unique: bool = False, stream: object = None
     ) -> None:
         """As `insert_and_evict`, but what is evicted is dropped."""
-        self._insert(self._offer(keys, values, scores, unique, stream))
+        self._insert(self._batch(keys, values, scores, unique, stream))
 
     def insert_and_evict(
         self,
@@ -149,9 +147,10 @@ class HashTable:
         `out` is three arrays for their keys, values and scores, with at least a row for each of `keys`; or an earlier
         result that is on the device.
         """
-        request = self._offer(keys, values, scores, unique, stream)
+        request = self._batch(keys, values, scores, unique, stream)
         request.ask_evicted(out, "out")
-        return _evicted(request, self._insert(request), out)
+        self._insert(request)
+        return request.evicted_entries(out, "out")
 
     def find_or_insert(
         self,
@@ -164,12 +163,14 @@ class HashTable:
         stream: object = None,
     ) -> tuple[Any, Any, Entries]:
         """Insert the absent keys alone. Gives each key's vector, whether it was present before, and the evicted."""
-        request = self._offer(keys, values, scores, unique, stream)
+        request = self._batch(keys, values, scores, unique, stream)
         given = parts(out, "out", "values", "found", "evicted")
-        fetched, found = request.ask_vectors(given[0], "out[0]"), request.ask_found(given[1], "out[1]")
+        request.ask_vectors(given[0], "out[0]")
+        request.ask_found(given[1], "out[1]")
         request.ask_evicted(given[2], "out[2]")
-        evicted = _evicted(request, self._insert(request), given[2])
-        return returned(given[0], fetched), returned(given[1], found), evicted
+        self._insert(request)
+        result = request.operands.result
+        return result("out[0]"), result("out[1]"), request.evicted_entries(given[2], "out[2]")
 
     def assign(
         self,
@@ -182,29 +183,17 @@ class HashTable:
         stream: object = None,
     ) -> Any:
         """Overwrite the vectors of the keys that are present, and say which those are."""
-        request = self._offer(keys, values, scores, unique, stream, inserts=False)
-        found = request.ask_found(out, "out")
-        with self._lock:
-            self._store.assign(request, self._clock.tick(scores is not None))
-        return returned(out, found)
+        return self._found(self._batch(keys, values, scores, unique, stream, inserts=False), "assign", out)
 
     def accumulate(
         self, keys: object, values: object, *, unique: bool = False, out: object = None, stream: object = None
     ) -> Any:
         """Add to the vectors of the keys that are present, and say which those are. Every repeat of a key is added."""
-        request = self._offer(keys, values, None, unique, stream, inserts=False)
-        found = request.ask_found(out, "out")
-        with self._lock:
-            self._store.accumulate(request, self._clock.tick())
-        return returned(out, found)
+        return self._found(self._batch(keys, values, None, unique, stream, inserts=False), "accumulate", out)
 
     def erase(self, keys: object, *, out: object = None, stream: object = None) -> Any:
         """Remove the keys, and say which were present."""
-        request = self._request(keys, stream)
-        found = request.ask_found(out, "out")
-        with self._lock:
-            self._store.erase(request, UNTOUCHED)
-        return returned(out, found)
+        return self._found(self._request(keys, stream), "erase", out)
 
     def erase_if(self, score_below: int) -> int:
         """Remove the entries whose scores are lower, and give their number."""
@@ -213,7 +202,7 @@ class HashTable:
             return self._store.count(0, below - 1, erase=True) if below else 0
 
     def export(self, min_score: int = 0, batch_size: int | None = None) -> Iterator[Entries]:
-        """The entries with at least that score, as NumPy arrays of at most `batch_size` rows: by default, 16 MiB.
+        """Yield the entries with at least that score, as NumPy arrays of at most `batch_size` rows or 16 MiB.
 
         The table may be used between batches, though not grown. No key comes twice.
         """
@@ -238,21 +227,27 @@ class HashTable:
             budget = old.budget if device_budget is None else device_budget
             capacity = max(capacity, old.capacity)
             while (layout := Layout.checked(capacity, old.dim, old.dtype, budget)) != self._store.layout:
+                if isinstance(self._store, cuda.Store) and self._store.device_clock:
+                    raise ArgumentError(
+                        "a CUDA graph holds this table's addresses; save it, and load it with a capacity"
+                    )
                 chunks = self._chunks(self._store, 0, file.chunk_entries(old))
                 if self._replace_store(self._new_store(layout), chunks, len(self), unique=True) == 0:
                     return
-                capacity += -(-capacity // 8)
+                capacity += ceil_div(capacity, 8)
 
     def save(self, path: PathLike) -> None:
         """Write the entries, their scores and the table's settings. The file appears whole or not at all."""
         with self._lock:
-            file.write(path, file.Header(self._store.layout, self._clock, self._key_dtype, len(self)), self.export())
+            file.write(
+                path, file.Header(self._store.layout, self._current_clock(), self._key_dtype, len(self)), self.export()
+            )
 
     @classmethod
     def load(
         cls, path: PathLike, device: str = "cuda", *, capacity: int | None = None, device_budget: int | None = None
     ) -> Self:
-        """A table that was saved on either device. `capacity` is that of the saved one, unless it is given."""
+        """Read a table that was saved on either device. It has the saved `capacity`, unless another is given."""
         with file.reading(path) as (header, chunks):
             saved = header.layout
             capacity = saved.capacity if capacity is None else integer(capacity, "capacity", 1, MAX_CAPACITY)
@@ -267,16 +262,26 @@ class HashTable:
             raise ArgumentError(
                 f"{too_small}: {missing:,} fall into full buckets; the saved capacity, {saved.capacity:,}, holds them"
             )
-        table._clock, table._key_dtype = header.clock, header.key_dtype
+        table._clock.epoch, table._clock.ticks, table._key_dtype = (
+            header.clock.epoch,
+            header.clock.ticks,
+            header.key_dtype,
+        )
         return table
 
     def _new_store(self, layout: Layout) -> Store:
-        return cuda.Store(layout) if self._device == "cuda" else reference.Store(layout)
+        return cuda.Store(layout, self._gpu, self._clock) if self._gpu else reference.Store(layout)
+
+    def _current_clock(self) -> Clock:
+        with self._lock:
+            if isinstance(self._store, cuda.Store):
+                self._store.sync_clock()
+        return self._clock
 
     def _replace_store(self, store: Store, chunks: Iterable[Entries], count: int, *, unique: bool) -> int:
         """Fill `store` with `count` entries, and adopt it if all fit. Gives the number that do not."""
         for chunk in chunks:
-            request = Request(store.layout, self._device, None, chunk.keys, unique)
+            request = Request(store.layout, self._gpu, None, chunk.keys, unique)
             request.give_values(chunk.values)
             request.give_scores(chunk.scores)
             store.insert(request, AS_GIVEN)
@@ -295,9 +300,9 @@ class HashTable:
             yield chunk
 
     def _request(self, keys: object, stream: object, unique: bool = False) -> Request:
-        return Request(self._store.layout, self._device, stream, keys, unique)
+        return Request(self._store.layout, self._gpu, stream, keys, unique)
 
-    def _offer(
+    def _batch(
         self, keys: object, values: object, scores: object, unique: bool, stream: object, *, inserts: bool = True
     ) -> Request:
         request = self._request(keys, stream, unique)
@@ -310,18 +315,16 @@ class HashTable:
             raise ArgumentError('the strategy "custom" needs scores, one for each key')
         return request
 
-    def _insert(self, request: Request) -> Any:
+    def _found(self, request: Request, operation: str, out: object) -> Any:
+        """Run an operation of the store that says which keys are present. It is a use if it brings vectors."""
+        request.ask_found(out, "out")
+        with self._lock:
+            scoring = UNTOUCHED if request.values is None else self._clock.tick(request.scores is not None)
+            getattr(self._store, operation)(request, scoring)
+        return request.operands.result("out")
+
+    def _insert(self, request: Request) -> None:
         with self._lock, interrupts.deferred():
-            count = self._store.insert(request, self._clock.tick(request.scores is not None))
+            self._store.insert(request, self._clock.tick(request.scores is not None))
             if self._key_dtype is None and request.n:
                 self._key_dtype = request.keys.dtype
-        return count
-
-
-def _evicted(request: Request, count: Any, out: object) -> Entries:
-    assert request.evicted
-    whole = Entries(*request.evicted, count)
-    if isinstance(whole.keys, DeviceArray):
-        return whole
-    rows = whole.trimmed()
-    return Entries(rows.keys.copy(), rows.values.copy(), rows.scores.copy(), rows.count) if out is None else rows

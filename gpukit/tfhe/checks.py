@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from gpukit import runtime
 from gpukit.errors import ArgumentError
-from gpukit.primitives.job import Job
-from gpukit.runtime.arguments import Array, choose, host_array, integer
+from gpukit.runtime import Array, Operands
+from gpukit.runtime.checks import integer
+from gpukit.runtime.operands import host_array
 from gpukit.tfhe.parameters import Parameters
 
 WORD = np.dtype(np.uint64)
@@ -52,16 +53,9 @@ def expect(value: object, name: str, *kinds: type) -> None:
         raise ArgumentError(f"{name} must be {' or '.join(k.__name__ for k in kinds)}, not {type(value).__name__}")
 
 
-def require_device(device: str) -> None:
-    """Before any long work."""
-    choose("device", device, "cuda", "cpu")
-    if device == "cuda":
-        runtime.device()
-
-
-def words(value: object, name: str, *shape: int | None, job: Job | None = None) -> Array:
-    """An array of uint64. A `shape` that begins with None is that of its last axes."""
-    array = (job or Job("cuda", None)).any_input(value, name)
+def words(value: object, name: str, *shape: int | None, operands: Operands | None = None) -> Array:
+    """Return an array of uint64. A `shape` that begins with None is that of its last axes."""
+    array = (operands or Operands()).input(value, name)
     if array.dtype != WORD:
         raise ArgumentError(f"{name} must hold uint64, not {array.dtype}")
     tail = shape[1:] if shape[0] is None else shape
@@ -88,8 +82,8 @@ def messages(value: object, name: str, p: Parameters, *, signed: bool = False) -
     return integers(value, name, -most * signed, most, f" that {p.message_bits} bits have")
 
 
-def table(value: Any, p: Parameters, shape: tuple[int, ...], precision: int | None, job: Job) -> Array:
-    """The results for each message: once, or for each of a batch of ciphertexts that has this shape."""
+def table(value: Any, p: Parameters, shape: tuple[int, ...], precision: int | None, operands: Operands) -> Array:
+    """Return the results for each message: once, or for each of a batch of ciphertexts that has this shape."""
     entries = 2 ** (p.message_bits if precision is None else integer(precision, "precision", 1, p.message_bits))
 
     def tabulated(item: Any) -> Any:
@@ -98,7 +92,7 @@ def table(value: Any, p: Parameters, shape: tuple[int, ...], precision: int | No
     if not runtime.is_device_array(value):
         listed = [tabulated(item) for item in value] if isinstance(value, (list, tuple)) else tabulated(value)
         value = messages(listed, "table", p)
-    array = job.any_input(value, "table")
+    array = operands.input(value, "table")
     if array.dtype not in (WORD, np.dtype(np.int64)):
         raise ArgumentError(f"a table on the GPU must hold int64 or uint64, not {array.dtype}")
     if array.shape not in ((entries,), (*shape, entries)):

@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-import operator
 from collections.abc import Iterator
 from typing import Any, Self
 
@@ -11,10 +10,8 @@ import numpy as np
 from gpukit import runtime
 from gpukit.errors import ArgumentError
 from gpukit.files import PathLike
-from gpukit.primitives.job import Job
-from gpukit.runtime import DeviceArray
-from gpukit.runtime.array import part
-from gpukit.tfhe import checks, file, launches
+from gpukit.runtime import DeviceArray, Operands
+from gpukit.tfhe import checks, cuda, file
 from gpukit.tfhe.bounds import Bounds, Tracker, require_reliable
 from gpukit.tfhe.checks import WORD, Keyed
 from gpukit.tfhe.parameters import Parameters
@@ -58,7 +55,7 @@ class Ciphertexts(Keyed):
 
     @property
     def bounds(self) -> Bounds:
-        """They follow from the operations alone, and so say nothing more of the messages."""
+        """The public bounds, which follow from the operations alone and so say nothing more of the messages."""
         return self._tracker.bounds
 
     @property
@@ -85,7 +82,7 @@ class Ciphertexts(Keyed):
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
-        """Onto the host."""
+        """Read a file onto the host."""
 
         def shapes(p: Parameters, details: file.Details) -> file.Shapes:
             checks.expect(details["small"], "small", bool)
@@ -110,18 +107,13 @@ class Ciphertexts(Keyed):
         return (self[i] for i in range(len(self)))
 
     def __getitem__(self, index: Any) -> Self:
-        """As NumPy indexes the batch. On the GPU, only an integer or a slice without a step, which gives a view."""
+        """Index the batch as NumPy would. On the GPU, only an integer or a slice is taken, and gives a view."""
         if isinstance(self.words, np.ndarray):
             indices = index if isinstance(index, tuple) else (index,)
             return self._with(self.words[*indices, :], self._tracker[indices])
-        if not isinstance(index, (int, np.integer, slice)) or getattr(index, "step", None) not in (None, 1):
-            raise ArgumentError("ciphertexts on the GPU take only an integer or a slice without a step; see to_host()")
-        rows = range(len(self))[index if isinstance(index, slice) else operator.index(index)]
-        if isinstance(rows, range):
-            return self._with(part(self.words, rows.start, rows.start + len(rows)), self._tracker[index,])
-        row = part(self.words, rows, rows + 1)
-        row.shape, row.strides = row.shape[1:], row.strides[1:]
-        return self._with(row, self._tracker[rows,])
+        if not (self.shape and isinstance(index, (int, np.integer, slice))):
+            raise ArgumentError("a batch of ciphertexts on the GPU takes only an integer or a slice; see to_host()")
+        return self._with(self.words[index], self._tracker[index,])
 
     def __add__(self, other: object) -> Self:
         return self._combine(1, other, 1)
@@ -143,17 +135,17 @@ class Ciphertexts(Keyed):
     __radd__, __rmul__ = __add__, __mul__
 
     def _combine(self, factor: object, other: object, sign: int) -> Self:
-        """factor * self + sign * other"""
-        p, job = self.parameters, Job("cuda", None)
+        """Return factor * self + sign * other."""
+        p, operands = self.parameters, Operands()
         factors = self._for_each(checks.integers(factor, "the factor", -(2**63), 2**63 - 1), "the factor")
-        own, others, plains = job.any_input(self.words, "words"), None, np.zeros((), WORD)
+        own, others, plains = operands.input(self.words, "words"), None, np.zeros((), WORD)
         if isinstance(other, Ciphertexts):
             self._admit(other, "the other operand")
             if other.small != self.small:
                 raise ArgumentError("one operand is under the small key, and the other under the large one")
             if other.shape != self.shape:
                 raise ArgumentError(f"the operands have the shapes {self.shape} and {other.shape}, which must be equal")
-            others = job.any_input(other.words, "other words")
+            others = operands.input(other.words, "other words")
             tracker = self._tracker.affine(factors.view(np.int64)).plus(other._tracker.affine(sign))
         else:
             terms = checks.messages(other, "the plain operand", p, signed=True)
@@ -162,20 +154,20 @@ class Ciphertexts(Keyed):
         # One bit has the widest margin. A decryption or a lookup checks its own.
         refusal = "the result could be neither decrypted nor looked up"
         require_reliable(p, tracker.bounds.std**2, 1, refusal, LESS_NOISE)
-        if not job.on_device:
+        if not operands.on_device:
             words = np.asarray(own) * factors[..., None]
             words[..., -1:] += plains[..., None]
             return self._with(
                 words if others is None else (np.add if sign > 0 else np.subtract)(words, others), tracker
             )
-        result = job.output(None, "out", own.shape, WORD)
-        with job.call() as call:
+        result = operands.output(None, "out", own.shape, WORD)
+        with operands.call() as call:
             second = None if others is None else call.input(others)
-            launches.combine(call, call.input(own), factors, second, sign, plains, call.output(result))
+            cuda.combine(call, call.input(own), factors, second, sign, plains, call.output(result))
         return self._with(result, tracker)
 
     def _for_each(self, numbers: Any, name: str) -> Words:
-        """One word for the whole batch, or one for each ciphertext."""
+        """Return one word for the whole batch, or one for each ciphertext."""
         words = np.asarray(numbers).view(WORD)
         try:
             return np.broadcast_to(words, self.shape) if words.ndim else words

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from gpukit.errors import ArgumentError, FileError
 from gpukit.files import PathLike
-from gpukit.runtime.arguments import integer
+from gpukit.runtime.checks import find_gpu, integer
 from gpukit.tfhe import checks, encryption, file, noise, packing
 from gpukit.tfhe.bounds import Tracker, require_reliable
 from gpukit.tfhe.checks import WORD, Keyed
@@ -58,7 +58,7 @@ class ClientKey(Keyed):
 
     def server_key(self, device: str = "cuda") -> ServerKey:
         """A new one each time. All of them work on this key's ciphertexts."""
-        checks.require_device(device)
+        find_gpu(device)
         makings = self.parameters, self._small, self._large, self._random
         keys = encryption.keyswitch_key(*makings), encryption.bootstrap_key(*makings)
         return ServerKey(self.parameters, self.key_id, *keys, device)
@@ -72,7 +72,7 @@ class ClientKey(Keyed):
             p.bootstrap_base_log if base_log is None else base_log, p.bootstrap_levels if levels is None else levels
         )
         packing.key_shape(p, split[1])
-        checks.require_device(device)
+        find_gpu(device)
         key = encryption.glwe(encryption.gadget(self._large.ravel(), *split), self._large, p.glwe_noise, self._random)
         return PackingKey(p, self.key_id, key, *split, device)
 
@@ -113,7 +113,7 @@ def keygen(parameters: Parameters, seed: int | None = None, device: str = "cuda"
             f"these parameters have less than 128 bits of security: {weakness}; take a named set or one from "
             "tfhe.optimize, or for a test declare them with Parameters(..., insecure=True)"
         )
-    checks.require_device(device)
+    find_gpu(device)
     random = Randomness(seed)
     small, large = (random.bits(*shape) for shape in _secret_shapes(parameters))
     client = ClientKey(parameters, random.bytes(checks.ID_BYTES).hex(), small, large)

@@ -15,7 +15,8 @@ import numpy as np
 
 from gpukit import files
 from gpukit.errors import ArgumentError, FileError
-from gpukit.runtime.arguments import Array, integer
+from gpukit.runtime import Array
+from gpukit.runtime.checks import integer
 from gpukit.tfhe import noise
 from gpukit.tfhe.bounds import Bounds
 from gpukit.tfhe.checks import Keyed

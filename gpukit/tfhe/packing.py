@@ -7,10 +7,8 @@ from typing import Self
 import numpy as np
 
 from gpukit.files import PathLike
-from gpukit.primitives.job import Job
-from gpukit.runtime import DeviceArray
-from gpukit.runtime.arguments import Array
-from gpukit.runtime.array import c_strides, part
+from gpukit.runtime import Array, DeviceArray, Operands, ceil_div
+from gpukit.runtime.checks import find_gpu
 from gpukit.tfhe import checks, file, noise, reference
 from gpukit.tfhe.bounds import Bounds, require_reliable
 from gpukit.tfhe.checks import WORD, Keyed
@@ -32,7 +30,7 @@ class Packed(Keyed):
         self.words = checks.words(words, "words", *_packed_shape(parameters, self.shape))
 
     def unpack(self) -> Ciphertexts:
-        """On the host. It needs no key, and adds no noise."""
+        """Return the ciphertexts, on the host. It needs no key, and adds no noise."""
         p, glwes, count = self.parameters, np.asarray(self.words), math.prod(self.shape)
         rows = np.empty((count, p.large_dimension + 1), WORD)
         for start in range(0, count, reference.BATCH):
@@ -46,7 +44,7 @@ class Packed(Keyed):
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
-        """Onto the host."""
+        """Read a file onto the host."""
 
         def shapes(p: Parameters, details: file.Details) -> file.Shapes:
             details["bounds"] = Bounds(**details["bounds"])
@@ -75,22 +73,22 @@ class PackingKey(Keyed):
         admit(self, ciphertexts)
         if isinstance(out, Packed):
             self._admit(out, "out")
-        p, job, before = self.parameters, Job(self.device, stream), ciphertexts.bounds
+        p, operands, before = self.parameters, Operands(self._switch.gpu or "cpu", stream), ciphertexts.bounds
         variance = before.std**2 + noise.packing_variance(p, self.base_log, self.levels, ciphertexts.size)
         remedy = "look them up first, or make the packing key with more levels"
         require_reliable(p, variance, p.message_bits, "packed, the ciphertexts could not be decrypted", remedy)
-        source = job.any_input(ciphertexts.words, "ciphertexts")
-        result = job.output(
+        source = operands.input(ciphertexts.words, "ciphertexts")
+        result = operands.output(
             out.words if isinstance(out, Packed) else out, "out", _packed_shape(p, ciphertexts.shape), WORD
         )
-        if isinstance(result, np.ndarray) and job.on_cpu:
+        if isinstance(result, np.ndarray) and operands.on_cpu:
             for i, rows in enumerate(_runs(source, p.polynomial_size)):
                 result[i] = self._switch(rows)
         else:
-            with job.call() as call:
+            with operands.call() as call:
                 target = call.output(result)
-                for i, rows in enumerate(_runs(source, p.polynomial_size)):
-                    self._switch.launch(call, rows, part(target, i, i + 1))
+                for i, rows in enumerate(_runs(call.input(source), p.polynomial_size)):
+                    self._switch.launch(call, rows, target[i])
         bounds = dataclasses.replace(before, std=math.sqrt(variance))
         if isinstance(out, Packed):
             out.bounds = bounds
@@ -101,7 +99,7 @@ class PackingKey(Keyed):
 
     @classmethod
     def load(cls, path: PathLike, device: str = "cuda") -> Self:
-        checks.require_device(device)
+        find_gpu(device)
         parameters, key_id, details, [key] = file.read(
             path, "packing key", lambda p, given: [key_shape(p, decomposition(given["base_log"], given["levels"])[1])]
         )
@@ -118,15 +116,13 @@ def key_shape(p: Parameters, levels: int) -> tuple[int, ...]:
 
 
 def _packed_shape(p: Parameters, shape: tuple[int, ...]) -> tuple[int, ...]:
-    return -(-math.prod(shape) // p.polynomial_size), p.glwe_dimension + 1, p.polynomial_size
+    return ceil_div(math.prod(shape), p.polynomial_size), p.glwe_dimension + 1, p.polynomial_size
 
 
 def _runs(words: Array, length: int) -> list[Array]:
-    """The ciphertexts as matrices of up to `length` rows."""
-    count, columns = shape = math.prod(words.shape[:-1]), words.shape[-1]
-    starts = range(0, count, length)
-    if isinstance(words, DeviceArray):
-        matrix = dataclasses.replace(words, shape=shape, strides=c_strides(shape, WORD))
-        return [part(matrix, start, min(start + length, count)) for start in starts]
-    rows = words.reshape(count, columns)
-    return [rows[start : start + length] for start in starts]
+    """Split contiguous ciphertexts into matrices of up to `length` rows."""
+    shape = math.prod(words.shape[:-1]), words.shape[-1]
+    rows = (
+        dataclasses.replace(words, shape=shape, strides=()) if isinstance(words, DeviceArray) else words.reshape(shape)
+    )
+    return [rows[start : start + length] for start in range(0, shape[0], length)]

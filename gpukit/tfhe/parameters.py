@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from numbers import Real
 
 from gpukit.errors import ArgumentError
-from gpukit.runtime.arguments import choose, integer
+from gpukit.runtime.checks import choose, integer
 
 MAX_DIMENSION, MAX_GLWE_DIMENSION, MAX_GROUPING = 4096, 8, 4
 MIN_SIZE, MAX_SIZE = 16, 16384

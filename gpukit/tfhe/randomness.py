@@ -7,7 +7,7 @@ import warnings
 
 import numpy as np
 
-from gpukit.runtime.arguments import integer
+from gpukit.runtime.checks import integer
 from gpukit.tfhe.parameters import Noise, TUniform
 from gpukit.tfhe.polynomials import Words
 

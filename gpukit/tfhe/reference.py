@@ -91,8 +91,8 @@ def blind_rotate(ciphertexts: Words, tables: Words, p: Parameters, multiply: Mul
     """Each table, as a GLWE ciphertext, times X to minus its ciphertext's phase."""
     degrees, bodies = switch_modulus(ciphertexts, p, tables.shape[-1])
     glwes = np.zeros((len(ciphertexts), p.glwe_dimension + 1, p.polynomial_size), np.uint64)
-    stretched = np.repeat(tables << np.uint64(p.message_shift), p.polynomial_size // tables.shape[-1], axis=-1)
-    glwes[:, -1] = turn(stretched, -bodies)
+    repeated = np.repeat(tables << np.uint64(p.message_shift), p.polynomial_size // tables.shape[-1], axis=-1)
+    glwes[:, -1] = turn(repeated, -bodies)
     for step in range(p.steps):
         if p.grouping == 1:
             glwes += multiply(turn(glwes, degrees[:, step, 1:]) - glwes, step, degrees[:, step, :1])

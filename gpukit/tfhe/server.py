@@ -8,15 +8,13 @@ from numpy.typing import ArrayLike
 
 from gpukit import runtime
 from gpukit.files import PathLike
-from gpukit.primitives.job import Job
-from gpukit.runtime import Call, DeviceArray
-from gpukit.runtime.arguments import Array
-from gpukit.runtime.array import part
-from gpukit.tfhe import checks, file, launches, noise, reference
+from gpukit.runtime import Array, Call, ContextGuard, DeviceArray, Operands
+from gpukit.runtime.checks import find_gpu
+from gpukit.tfhe import checks, cuda, file, noise, reference
 from gpukit.tfhe.bounds import Bounds, Tracker, require_reliable
 from gpukit.tfhe.checks import WORD, Keyed
 from gpukit.tfhe.ciphertexts import LESS_NOISE, Ciphertexts, admit
-from gpukit.tfhe.cuda_bootstrap import Rotator
+from gpukit.tfhe.cuda_bootstrap import PreparedBootstrapKey
 from gpukit.tfhe.parameters import Parameters
 from gpukit.tfhe.polynomials import Words, transform
 from gpukit.tfhe.switching import KeyswitchKey
@@ -42,23 +40,24 @@ class ServerKey(Keyed):
         self, parameters: Parameters, key_id: str, keyswitch_key: object, bootstrap_key: object, device: str = "cuda"
     ) -> None:
         super().__init__(parameters, key_id)
-        checks.require_device(device)
-        p, self.device = parameters, device
+        p, self.device, self._gpu = parameters, device, find_gpu(device)
         self.keyswitch_key = np.asarray(checks.words(keyswitch_key, "keyswitch_key", *p.keyswitch_key_shape))
         self.bootstrap_key = np.asarray(checks.words(bootstrap_key, "bootstrap_key", *p.bootstrap_key_shape))
         self._switch = KeyswitchKey(self.keyswitch_key, p.keyswitch_base_log, p.keyswitch_levels, device)
-        self._rotator = Rotator(self.bootstrap_key, p) if device == "cuda" else None
-        self._spectra = None if self._rotator else transform(self.bootstrap_key)
-        quarters = np.full(2**p.message_bits, 2 ** (p.message_bits - 1), WORD)
-        self._quarters = runtime.to_device(quarters) if self._rotator else quarters
+        self._quarters: Array = np.full(2**p.message_bits, 2 ** (p.message_bits - 1), WORD)
+        self._prepared, self._spectra = None, None if self._gpu else transform(self.bootstrap_key)
+        if self._gpu:
+            with ContextGuard(self._gpu):
+                self._prepared = PreparedBootstrapKey(self.bootstrap_key, p)
+                self._quarters = runtime.to_device(self._quarters)
         self._from_bootstrap, self._from_keyswitch = noise.bootstrap_variance(p), noise.keyswitch_variance(p)
 
     @property
     def device_bytes(self) -> int:
-        return self._switch.device_bytes + (self._rotator.nbytes if self._rotator else 0)
+        return self._switch.device_bytes + (self._prepared.nbytes if self._prepared else 0)
 
     def to(self, device: str) -> Self:
-        """The same keys, prepared for that device."""
+        """Return the same keys, prepared for that device."""
         if device == self.device:
             return self
         return type(self)(self.parameters, self.key_id, self.keyswitch_key, self.bootstrap_key, device)
@@ -72,12 +71,12 @@ class ServerKey(Keyed):
         out: object = None,
         stream: object = None,
     ) -> Ciphertexts:
-        """A keyswitch, and then a bootstrap. `out` may be `ciphertexts` itself."""
+        """Look up the messages, by a keyswitch and then a bootstrap. `out` may be `ciphertexts` itself."""
         admit(self, ciphertexts)
         return self._look_up(ciphertexts, table, precision, out, stream)
 
     def keyswitch(self, ciphertexts: Ciphertexts, *, out: object = None, stream: object = None) -> Ciphertexts:
-        """The same messages, under the small key."""
+        """Return the same messages, under the small key."""
         admit(self, ciphertexts)
         tracker = ciphertexts._tracker.with_noise(self._from_keyswitch)
         refusal = "after a keyswitch, the ciphertexts could be neither decrypted nor looked up"
@@ -103,28 +102,30 @@ class ServerKey(Keyed):
 
     @classmethod
     def load(cls, path: PathLike, device: str = "cuda") -> Self:
-        checks.require_device(device)
+        find_gpu(device)
         p, key_id, _, keys = file.read(path, "server key", lambda p, _: [p.keyswitch_key_shape, p.bootstrap_key_shape])
         return cls(p, key_id, keys[0], keys[1], device)
 
     def _look_up(
         self, ciphertexts: Ciphertexts, table: Table, precision: int | None, out: object, stream: object
     ) -> Ciphertexts:
-        p, job, shape = self.parameters, Job(self.device, stream), ciphertexts.shape
-        source: Array = job.any_input(ciphertexts.words, "ciphertexts")
-        lookups = checks.table(table, p, shape, precision, job)
+        p, operands, shape = self.parameters, Operands(self._gpu or "cpu", stream), ciphertexts.shape
+        source: Array = operands.input(ciphertexts.words, "ciphertexts")
+        lookups = checks.table(table, p, shape, precision, operands)
         bounds, room = ciphertexts.bounds, self._words_of(out, small=False)
         self._check_noise(bounds, lookups.shape[-1].bit_length() - 1, small=ciphertexts.small)
         over = "" if ciphertexts.small else "ciphertexts"
-        result = job.output(room, "out", (*shape, p.large_dimension + 1), WORD, over=over)
-        if self._rotator:
-            with job.call() as call:
+        result = operands.output(room, "out", (*shape, p.large_dimension + 1), WORD, over=over)
+        if self._prepared:
+            with operands.call() as call:
                 small = call.input(source)
                 if not bounds.fit(p):
                     small = self._cleared_on_gpu(call, small, lookups.shape[-1], small=ciphertexts.small)
                 if not ciphertexts.small:
                     small = self._switched_on_gpu(call, small)
-                self._rotator.bootstrap(call, small, call.input(lookups), call.output(result))
+                listed = isinstance(lookups, np.ndarray) and not isinstance(table, np.ndarray)
+                entries = call.constant(np.asarray(lookups)) if listed else call.input(lookups)
+                self._prepared.bootstrap(call, small, entries, call.output(result))
         else:
             assert isinstance(result, np.ndarray)
             rows = np.reshape(source, (-1, source.shape[-1]))
@@ -153,13 +154,13 @@ class ServerKey(Keyed):
         require_reliable(p, variance, precision, refusal, remedy)
 
     def _cleared_on_gpu(self, call: Call, words: DeviceArray, entries: int, *, small: bool) -> DeviceArray:
-        assert self._rotator
+        assert self._prepared
         assert isinstance(self._quarters, DeviceArray)
         signs = call.scratch((*words.shape[:-1], self.parameters.large_dimension + 1), WORD)
         source = words if small else self._switched_on_gpu(call, words)
-        self._rotator.bootstrap(call, source, part(self._quarters, 0, entries), signs)
+        self._prepared.bootstrap(call, source, self._quarters[:entries], signs)
         signs, cleared = self._switched_on_gpu(call, signs) if small else signs, call.scratch(words.shape, WORD)
-        launches.combine(call, words, np.array(1, WORD), signs, 1, np.array(_MINUS_A_QUARTER), cleared)
+        cuda.combine(call, words, np.array(1, WORD), signs, 1, np.array(_MINUS_A_QUARTER), cleared)
         return cleared
 
     def _switched_on_gpu(self, call: Call, words: DeviceArray) -> DeviceArray:
@@ -179,7 +180,7 @@ class ServerKey(Keyed):
         return reference.bootstrap(rows, entries, self._spectra, self.parameters)
 
     def _result(self, words: object, tracker: Tracker, out: object, *, small: bool) -> Ciphertexts:
-        """Ciphertexts that were given as `out` get the new bounds, and so do the batches that they are views of."""
+        """Wrap the words. Ciphertexts given as `out` get the new bounds, as do the batches that they are views of."""
         if isinstance(out, Ciphertexts):
             out._tracker.overwrite(tracker)
             tracker = out._tracker

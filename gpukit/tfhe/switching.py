@@ -6,12 +6,10 @@ from typing import Any
 import numpy as np
 
 from gpukit.errors import ArgumentError
-from gpukit.primitives.job import Job, returned
-from gpukit.runtime import Call
-from gpukit.runtime.arguments import Array
+from gpukit.runtime import Array, Call, Operands
 from gpukit.tfhe import checks, reference
 from gpukit.tfhe.checks import WORD
-from gpukit.tfhe.cuda_keyswitch import Planes
+from gpukit.tfhe.cuda_keyswitch import PreparedKeyswitchKey
 from gpukit.tfhe.parameters import check_key_size, decomposition
 
 MAX_ROWS = 2**23
@@ -28,33 +26,33 @@ class KeyswitchKey:
     """
 
     def __init__(self, key: object, base_log: int, levels: int, device: str = "cuda") -> None:
-        job, self.device = Job(device, None), device
-        self._key, self._base_log = _checked_key(job, key, base_log, levels, 3, 4)
+        operands, self.device = Operands(device), device
+        self._key, self._base_log = _checked_key(operands, key, base_log, levels, 3, 4)
         self.shape = self._key.shape
-        self._planes = None
-        if not job.on_cpu:
-            with job.call() as call:
-                self._planes = Planes(call, self._key, self._base_log, kept=True)
+        self._prepared, self.gpu = None, None
+        if not operands.on_cpu:
+            with operands.call() as call:
+                self._prepared, self.gpu = PreparedKeyswitchKey(call, self._key, self._base_log, kept=True), call.gpu
             del self._key
 
     @property
     def device_bytes(self) -> int:
-        return self._planes.array.nbytes if self._planes else 0
+        return self._prepared.array.nbytes if self._prepared else 0
 
     def __call__(self, ciphertexts: object, *, out: object = None, stream: object = None) -> Any:
-        job = Job(self.device, stream)
-        source, result = _checked_batch(job, ciphertexts, self.shape, out)
-        if self._planes:
-            with job.call() as call:
+        operands = Operands(self.gpu or "cpu", stream)
+        source, result = _checked_batch(operands, ciphertexts, self.shape, out)
+        if self._prepared:
+            with operands.call() as call:
                 self.launch(call, source, result)
         else:
             _on_cpu(source, self._key, self._base_log, result)
-        return returned(out, result)
+        return operands.result("out")
 
     def launch(self, call: Call, source: Array, result: Array) -> None:
-        """As part of a larger call on the GPU, which has checked the arrays."""
-        assert self._planes
-        self._planes.switch(call, call.input(source), call.output(result))
+        """Switch as part of a larger call on the GPU, which has checked the arrays."""
+        assert self._prepared
+        self._prepared.switch(call, call.input(source), call.output(result))
 
 
 def keyswitch(
@@ -72,7 +70,7 @@ def keyswitch(
     key[i, j] encrypts bit i of the old secret times 2^(64 - base_log * (levels - j)). It is prepared anew in each
     call, which `KeyswitchKey` spares.
     """
-    return _once(Job(device, stream), ciphertexts, key, base_log, levels, 3, out)
+    return _once(Operands(device, stream), ciphertexts, key, base_log, levels, 3, out)
 
 
 def packing_keyswitch(
@@ -89,23 +87,25 @@ def packing_keyswitch(
 
     The key is as for `keyswitch`, but of constant polynomials in GLWE ciphertexts: (d, levels, k + 1, N).
     """
-    return _once(Job(device, stream), ciphertexts, key, base_log, levels, 4, out)
+    return _once(Operands(device, stream), ciphertexts, key, base_log, levels, 4, out)
 
 
-def _once(job: Job, ciphertexts: object, key: object, base_log: int, levels: int, axes: int, out: object) -> Any:
-    raw, base_log = _checked_key(job, key, base_log, levels, axes)
-    source, result = _checked_batch(job, ciphertexts, raw.shape, out)
-    if job.on_cpu:
+def _once(
+    operands: Operands, ciphertexts: object, key: object, base_log: int, levels: int, axes: int, out: object
+) -> Any:
+    raw, base_log = _checked_key(operands, key, base_log, levels, axes)
+    source, result = _checked_batch(operands, ciphertexts, raw.shape, out)
+    if operands.on_cpu:
         _on_cpu(source, raw, base_log, result)
     else:
-        with job.call() as call:
-            Planes(call, raw, base_log, kept=False).switch(call, call.input(source), call.output(result))
-    return returned(out, result)
+        with operands.call() as call:
+            PreparedKeyswitchKey(call, raw, base_log, kept=False).switch(call, call.input(source), call.output(result))
+    return operands.result("out")
 
 
-def _checked_key(job: Job, key: object, base_log: int, levels: int, *axes: int) -> tuple[Array, int]:
+def _checked_key(operands: Operands, key: object, base_log: int, levels: int, *axes: int) -> tuple[Array, int]:
     base_log, levels = decomposition(base_log, levels)
-    raw = checks.words(key, "key", None, job=job)
+    raw = checks.words(key, "key", None, operands=operands)
     if raw.ndim not in axes or raw.shape[1] != levels or not raw.size:
         forms = " or ".join(f"(d, {levels}, {'n + 1' if count == 3 else 'k + 1, N'})" for count in axes)
         raise ArgumentError(f"key must have the shape {forms}, with no axis empty; not {raw.shape}")
@@ -115,11 +115,13 @@ def _checked_key(job: Job, key: object, base_log: int, levels: int, *axes: int) 
     return raw, base_log
 
 
-def _checked_batch(job: Job, ciphertexts: object, key_shape: tuple[int, ...], out: object) -> tuple[Array, Array]:
-    source, tail = checks.words(ciphertexts, "ciphertexts", None, key_shape[0] + 1, job=job), key_shape[2:]
+def _checked_batch(
+    operands: Operands, ciphertexts: object, key_shape: tuple[int, ...], out: object
+) -> tuple[Array, Array]:
+    source, tail = checks.words(ciphertexts, "ciphertexts", None, key_shape[0] + 1, operands=operands), key_shape[2:]
     if len(tail) == 2 and (count := math.prod(source.shape[:-1])) > tail[1]:
         raise ArgumentError(f"ciphertexts has {count:,}, but a polynomial holds only {tail[1]:,}")
-    return source, job.output(out, "out", tail if len(tail) == 2 else (*source.shape[:-1], *tail), WORD)
+    return source, operands.output(out, "out", tail if len(tail) == 2 else (*source.shape[:-1], *tail), WORD)
 
 
 def _on_cpu(source: Array, key: Array, base_log: int, result: Array) -> None:

@@ -37,7 +37,7 @@ def driver_calls(monkeypatch):
 
     watched = [
         "cuMemAlloc",
-        "cuLaunchKernel",
+        "cuLaunchKernelEx",
         "cuModuleLoadData",
         "cuCtxSynchronize",
         "cuStreamSynchronize",

@@ -100,7 +100,7 @@ def test_unknown_option_lists_the_valid_ones(option):
 
 def test_cpu_batch_refuses_device_arguments():
     class OnDevice:
-        __cuda_array_interface__ = {}
+        __cuda_array_interface__ = {"shape": (0, 1), "typestr": "<f4", "data": (0, False)}
 
     with pytest.raises(gpukit.ArgumentError, match="X is on the GPU"):
         Batch(TEXTS, device="cpu").evaluate(OnDevice(), PADDED)

@@ -4,7 +4,7 @@ import pytest
 
 import gpukit
 from gpukit.expr.files import candidates
-from gpukit.expr.parser import MAX_CHARACTERS
+from gpukit.expr.syntax.parser import MAX_CHARACTERS
 
 PLAIN = "x1 + 1\npow(x1, 2)\n-θ\n"
 TEXTS = PLAIN.split("\n")[:3]

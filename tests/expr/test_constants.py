@@ -3,7 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpukit.expr import Batch, Op, constants, parse, reference
+from gpukit.expr import Batch, Op, parse, reference
+from gpukit.expr.syntax import constants
 from tests.expr.formulas import formulas, inputs
 
 

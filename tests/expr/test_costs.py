@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks.population import SHAPES
-from gpukit.expr import costs
+from gpukit.expr import tuning
 from gpukit.expr.mode import Mode
 from gpukit.report import read_results
 from tests.support import ROOT
@@ -19,7 +19,7 @@ def measured():
 
 
 def estimate(expressions, rows, mode=FAST_LOSS):
-    return costs.estimate(mode, expressions, int(9.6 * expressions), rows, costs.MULTIPROCESSORS, CORES)
+    return tuning.estimate(mode, expressions, int(9.6 * expressions), rows, tuning.MULTIPROCESSORS, CORES)
 
 
 def true_cost(measured):
@@ -28,14 +28,14 @@ def true_cost(measured):
         [measured[f"engines.Crossover.track_loop({engine!r}, {calls})"] for calls in (1, 2048)]
         for engine in ("interpreter", "ptx")
     )
-    return costs.Estimate((last - first) / 2047, (end - compiled) / 2047, compiled)
+    return tuning.Estimate((last - first) / 2047, (end - compiled) / 2047, compiled)
 
 
 def loop(believed, true, calls):
     """The time after each call of a loop that waits for every result."""
     now, ready = 0.0, np.inf
     for call in range(1, calls + 1):
-        compiling, wait = costs.decide(believed, call * believed.interpreter)
+        compiling, wait = tuning.decide(believed, call * believed.interpreter)
         ready = min(ready, now + true.compile) if compiling else ready
         now = max(now, ready) if wait else now
         now += true.ptx if now >= ready else true.interpreter
@@ -65,23 +65,23 @@ def test_estimate_of_compiling_many_modules_is_near_its_measured_time(measured):
 
 def test_caller_who_queues_calls_is_made_to_wait_only_once_the_gpu_is_far_behind():
     cost = estimate(*SHAPES["large"])
-    decisions = [costs.decide(cost, share * cost.compile) for share in (0.1, 1, 3)]
+    decisions = [tuning.decide(cost, share * cost.compile) for share in (0.1, 1, 3)]
     assert decisions == [(False, False), (True, False), (True, True)]
 
 
 def test_one_call_that_pays_for_compiling_waits_for_it():
     huge, large = estimate(1000, 10**9), estimate(1000, 10**6)
-    assert costs.decide(huge, huge.interpreter) == (True, True)
-    assert costs.decide(large, large.interpreter) == (False, False)
+    assert tuning.decide(huge, huge.interpreter) == (True, True)
+    assert tuning.decide(large, large.interpreter) == (False, False)
 
 
 @pytest.mark.parametrize("rows", [2**9, 2**12, 2**19, 2**21])
 def test_ptx_is_promised_only_where_it_was_measured_to_be_faster(measured, rows):
     interpreter, ptx = (measured[f"expr.Rows.time_device({engine!r}, {rows})"] for engine in ("interpreter", "ptx"))
     cost = estimate(1000, rows)
-    assert (cost.ptx < costs.WORTHWHILE * cost.interpreter) == (ptx < interpreter)
+    assert (cost.ptx < tuning.WORTHWHILE * cost.interpreter) == (ptx < interpreter)
 
 
 def test_ptx_promises_nothing_for_a_matrix_that_is_bound_by_its_stores():
     cost = estimate(*SHAPES["large"], FAST_LOSS._replace(loss=False))
-    assert cost.ptx > costs.WORTHWHILE * cost.interpreter
+    assert cost.ptx > tuning.WORTHWHILE * cost.interpreter

@@ -8,7 +8,7 @@ import gpukit
 from benchmarks import oracle
 from benchmarks.population import Workload
 from gpukit.expr import Batch, Fit, reference
-from gpukit.expr.fitting import derivatives, shapes
+from gpukit.expr.fitting import derivatives, tuning
 from tests.expr import nist
 from tests.expr.formulas import formulas, inputs
 
@@ -200,7 +200,7 @@ def test_warm_fit_stays_on_the_device(driver_calls):
 
 @pytest.mark.gpu
 def test_expressions_with_slots_in_scratch_take_turns(monkeypatch):
-    monkeypatch.setattr(shapes, "FAR_BYTES", 1)
+    monkeypatch.setattr(tuning, "GLOBAL_SLOT_BYTES", 1)
     fit = Batch([f"{i} * " + "(p1 * x1) - (" * 301 + "0" + ")" * 301 for i in (1, 2, 4)]).fit([[1], [2]], [8, 16])
     np.testing.assert_allclose(fit.params.ravel(), [8, 4, 2], rtol=1e-4)
 
@@ -209,9 +209,9 @@ def test_expressions_with_slots_in_scratch_take_turns(monkeypatch):
     st.integers(1, 10**6), st.integers(0, 50_000), st.integers(0, 32), st.integers(0, 2**35), st.sampled_from([64, 227])
 )
 def test_every_launch_fits_the_gpu_and_reads_only_packed_rows(count, slots, tangents, rows, kibibytes):
-    shape = shapes.choose(count, slots, tangents, rows, 4, 132, kibibytes * 1024)
+    shape = tuning.choose(count, slots, tangents, rows, 4, 132, kibibytes * 1024)
     assert shape.shared_bytes <= kibibytes * 1024
-    assert 1 <= shape.warps <= 65536 // (32 * shapes.REGISTERS[4])
+    assert 1 <= shape.warps <= 65536 // (32 * tuning.REGISTERS[4])
     assert 1 <= shape.blocks <= count
-    assert shape.far_bytes <= shapes.FAR_BYTES
-    assert shapes.padded_rows(rows, 4) in range(rows, rows + 128)
+    assert shape.global_bytes <= tuning.GLOBAL_SLOT_BYTES
+    assert tuning.padded_rows(rows, 4) in range(rows, rows + 128)

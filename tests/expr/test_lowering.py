@@ -5,11 +5,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpukit.expr import Batch, bytecode, parse, segments
-from gpukit.expr.bytecode import Code, Operand, Prelude
-from gpukit.expr.lowering import lower
-from gpukit.expr.postfix import MAX_NODES, Op
+from gpukit.expr import Batch, parse
+from gpukit.expr.interpreter import bytecode, segments
+from gpukit.expr.interpreter.bytecode import Code, Operand, Prelude
+from gpukit.expr.interpreter.lowering import lower
 from gpukit.expr.reference import FUNCTIONS
+from gpukit.expr.syntax.postfix import MAX_NODES, Op
 from tests.expr.formulas import balanced, formulas, inputs
 
 UNARY = {op.name: FUNCTIONS[op] for op in Op if op.arity == 1}
@@ -64,7 +65,7 @@ def execute(code, number, X, params):
                 uniform = FUNCTIONS[index](uniform)
             case Code.SPREAD:
                 accumulator = uniform
-            case Code.LOAD_FAR:
+            case Code.LOAD_GLOBAL:
                 accumulator = X[:, index].copy()
             case Code.PUSH:
                 columns[bytecode.SLOT] = accumulator

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 import gpukit
 from gpukit.expr import Op, parse
-from gpukit.expr.parser import MAX_CHARACTERS
-from gpukit.expr.postfix import MAX_NODES
+from gpukit.expr.syntax.parser import MAX_CHARACTERS
+from gpukit.expr.syntax.postfix import MAX_NODES
 
 
 def spelled(text, variables=None, dialect="gpukit"):

@@ -5,8 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.population import generate
-from gpukit.expr import parse, plan, segments
-from gpukit.expr.lowering import lower
+from gpukit.expr import parse
+from gpukit.expr.interpreter import segments, tuning
+from gpukit.expr.interpreter.lowering import lower
 from gpukit.runtime.driver import WARP
 
 
@@ -26,10 +27,10 @@ def program(count, leaves):
 )
 def test_every_slice_has_a_tile_and_the_scratch_is_within_its_limit(count, leaves, dtype, loss, rows, multiprocessors):
     code, nodes = program(count, leaves)
-    variant = plan.Variant(dtype, False, loss, plan.rank_lane_rows(dtype, rows)[0])
-    split = plan.split(code, nodes, variant, rows, multiprocessors)
-    table = segments.cut(code, split.words, plan.MAX_EXPRESSIONS, split.tail)
-    slices = split.slices(-(-len(table) // plan.WARPS))
+    variant = tuning.Variant(dtype, False, loss, tuning.rank_lane_rows(dtype, rows)[0])
+    split = tuning.split(code, nodes, variant, rows, multiprocessors)
+    table = segments.cut(code, split.words, tuning.MAX_EXPRESSIONS, split.tail)
+    slices = split.slices(-(-len(table) // tuning.WARPS))
     assert 1 <= slices <= split.tiles
     assert split.tiles * variant.lane * WARP >= rows
     scratch = slices * count * dtype.itemsize + 4 * len(table) if loss and slices > 1 else 0

@@ -9,7 +9,7 @@ from gpukit.expr import Batch, parse
 from gpukit.expr.mode import Mode
 from gpukit.expr.ptx import engine, transpiler
 from gpukit.expr.ptx.build import Build
-from gpukit.runtime import assembler
+from gpukit.runtime.jit import assembler
 from tests.expr.conftest import ARITHMETIC
 from tests.expr.formulas import formulas, inputs, many
 from tests.support import ARCHITECTURES
@@ -64,7 +64,7 @@ def test_every_operator_assembles(empty_cache, dtype, fast, arch, kind, weighted
 @pytest.mark.nvcc
 def test_modules_cover_the_batch_and_come_from_the_cache_the_second_time(assembled):
     def build():
-        started = Build(parse(generate(180)), Mode(F4, True, loss=True), (9, 0))
+        started = Build(parse(generate(180)), Mode(F4, True, loss=True), (9, 0), "sm_90")
         return list(started.modules()), started.means()
 
     first = build()
@@ -77,7 +77,7 @@ def test_modules_cover_the_batch_and_come_from_the_cache_the_second_time(assembl
 
 @pytest.mark.nvcc
 def test_a_build_can_be_made_a_little_at_a_time(empty_cache):
-    arguments = parse(generate(100)), Mode(F4, True), (9, 0)
+    arguments = parse(generate(100)), Mode(F4, True), (9, 0), "sm_90"
     gradual, slices = Build(*arguments), 0
     while not gradual.ready():
         gradual.advance(0)

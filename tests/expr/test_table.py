@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gpukit
-from gpukit.expr import parser
 from gpukit.expr.files import table
 from gpukit.expr.files.measurements import Measurements
 from gpukit.expr.files.table import read_table
+from gpukit.expr.syntax import parser
 
 CLEAN = "a,b,y\n1.5,2,10.25\n0.1,-3,1200.5\n3,4e-2,7\n"
 BODY = CLEAN.partition("\n")[2]

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from benchmarks import oracle
 from benchmarks.population import Workload, generate
-from gpukit.expr import Batch, plan
+from gpukit.expr import Batch
+from gpukit.expr.interpreter import tuning
 from tests.expr.formulas import BASIC, EXTRA, balanced, formulas, inputs
 from tests.support import SHARED
 
@@ -166,7 +167,7 @@ def test_deep_expressions_share_a_batch_with_shallow_ones(mode):
 
 @pytest.mark.parametrize("rows", [45, 1031])
 def test_every_path_in_a_batch_small_enough_for_racecheck(mode, rows, monkeypatch):
-    monkeypatch.setattr(plan, "_affordable_slices", lambda *_: 2)  # so that a block takes several tiles
+    monkeypatch.setattr(tuning, "_affordable_slices", lambda *_: 2)  # so that a block takes several tiles
     long, far = "x1" + " + p1" * 150, " + ".join(f"x{i}" for i in range(1, 20))
     assert_agrees_with_oracle(
         [*(text for text in generate(24) if "p5" not in text), long, far, balanced(4)[0], "exp(p1)"],

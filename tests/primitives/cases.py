@@ -3,8 +3,7 @@
 import numpy as np
 
 import gpukit
-from gpukit.primitives import tiling
-from gpukit.runtime.array import part
+from gpukit.primitives import tuning
 
 TYPES = ["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64", "float32", "float64"]
 SPECIAL = [np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0, 1e-45, -1e-45]
@@ -23,18 +22,12 @@ def around(*edges):
 
 
 def lengths(kernel, dtype):
-    """Around each edge of a pack, a row, a warp's stretch and a tile, for the small tiles and for the large."""
-    small, large = (tiling.streaming(kernel, np.dtype(dtype).itemsize, is_small) for is_small in (True, False))
-    row = 32 * small.pack
-    many = (tiling.SMALL // large.size + 2) * large.size
-    edges = small.pack, row, row * small.rows, small.size, 2 * small.size, 33 * small.size, tiling.SMALL
-    return around(0, *edges, many, many + 32 * large.pack * large.rows)
-
-
-def view(array, start, stop=None):
-    """A slice of a device array."""
-    first, last, _ = slice(start, stop).indices(array.size)
-    return part(array, first, last)
+    """Around each edge of a vector, a row, a warp tile and a tile, for the small tiles and for the large."""
+    small, large = (tuning.streaming(kernel, np.dtype(dtype).itemsize, is_small) for is_small in (True, False))
+    row = 32 * small.vector_width
+    many = (tuning.SMALL // large.size + 2) * large.size
+    edges = small.vector_width, row, row * small.rows, small.size, 2 * small.size, 33 * small.size, tuning.SMALL
+    return around(0, *edges, many, many + 32 * large.vector_width * large.rows)
 
 
 def placed(host, device):

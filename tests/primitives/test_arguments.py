@@ -7,7 +7,6 @@ import gpukit
 from gpukit import ArgumentError, primitives
 from gpukit.primitives import Function, Operator
 from gpukit.runtime.diagnose import diagnose
-from tests.primitives.cases import view
 
 X = np.arange(6, dtype=np.int32)
 FROZEN = np.frombuffer(bytes(24), np.int32)
@@ -112,9 +111,9 @@ def test_bad_device_arrays_are_refused():
     with pytest.raises(ArgumentError, match='x is on the GPU, but device is "cpu"'):
         primitives.scan(x, device="cpu")
     with pytest.raises(ArgumentError, match="out overlaps x"):
-        primitives.scan(view(x, 1), out=view(x, 0, 5))
-    with pytest.raises(ArgumentError, match="keys must be C-contiguous"):
-        primitives.sort(gpukit.DeviceArray(x.pointer, (3,), x.dtype, (8,), x))
+        primitives.scan(x[1:], out=x[:5])
+    with pytest.raises(ArgumentError, match="out is broadcast"):
+        primitives.sort(x, out=gpukit.DeviceArray(gpukit.empty(1).pointer, (6,), x.dtype, (0,), None))
 
 
 @pytest.mark.gpu

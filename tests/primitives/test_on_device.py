@@ -6,11 +6,11 @@ import pytest
 import gpukit
 from gpukit import primitives, runtime
 from gpukit.bench import audit
-from gpukit.primitives import cuda_sort, tiling
-from gpukit.runtime import call as runtime_call
+from gpukit.primitives import tuning
 from gpukit.runtime import memory
-from tests.primitives.cases import around, assert_same_bits, numbers, view
-from tests.support import assert_sanitized, fill_late
+from gpukit.runtime.launch import clear_plans
+from tests.primitives.cases import around, assert_same_bits, numbers
+from tests.support import Graph, assert_sanitized, fill_late, overwrite
 
 pytestmark = pytest.mark.gpu
 
@@ -64,7 +64,7 @@ def test_warm_call_neither_allocates_nor_synchronises(name, n):
         results += [OPERATIONS[name](*arrays, out=out, stream=stream) for _ in range(3)]
         del results[1]
     assert (counts.allocations, counts.frees, counts.syncs, counts.copies) == (0, 0, 0, 0)
-    if n < tiling.SMALL:
+    if n < tuning.SMALL:
         assert counts.launches == 3 * (2 if name == "partition" else 1)
     assert_same(results[-1], expected)
 
@@ -77,7 +77,7 @@ def test_scratch_is_under_one_percent_and_a_copy_for_a_sort(name):
     OPERATIONS[name](*arrays)
     copy = n * {"sort": 4, "sort pairs": 5, "argsort": 12}.get(name, 0)
     read = n if name == "run_length_encode" else 4 * n
-    assert 0 < memory.pool.idle_bytes + memory.ledgers.idle_bytes < copy + read / 100
+    assert 0 < sum(workspace.nbytes for workspace in memory.Workspace.idle) < copy + read / 100
 
 
 @each_operation
@@ -89,9 +89,9 @@ def test_unaligned_views_touch_nothing_around_them(name, n, shift, out_shift):
 
     def guarded(size, dtype):
         buffers.append(gpukit.to_device(np.ones(size + out_shift + 2 * GUARD, dtype)))
-        return view(buffers[-1], GUARD + out_shift, -GUARD)
+        return buffers[-1][GUARD + out_shift : -GUARD]
 
-    arrays = [view(gpukit.to_device(np.pad(array, shift, constant_values=1)), shift, -shift or None) for array in host]
+    arrays = [gpukit.to_device(np.pad(array, shift, constant_values=1))[shift : -shift or None] for array in host]
     assert_same(OPERATIONS[name](*arrays, out=outputs(name, n, expected, guarded)), expected)
     for buffer in map(np.asarray, buffers):
         assert (buffer[: GUARD + out_shift] == 1).all()
@@ -101,11 +101,11 @@ def test_unaligned_views_touch_nothing_around_them(name, n, shift, out_shift):
 @pytest.mark.parametrize("dtype", ["uint8", "int32", "int64"])
 @pytest.mark.parametrize("exclusive", [False, True])
 def test_scan_in_place_at_every_alignment(dtype, exclusive):
-    shape = tiling.streaming("scan", np.dtype(dtype).itemsize, True)
-    for shift in range(shape.pack):
+    shape = tuning.streaming("scan", np.dtype(dtype).itemsize, True)
+    for shift in range(shape.vector_width):
         for n in around(1, shape.size // 8 - shift, shape.size - shift, 3 * shape.size):
             x = numbers(n + shift, dtype, shift)
-            array = view(gpukit.to_device(x), shift)
+            array = gpukit.to_device(x)[shift:]
             primitives.scan(array, exclusive=exclusive, transform="x ^ 5", out=array)  # it changes the padding too
             items = x[shift:] ^ 5
             assert_same_bits(array, np.cumsum(items, dtype=dtype) - (items if exclusive else 0))
@@ -126,6 +126,36 @@ def test_two_streams_at_once(name, n):
         assert_same(result, expected[i % 2])
 
 
+@each_operation
+@small_and_large
+def test_strided_arrays_give_what_contiguous_ones_do(name, n):
+    host, buffers = inputs(n), []
+    expected = OPERATIONS[name](*host, device="cpu")
+
+    def every_third(size, dtype):
+        buffers.append(gpukit.to_device(np.ones(3 * size, dtype)))
+        return buffers[-1][1::3]
+
+    arrays = [gpukit.to_device(array[::-1].repeat(2))[::-2] for array in host]
+    assert_same(OPERATIONS[name](*arrays, out=outputs(name, n, expected, every_third)), expected)
+    assert all((buffer.numpy().reshape(-1, 3)[:, ::2] == 1).all() for buffer in buffers)
+
+
+@each_operation
+@small_and_large
+def test_graph_is_replayed_with_new_contents(name, n):
+    arrays, stream = [*map(gpukit.to_device, inputs(n))], gpukit.Stream()
+    out = outputs(name, n, OPERATIONS[name](*inputs(n), device="cpu"))
+    OPERATIONS[name](*arrays, out=out, stream=stream)
+    with Graph(stream) as graph:
+        result = OPERATIONS[name](*arrays, out=out, stream=stream)
+    for seed in 1, 2, 3:
+        overwrite(arrays, inputs(n, seed))
+        graph.replay()
+        assert_same(result, OPERATIONS[name](*inputs(n, seed), device="cpu"))
+        OPERATIONS[name](*inputs(1000, seed), stream=stream)  # calls in between must not disturb it
+
+
 def test_input_is_awaited_on_its_own_stream():
     x = gpukit.to_device(np.zeros(1000, np.float32))
     primitives.reduce(x)
@@ -139,7 +169,7 @@ def test_count_stays_on_the_device_until_it_is_asked_for():
     with audit() as before:
         assert (kept.buffer, kept.device_count.shape, kept.dtype) == (out, (), np.int64)
     with audit() as after:
-        assert len(kept) == kept.count == 4
+        assert len(kept) == 4
     assert (before.syncs, after.copies) == (0, 1)
     assert primitives.scan(kept).numpy().tolist() == [0, 3, 9, 18]
 
@@ -150,9 +180,10 @@ def test_other_libraries_share_the_results(library):
     take = module.asarray if library == "cupy" else lambda array: module.as_tensor(array, device="cuda")
     x = take(np.arange(10, dtype=np.int32))
     kept = primitives.select(x[1:], x[1:] > 6)
-    assert take(kept).tolist() == [7, 8, 9]
-    assert take(kept).__cuda_array_interface__["data"][0] == kept.buffer.pointer
-    assert take(primitives.reduce(x)).item() == 45
+    assert take(kept).tolist() == module.from_dlpack(kept).tolist() == kept.values.tolist() == [7, 8, 9]
+    assert runtime.as_device_array(take(kept)).pointer == runtime.as_device_array(kept.buffer).pointer
+    assert (type(primitives.reduce(x)), type(primitives.scan(kept))) == (type(x), type(x))
+    assert primitives.reduce(x).item() == 45
     assert primitives.sort(x, descending=True, out=x) is x
     assert x.tolist() == list(range(9, -1, -1))
 
@@ -161,14 +192,14 @@ def test_totals_that_are_kept_outlive_many_later_ones():
     x, ones = gpukit.to_device(np.arange(5)), gpukit.to_device(np.ones(3, np.int64))
     kept = primitives.reduce(x)
     with audit() as counts:
-        for _ in range(2 * memory.Cells.SLAB):
+        for _ in range(2 * memory.Cell.SLAB):
             last = primitives.reduce(ones)
     assert (int(kept), int(last), counts.syncs) == (10, 3, 0)
     assert counts.allocations == 0
 
 
-def test_ledger_is_cleared_before_its_tags_wrap(monkeypatch):
-    monkeypatch.setattr(runtime_call, "LEDGER_USES", 3)
+def test_tile_state_is_cleared_before_its_tags_wrap(monkeypatch):
+    monkeypatch.setattr(memory, "TILE_STATE_USES", 3)
     for seed in range(8):
         x = numbers(50_001, "int32", seed)
         assert_same_bits(primitives.scan(x), np.cumsum(x))
@@ -206,7 +237,7 @@ def test_look_back_ends_when_only_a_few_blocks_can_run(name):
     OPERATIONS[name](*arrays, out=out, stream=stream), primitives.reduce(one, out=gpukit.empty(1, "i4"), stream=stream)
     stream.synchronize()
     hog(
-        view(stop, 0),
+        stop[:],
         gave_up,
         grid=gpu.multiprocessors - 1,
         block=32,
@@ -222,7 +253,7 @@ def test_look_back_ends_when_only_a_few_blocks_can_run(name):
 def test_wrong_offsets_on_the_device_touch_no_other_memory():
     x, buffer = gpukit.to_device(np.ones(100_000, np.int32)), gpukit.to_device(np.full(5000 + 2 * GUARD, -1, np.int32))
     offsets = gpukit.to_device(numbers(5001, "int64") >> np.arange(5001) % 64)
-    primitives.segmented_reduce(x, offsets, out=view(buffer, GUARD, -GUARD))
+    primitives.segmented_reduce(x, offsets, out=buffer[GUARD:-GUARD])
     runtime.synchronize()
     assert (np.delete(buffer.numpy(), np.s_[GUARD:-GUARD]) == -1).all()
 
@@ -231,10 +262,14 @@ def exercise():
     """Every kernel on its whole and its partial tiles, with exact allocations, briefly enough for a sanitizer."""
     for large in False, True:
         if large:
-            tiling.SMALL, tiling.sorting_at_once, cuda_sort.LARGE_TILES = 0, tuple, 0
+            tuning.SMALL, tuning.SINGLE_LAUNCH_SORTS, tuning.LARGE_TILES = 0, (), 0
+            clear_plans()
         host = inputs(40_003)
         for operation in OPERATIONS.values():
             assert_same(operation(*map(gpukit.to_device, host)), operation(*host, device="cpu"))
+    assert_same(
+        primitives.scan(gpukit.to_device(host[0])[::-3], out=gpukit.empty(26_670, "i8")[::2]), host[0][::-3].cumsum()
+    )
     wide = numbers(40_003, "uint64") & np.uint64(0xFFFF0F0F_FFFFFFFF)
     assert_same(primitives.sort(wide, host[0]), primitives.sort(wide, host[0], device="cpu"))
     assert_same(primitives.histogram(host[0], 50_000, (0, 1e9)), np.histogram(host[0], 50_000, (0, 1e9))[0])

@@ -8,7 +8,7 @@ from hypothesis.extra.numpy import arrays
 
 import gpukit
 from gpukit import primitives, runtime
-from gpukit.primitives import cuda_sort, tiling
+from gpukit.primitives import cuda_sort, tuning
 from tests.primitives import kernels
 from tests.primitives.cases import SPECIAL, TYPES, around, assert_same_bits, numbers, placed
 
@@ -32,7 +32,7 @@ def stable_order(keys, descending=False):
 @pytest.fixture(params=["one launch", "passes"])
 def method(request, device, monkeypatch):
     if request.param == "passes":
-        monkeypatch.setattr(tiling, "sorting_at_once", tuple)
+        monkeypatch.setattr(tuning, "SINGLE_LAUNCH_SORTS", ())
 
 
 @pytest.mark.parametrize("dtype", TYPES)
@@ -69,9 +69,9 @@ def test_pairs_are_stable(key, value, descending, device, method):
 @pytest.mark.parametrize("payload", [0, 4])
 def test_every_tile_edge(payload):
     gpu = runtime.device()
-    small, large = (tiling.sorting(4, payload, is_small, gpu.max_shared_bytes).size for is_small in (True, False))
-    at_once = [shape.size * tiles for shape in tiling.sorting_at_once() for tiles in (1, 33, gpu.multiprocessors)]
-    sizes = around(32, *at_once, (max(at_once) // small + 1) * small, (cuda_sort.LARGE_TILES // large + 1) * large)
+    small, large = (tuning.sorting(4, payload, is_small, gpu.max_shared_bytes).size for is_small in (True, False))
+    at_once = [shape.size * tiles for shape in tuning.SINGLE_LAUNCH_SORTS for tiles in (1, 33, gpu.multiprocessors)]
+    sizes = around(32, *at_once, (max(at_once) // small + 1) * small, (tuning.LARGE_TILES // large + 1) * large)
     keys = numbers(max(sizes), "uint32")
     order = np.argsort(keys, kind="stable").astype(np.uint32)
     for n in sizes:
@@ -162,11 +162,11 @@ def test_wide_keys_with_groups_of_any_length_in_their_upper_halves(kind, dtype, 
 @pytest.mark.gpu
 @pytest.mark.parametrize(("kind", "passes"), [("random", 4), ("repeated", 4), (16, 4), ("small", 8), (33, 12)])
 def test_shortcut_is_taken_where_it_pays(kind, passes, monkeypatch):
-    scratch, taken = runtime.Call.scratch, []
-    monkeypatch.setattr(runtime.Call, "scratch", lambda *a, **k: taken.append(scratch(*a, **k)) or taken[-1])
+    reserve, taken = runtime.Call.reserve, []
+    monkeypatch.setattr(runtime.Call, "reserve", lambda *a, **k: taken.append(reserve(*a, **k)) or taken[-1])
     keys = gpukit.to_device(wide_keys(kind, MANY))
     primitives.sort(keys, out=keys)
-    tickets = taken[-1].numpy().view(np.uint32)[:12]
+    tickets = gpukit.DeviceArray(taken[-1], (12,), np.dtype("u4"), (), None).numpy()
     assert np.count_nonzero(tickets) == passes
 
 
@@ -188,7 +188,7 @@ def test_order_is_that_of_pythons_sorted(keys, descending, device):
 @pytest.mark.parametrize("limit", kernels.SHARED_BYTES.values())
 def test_tiles_fit_the_shared_memory_of_every_gpu(limit):
     for key, payload, small in itertools.product([1, 2, 4, 8], [0, 1, 2, 4, 8], [False, True]):
-        shape = tiling.sorting(key, payload, small, limit)
+        shape = tuning.sorting(key, payload, small, limit)
         assert shape.rows > 0
         assert shape.rows % 2 == 0
-        assert tiling.sorting_shared(shape, key + payload) <= limit
+        assert tuning.sorting_shared(shape, key + payload) <= limit

@@ -7,8 +7,8 @@ import pytest
 
 import gpukit
 from gpukit import Kernel
-from gpukit.runtime import cache, compiler
 from gpukit.runtime.diagnose import find_nvcc
+from gpukit.runtime.jit import cache, compiler
 from tests.support import nvcc_directly, python
 
 SOURCE = '#include "outer.cuh"\nextern "C" __global__ void put(int* out) { *out = INNER + N; }'

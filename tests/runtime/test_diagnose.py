@@ -59,7 +59,8 @@ def test_toolkit_must_suit_the_gpu_and_the_driver(monkeypatch, tmp_path, nvcc, s
     (tmp_path / "nvcc").write_text(f'#!/bin/sh\n[ "$1" = --version ] && echo V{nvcc} || echo sm_75 sm_90')
     (tmp_path / "nvcc").chmod(0o755)
     monkeypatch.setattr(diagnose, "find_nvcc", lambda: str(tmp_path / "nvcc"))
-    monkeypatch.setattr(diagnose, "driver", lambda: diagnose.Finding("driver", f"supports CUDA {supports}"))
+    found = diagnose.Finding("driver", f"supports CUDA {supports}", version=tuple(map(int, supports.split("."))))
+    monkeypatch.setattr(diagnose, "driver", lambda: found)
     monkeypatch.setattr(diagnose, "gpu", lambda: diagnose.supported("Card", capability))
     [toolkit] = [finding for finding in diagnose.diagnose() if finding.name == "toolkit"]
     assert re.match(remedy, toolkit.remedy)

@@ -6,7 +6,7 @@ import pytest
 import gpukit
 from gpukit import runtime
 from gpukit.runtime import Call, Stream
-from gpukit.runtime.memory import pool
+from gpukit.runtime.memory import Workspace
 from tests.support import fill_late, late_fill
 
 pytestmark = pytest.mark.gpu
@@ -46,7 +46,7 @@ def test_idle_scratch_is_given_up_when_memory_runs_out():
         call.scratch((most,), "u1")
     del call
     assert gpukit.empty(most, "u1").nbytes == most
-    assert pool.idle_bytes == 0
+    assert not Workspace.idle
 
 
 def busy_scratch(stream):
@@ -70,4 +70,4 @@ def test_growing_requests_leave_no_trail_of_blocks():
     for size in range(100_000, 200_000, 1000):
         with Call(None, []) as call:
             call.scratch((size,), "u1")
-    assert pool.idle_bytes < 210_000
+    assert sum(workspace.nbytes for workspace in Workspace.idle) < 2 * 200_000

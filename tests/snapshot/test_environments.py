@@ -2,7 +2,7 @@ import os
 import subprocess
 import time
 
-from gpukit.snapshot import freezing
+from gpukit.snapshot import relocate
 from tests.snapshot.toy import trackers
 
 
@@ -10,7 +10,7 @@ def test_frozen_copies_keep_their_own_content_and_paths_and_share_the_rest(tmp_p
     working, places = tmp_path / "working/env", [tmp_path / commit / "env" for commit in ("aaa", "bbb", "ccc")]
     for number, place in enumerate(places):
         place.parent.mkdir()
-        freezing.move_in(working, place)
+        relocate.move_in(working, place)
         if not number:
             (place / "lib").mkdir(parents=True)
             (place / "lib/large").write_bytes(b"the same")
@@ -24,7 +24,7 @@ def test_frozen_copies_keep_their_own_content_and_paths_and_share_the_rest(tmp_p
         (place / "lib/project").write_text(str(number))
         os.utime(place / "lib/project", (0, 0))
         time.sleep(0.02)  # past a tick of the file system's clock
-        freezing.move_out(place, working, places)
+        relocate.move_out(place, working, places)
     for number, place in enumerate(places):
         assert (place / "link/project").read_text() == str(number)
         assert (place / "script").read_text() == f"#!{place}/python"
@@ -37,13 +37,13 @@ def test_frozen_copies_keep_their_own_content_and_paths_and_share_the_rest(tmp_p
 def test_working_folder_that_an_install_was_interrupted_in_is_not_used_again(tmp_path):
     working, first, second = (tmp_path / name / "env" for name in ("working", "aaa", "bbb"))
     first.mkdir(parents=True)
-    freezing.move_out(first, working, [])
+    relocate.move_out(first, working, [])
     second.parent.mkdir()
-    freezing.move_in(working, second)
+    relocate.move_in(working, second)
     (second / "half-installed").touch()
-    freezing.move_in(working, second)
+    relocate.move_in(working, second)
     assert not second.exists()
-    assert freezing.stamp(first).exists()
+    assert relocate.stamp(first).exists()
 
 
 def test_real_virtualenv_gives_each_commit_its_own_wheel_and_scripts(make_toy):

@@ -8,9 +8,9 @@ import pytest
 import gpukit
 from gpukit import runtime
 from gpukit.bench import audit
-from gpukit.table import Entries, HashTable, launches
+from gpukit.table import Entries, HashTable, tuning
 from gpukit.table.layout import Layout
-from tests.support import assert_sanitized, fill_late
+from tests.support import Graph, assert_sanitized, fill_late, overwrite
 from tests.table.cases import DTYPES, STRATEGIES, as_dict, assert_holds, contents, offer, vectors
 
 pytestmark = pytest.mark.gpu
@@ -71,9 +71,9 @@ def test_same_keys_get_the_same_slots_as_in_the_reference(capacity, strategy):
 @pytest.mark.parametrize("capacity", [1, 193, 10_007])
 @pytest.mark.parametrize("sparse", [0, 10**6])
 def test_it_makes_no_difference_which_kernel_searches(capacity, strategy, sparse, monkeypatch):
-    monkeypatch.setattr(launches, "SPARSE", sparse)
+    monkeypatch.setattr(tuning, "SPARSE", sparse)
     for unique in (False, True):
-        sizes = [1, 119, 121, 3 * capacity, 2049, 33]
+        sizes = [1, 119, 121, 3 * capacity, 2048, 2049, 33]
         play_beside_the_reference(capacity, 3, "float16", strategy, 0.5, sizes, unique=unique)
 
 
@@ -180,6 +180,63 @@ def test_calls_from_two_streams_take_effect_in_the_order_in_which_they_are_made(
     assert_holds(table, as_dict(*evicted, *table.export()), np.arange(8000))
 
 
+@pytest.mark.parametrize("strategy", STRATEGIES)
+@pytest.mark.parametrize("n", [333, 20_001])
+def test_replays_and_calls_between_them_keep_the_references_clock_and_scores(strategy, n, tmp_path):
+    gpu, cpu = (HashTable(n, 4, strategy=strategy, device=device) for device in ("cuda", "cpu"))
+    rng, stream = np.random.default_rng(0), gpukit.Stream()
+
+    def draw():
+        keys = rng.integers(0, 3 * n, n)
+        return keys, vectors(cpu, keys) % 7, *[rng.integers(0, 20, n, np.uint64)] * (strategy == "custom")
+
+    def step(table, keys, values, *scores, out=(None,) * 4, **options):
+        evicted = table.insert_and_evict(
+            keys[: n // 2], values[: n // 2], *(s[: n // 2] for s in scores), out=out[0], **options
+        )
+        table.accumulate(keys, values, out=out[1], **options)
+        table.erase(keys[:7], out=out[2], **options)
+        return evicted, table.find(keys[::-1], out=out[3], **options)
+
+    arrays = [*map(gpukit.to_device, first := draw())]
+    out = room(gpu, n), gpukit.empty(n, bool), gpukit.empty(7, bool), (gpukit.empty((n, 4)), gpukit.empty(n, bool))
+    assert_same(step(gpu, *arrays, out=out, stream=stream), step(cpu, *first))
+    with Graph(stream) as graph:
+        results = step(gpu, *arrays, out=out, stream=stream)
+    assert gpu.clock == cpu.clock
+    for turn in range(5):
+        overwrite(arrays, contents := draw())
+        graph.replay()
+        assert_same(results, step(cpu, *contents))
+        if turn == 1 and strategy.startswith("epoch"):
+            gpu.epoch = cpu.epoch = 3
+        if turn % 2:
+            assert_same(step(gpu, *contents), step(cpu, *contents))
+        assert gpu.clock == cpu.clock
+    for table, name in (gpu, "a"), (cpu, "b"):
+        table.save(tmp_path / name)
+    assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
+    with pytest.raises(gpukit.ArgumentError, match="a CUDA graph holds"):
+        gpu.reserve(2 * n)
+
+
+def test_replay_takes_its_turn_among_the_calls_on_other_streams():
+    table, keys, streams = HashTable(64, 1), gpukit.to_device(np.arange(8)), [gpukit.Stream() for _ in range(3)]
+    ones, fetched, found = gpukit.to_device(np.ones((8, 1), "f4")), gpukit.empty((8, 1)), gpukit.empty(8, bool)
+    delay, hits = gpukit.empty(1), gpukit.empty(8, bool)
+    table.accumulate(keys, ones, out=hits, stream=streams[1])
+    with Graph(streams[1]) as graph:
+        table.accumulate(keys, ones, out=hits, stream=streams[1])
+    for _ in range(2):  # the second round is warm, so all of it is queued while the first stream is held up
+        table.clear()
+        fill_late(delay, 0, streams[0])
+        table.insert_or_assign(keys, ones, stream=streams[0])
+        graph.replay()
+        graph.replay()
+        table.find(keys, out=(fetched, found), stream=streams[2])
+        assert (fetched.numpy() == 3).all()
+
+
 def test_values_are_awaited_on_their_own_stream():
     table, keys, values = HashTable(64, 4), gpukit.to_device(np.arange(8)), gpukit.to_device(np.zeros((8, 4), "f4"))
     table.insert_or_assign(keys, values)
@@ -206,8 +263,8 @@ def test_other_libraries_share_the_results(library):
     take = module.asarray if library == "cupy" else lambda array: module.as_tensor(array, device="cuda")
     keys, values = take(np.arange(3)), take(np.float32([[0], [1], [2]]))
     evicted = table.insert_and_evict(keys, values).trimmed()
-    assert take(evicted.values).tolist() == [take(evicted.keys).tolist()]
-    assert take(table.contains(keys)).sum().item() == 2
+    assert evicted.values.tolist() == [evicted.keys.tolist()] == [evicted.numpy().keys.tolist()]
+    assert (type(evicted.scores), table.contains(keys).sum().item()) == (type(keys), 2)
 
 
 @pytest.mark.parametrize(("capacity", "dim"), [(2**22 + 2**20, 1024), (2**28 + 2**26, 1)])
@@ -226,8 +283,11 @@ def exercise():
     """Every kernel, on both tiers, briefly enough for a sanitizer."""
     play_beside_the_reference(389, 3, "int8", "epoch_lfu", 0.5, [1001])
     play_beside_the_reference(389, 8, "float32", "custom", 1, [1001, 33]).reserve(1000)
-    launches.SPARSE = 10**6
-    play_beside_the_reference(389, 8, "float32", "custom", 0.5, [1001, 33])
+    table = HashTable(8, 1)
+    table._store.device_clock = gpukit.to_device([0, 5, 0], "u8")
+    assert (table.find([1])[1].tolist(), table.clock) == ([False], 6)
+    tuning.SPARSE = 10**6
+    play_beside_the_reference(389, 8, "float32", "custom", 0.5, [1001, 33, 2049])
 
 
 @pytest.mark.parametrize("tool", ["memcheck", "racecheck", "synccheck"])

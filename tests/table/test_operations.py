@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import gpukit
-from gpukit.table import HashTable, launches
+from gpukit.table import HashTable, tuning
 from gpukit.table.layout import SLOTS, Layout
 from tests.table.cases import (
     DTYPES,
@@ -82,7 +82,7 @@ def test_newcomer_wins_a_tie(device):
 def test_last_of_repeated_keys_wins(device):
     table = HashTable(500, 1, strategy="custom", device=device)
     keys = np.random.default_rng(0).integers(0, 50, 20_001)
-    for start in 0, 7:  # as newcomers, and then as keys that are present
+    for start in 0, 7:  # as candidates, and then as keys that are present
         places = start + np.arange(keys.size)
         assert table.insert_and_evict(keys, places[:, None].astype("f4"), 10**6 - places).count == 0
         last = dict(zip(keys.tolist(), places.tolist(), strict=True))
@@ -144,7 +144,7 @@ def test_evictions_mixed_with_updates_and_erased_slots_leave_no_holes(device):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("hot", [1, launches.STRETCH - 1, launches.STRETCH, launches.STRETCH + 1, 5000])
+@pytest.mark.parametrize("hot", [1, tuning.SEGMENT - 1, tuning.SEGMENT, tuning.SEGMENT + 1, 5000])
 def test_accumulate_adds_every_repeat(device, dtype, hot):
     table, rng = HashTable(64, 5, dtype, device=device), np.random.default_rng(hot)
     expected = rng.integers(-9, 9, (12, 5))
@@ -298,5 +298,5 @@ def test_overhead_is_at_most_20_bytes_a_slot(capacity):
 def test_budget_keeps_as_many_vectors_on_the_device_as_fit(spare, near):
     budget = Layout.checked(1000, 8, "float32", None).index_bytes + spare
     layout = Layout.checked(1000, 8, "float32", budget)
-    assert (layout.near_rows, layout.pinned_bytes) == (near, 32 * (1000 - near))
+    assert (layout.device_rows, layout.pinned_bytes) == (near, 32 * (1000 - near))
     assert layout.device_bytes <= budget

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import gpukit
 from gpukit import tfhe
-from gpukit.tfhe import noise, parameters, reference, teams
+from gpukit.tfhe import noise, parameters, reference, tuning
 from tests.tfhe.cases import SHAPES, TOY, keys, random_words, toy
 
 
@@ -61,20 +61,20 @@ def test_named_set_looks_up_every_message_with_the_models_noise(name):
 
 @pytest.mark.parametrize("max_shared", [64 * 1024, 227 * 1024])
 def test_every_size_within_the_limits_has_a_block_that_fits(max_shared):
-    for size, k, room in itertools.product([2**log for log in range(4, 15)], range(1, 9), teams.Room):
+    for size, k, room in itertools.product([2**log for log in range(4, 15)], range(1, 9), tuning.SmsPerCiphertext):
         if parameters.is_covered(k, size):
-            shape = teams.choose(p := toy(size, k), room, max_shared)
+            shape = tuning.choose(p := toy(size, k), room, max_shared)
             assert shape.threads(p) <= 1024
             assert shape.in_shared == (shape.workspace_bytes(p) <= max_shared)
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("tuned", [shape for shape in teams._TUNED if not shape[-1]], ids=str)
+@pytest.mark.parametrize("tuned", [shape for shape in tuning._TUNED if not shape[-1]], ids=str)
 def test_tuned_shape_is_right_for_few_ciphertexts_and_for_many(tuned):
     k, size, levels, bits, _ = tuned
     split = (20, 1) if levels == 1 else (12, 2) if bits == 32 else (16, 2)
     client, server = tfhe.keygen(p := toy(size, k, split, message_bits=2), seed=0)
-    assert 8 * teams.word_type(p).itemsize == bits
+    assert 8 * tuning.word_type(p).itemsize == bits
     for repeats in 1, 25, 151:
         every_message_through_random_tables(client, server, repeats)
 

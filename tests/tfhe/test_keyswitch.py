@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 import gpukit
 from gpukit import tfhe
-from gpukit.tfhe import cuda_keyswitch, noise, reference
+from gpukit.tfhe import cuda_keyswitch, noise, reference, tuning
 from tests.support import SHARED
 from tests.tfhe.cases import TOY, Q, awkward_words, exact_digits, exact_product, keys, random_words, toy
 
@@ -82,8 +82,8 @@ def test_devices_agree_at_a_real_size(count):
 @pytest.mark.parametrize("count", [1, 9])
 def test_largest_bytes_do_not_overflow(count, monkeypatch):
     """Each product is -128 * 255, and with one multiprocessor only the bound splits their sum."""
-    share, dimension = cuda_keyswitch.share, 2**17 + 5
-    monkeypatch.setattr(cuda_keyswitch, "share", lambda tiles, stages, depth, _: share(tiles, stages, depth, 1))
+    share, dimension = tuning.stages_per_block, 2**17 + 5
+    monkeypatch.setattr(tuning, "stages_per_block", lambda tiles, stages, depth, _: share(tiles, stages, depth, 1))
     key, source = np.full((dimension, 1, 3), Q - 1, np.uint64), np.full((count, dimension + 1), 2**63 - 1, np.uint64)
     assert exact_digits(source[0, 0], 8, 1) == [-128]
     sums = -128 * dimension
@@ -92,7 +92,7 @@ def test_largest_bytes_do_not_overflow(count, monkeypatch):
 
 @given(st.integers(1, 10**5), st.integers(1, 2**16), st.sampled_from([2, 4]), st.integers(1, 200))
 def test_no_block_adds_up_more_than_an_int32_holds(tiles, stages, depth, multiprocessors):
-    products = cuda_keyswitch.share(tiles, stages, depth, multiprocessors) * depth * cuda_keyswitch.STEP
+    products = tuning.stages_per_block(tiles, stages, depth, multiprocessors) * depth * cuda_keyswitch.STEP
     assert 0 < 128 * 255 * products < 2**31
 
 

@@ -8,8 +8,8 @@ import pytest
 import gpukit
 from gpukit import runtime, tfhe
 from gpukit.bench import audit
-from gpukit.tfhe import cuda_bootstrap, cuda_keyswitch, launches
-from tests.support import assert_sanitized, fill_late
+from gpukit.tfhe import tuning
+from tests.support import Graph, assert_sanitized, fill_late, overwrite
 from tests.tfhe.cases import SHAPES, TOY, keys, random_words, toy
 from tests.tfhe.test_bootstrap import every_message_through_random_tables
 
@@ -46,13 +46,13 @@ def test_arithmetic_gives_the_hosts_words():
     a, b, each = client.encrypt(np.ones((3, 5), int)), client.encrypt(np.ones((3, 5), int)), np.arange(-2, 3)
 
     def results(a, b):
-        return [a + b, b - a, -a, -3 * a, a * each, a + 2, each - a, a[1], a[-2:], a[2][4] + 1, a[3:] * 2]
+        return [a + b, b - a, -a, -3 * a, a * each, a + 2, each - a, a[1], a[-2:], a[2][4] + 1, a[3:] * 2, a[::-2] + 1]
 
     for found, expected in zip(results(a.to_device(), b), results(a, b), strict=True):
         assert found.on_device
         np.testing.assert_array_equal(found.to_host().words, expected.words, strict=True)
-    with pytest.raises(gpukit.ArgumentError, match="only an integer or a slice without a step"):
-        a.to_device()[::2]
+    with pytest.raises(gpukit.ArgumentError, match="only an integer or a slice"):
+        a.to_device()[[0, 1]]
 
 
 def test_ciphertexts_are_awaited_on_their_own_stream():
@@ -71,26 +71,30 @@ def test_other_libraries_lend_their_arrays(library):
     take = module.asarray if library == "cupy" else lambda array: module.as_tensor(array, device="cuda")
     key, source = random_words(0, 40, 4, 9), random_words(1, 20, 41)
     found = tfhe.keyswitch(take(source), take(key), 4, 4)
-    assert take(found).tolist() == tfhe.keyswitch(source, key, 4, 4, device="cpu").tolist()
+    assert found.tolist() == tfhe.keyswitch(source, key, 4, 4, device="cpu").tolist()
 
 
 @pytest.mark.parametrize("p", [TOY, SHAPES["pairs"]], ids=["classic", "multi-bit"])
 def test_batch_that_outgrows_the_scratch_goes_in_turns(p, monkeypatch):
-    monkeypatch.setattr(cuda_bootstrap, "SCRATCH_BYTES", 1)
+    monkeypatch.setattr(tuning, "SCRATCH_BYTES", 1)
     assert every_message_through_random_tables(*keys(p, "cuda"), 5001).size > 10_000
 
 
-@pytest.mark.parametrize("name", ["as 4bit", "as 6bit"])
-def test_gpu_with_little_shared_memory_gets_the_same_answers(name, monkeypatch):
-    """It also has the tensor cores' older instruction."""
-    gpu, kernel = dataclasses.replace(runtime.device(), max_shared_bytes=64 * 1024), launches.kernel
-    monkeypatch.setattr(runtime, "device", lambda: gpu)
-    monkeypatch.setattr(launches, "kernel", lambda name, **constants: kernel(name, AS_TURING=1, **constants))
-    client, server = tfhe.keygen(SHAPES[name], seed=0)
-    for repeats in 1, 151:
-        results = every_message_through_random_tables(client, server, repeats)
-        np.testing.assert_array_equal(server.keyswitch(results).words, server.to("cpu").keyswitch(results).words)
-    assert cuda_keyswitch.ring(gpu.max_shared_bytes).depth == 2
+@pytest.mark.parametrize("p", [TOY, SHAPES["pairs"]], ids=["classic", "multi-bit"])
+@pytest.mark.parametrize("count", [1, 301])
+def test_graph_is_replayed_with_new_ciphertexts(p, count):
+    (client, server), stream, size = keys(p, "cuda"), gpukit.Stream(), 2**p.message_bits
+    packer, source = client.packing_key(), client.encrypt(np.zeros(count, int)).to_device()
+    result = server.apply(source, abs, stream=stream)
+    packed = packer.pack(result, stream=stream)
+    with Graph(stream) as graph:
+        server.apply(source, lambda m: size - 1 - m, out=result, stream=stream)
+        packer.pack(result, out=packed, stream=stream)
+    for seed in 1, 2:
+        messages = np.random.default_rng(seed).integers(0, size, count)
+        overwrite([source.words], [client.encrypt(messages).words])
+        graph.replay()
+        np.testing.assert_array_equal(client.decrypt(packed), size - 1 - messages)
 
 
 def exercise():

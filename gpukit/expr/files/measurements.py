@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpukit.errors import ArgumentError, FileError
-from gpukit.expr.dialects import NAME, Numbered, Syntax, dialect_with
 from gpukit.expr.files.table import Column, Table
-from gpukit.expr.postfix import Op, Postfix
+from gpukit.expr.syntax.dialects import NAME, Numbered, Syntax, dialect_with
+from gpukit.expr.syntax.postfix import Op, Postfix
 
 _CHOOSE = "choose the first with --variables names, or the second with --variables numbers"
 

@@ -7,11 +7,12 @@ from typing import BinaryIO
 import numpy as np
 
 from gpukit.errors import ArgumentError
-from gpukit.expr import parser
 from gpukit.expr.batch import Batch
 from gpukit.expr.files.measurements import Measurements
 from gpukit.expr.files.ranking import Ranking
+from gpukit.expr.syntax import parser
 from gpukit.extras import require
+from gpukit.runtime import ceil_div
 
 FORMATS = ("png", "svg", "pdf")
 MAX_POINTS = 5000
@@ -44,7 +45,7 @@ def draw(file: BinaryIO, file_format: str, ranking: Ranking, data: Measurements,
                 left.annotate(f"line {row.line}", (row.size, row.loss), (4, 4), textcoords="offset points", size=7)
             if kind in ("mse", "mae") and front[0].loss > 10 * front[-1].loss > 0:
                 left.set_yscale("log")
-            best, rows = front[-1], slice(None, None, -(-len(data.y) // MAX_POINTS))
+            best, rows = front[-1], slice(None, None, ceil_div(len(data.y), MAX_POINTS))
             batch = Batch(parser.parse_each([best.expression], data.syntax), dtype=np.float64, device="cpu")
             right.scatter(data.y[rows], batch.evaluate(data.X[rows], [best.params])[0], s=9, alpha=0.6)
             right.axline((data.y[0], data.y[0]), slope=1, color="grey", linewidth=1)

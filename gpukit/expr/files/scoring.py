@@ -10,13 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpukit.errors import ParseError
-from gpukit.expr import constants, frontend, parser
 from gpukit.expr.batch import Batch
 from gpukit.expr.files.candidates import Chunk
 from gpukit.expr.files.measurements import Measurements
 from gpukit.expr.fitting.method import MAX_PARAMS
-from gpukit.expr.parser import Errors
-from gpukit.expr.postfix import Postfix
+from gpukit.expr.syntax import constants, parser
+from gpukit.expr.syntax import cuda as parsing
+from gpukit.expr.syntax.parser import Errors
+from gpukit.expr.syntax.postfix import Postfix
 
 MAX_EVALUATED_PARAMS = 1000
 """Every parameter's value is written out, so a few stray characters must not ask for megabytes."""
@@ -97,7 +98,7 @@ def score(chunk: Chunk, data: Measurements, settings: Settings) -> Scores:
     fitting, errors = settings.iterations is not None, Errors()
     limit = MAX_PARAMS if fitting else MAX_EVALUATED_PARAMS
     syntax = replace(data.syntax, parameters=replace(data.syntax.parameters, count=limit))
-    postfix = (frontend.parse if settings.device == "cuda" else parser.parse_each)(chunk.texts, syntax, errors)
+    postfix = (parsing.parse if settings.device == "cuda" else parser.parse_each)(chunk.texts, syntax, errors)
     given, refused = _given_values(chunk, postfix)
     if settings.refit_constants:
         counts = constants.free(postfix)[0].param_counts

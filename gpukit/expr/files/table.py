@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from gpukit.errors import FileError
 from gpukit.expr.files import layout
 from gpukit.expr.files.text import lines_of, read_text
-from gpukit.expr.parser import NUMBER
-from gpukit.expr.postfix import MAX_INDEX
+from gpukit.expr.syntax.parser import NUMBER
+from gpukit.expr.syntax.postfix import MAX_INDEX
 
 _MAX_DIGITS = 1000
 _BY_NAME = "; a gzipped file must end in .gz, and one from NumPy in .npy"

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from gpukit.expr.postfix import Op
 from gpukit.expr.reference import ARITIES, FUNCTIONS, Array, leaf, operands
+from gpukit.expr.syntax.postfix import Op
 
 Tangents = dict[int, Array]
 """A value's derivative on every row, for each parameter that it depends on."""

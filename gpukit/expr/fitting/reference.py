@@ -10,8 +10,8 @@ import numpy as np
 from gpukit.expr import losses, reference
 from gpukit.expr.fitting.derivatives import differentiate
 from gpukit.expr.fitting.method import Method
-from gpukit.expr.postfix import Postfix
 from gpukit.expr.reference import Array, nodes_of, params_of
+from gpukit.expr.syntax.postfix import Postfix
 
 
 @dataclass(frozen=True)
@@ -79,14 +79,14 @@ def fit(
             start = params_of(postfix, params, i)
             if factor is not None:
                 start = (np.where(start == 0, 1, start) * factor[: len(start)]).astype(X.dtype)
-            found[i, : len(start)], stopped[i] = _descend(errors, i, start, steps, method)
+            found[i, : len(start)], stopped[i] = _levenberg_marquardt(errors, i, start, steps, method)
         reference.loss(postfix, X, y, weights, found, kind, loss)
         better = np.isfinite(loss) & ~(sign * loss >= sign * best_loss)
         best[better], best_loss[better] = found[better], loss[better]
         np.copyto(converged, stopped & np.isfinite(best_loss), where=better | (factor is None))
 
 
-def _descend(errors: _Errors, i: int, params: Array, steps: int, method: Method) -> tuple[Array, bool]:
+def _levenberg_marquardt(errors: _Errors, i: int, params: Array, steps: int, method: Method) -> tuple[Array, bool]:
     here = errors.near(i, params)
     for _ in range(method.retreats if steps and len(params) else 0):
         if here.total != np.inf:

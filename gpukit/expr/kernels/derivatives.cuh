@@ -90,7 +90,7 @@ __device__ __forceinline__ void derive(int op, Real (&v)[N], Real (&a)[N], Real 
 #endif
 }
 
-// Pointers to columns and slots are to this lane's first pack. No lane reads another's, so slots need no barrier.
+// Pointers to columns and slots are to this lane's first vector. No lane reads another's, so slots need no barrier.
 struct Differentiator {
     const Step* steps;
     int step_count;

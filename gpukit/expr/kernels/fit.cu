@@ -9,7 +9,7 @@
 // Bound by instruction issue, and in double precision by the instruction cache.
 
 #include "derivatives.cuh"
-#include "descent.cuh"
+#include "levenberg_marquardt.cuh"
 #include "parameters.cuh"
 
 __device__ __forceinline__ void add_up(double* sum, Real share) {
@@ -24,8 +24,8 @@ __device__ __forceinline__ Real dot(const Rows& a, const Rows& b) {
     return sum;
 }
 
-// Adds a tile to the triangle of descent.cuh. An absolute error is replaced by the parabola that touches it, unless
-// it is below `smallest`. `target` is the tile's y, with the roots of its weights in the next column.
+// Adds a tile to the triangle of levenberg_marquardt.cuh. An absolute error is replaced by the parabola that touches
+// it, unless it is below `smallest`. `target` is the tile's y, with the roots of its weights in the next column.
 __device__ __forceinline__ void add_tile(double* sums, const Differentiator& expression, int n, Rows errors,
                                          const char* target, Real smallest, bool curvature) {
     const Rows y = load(target);
@@ -59,8 +59,8 @@ extern "C" __global__ void __maxnreg__(REGISTERS)
     fit(const Index* members, Index member_count, const Plan* plans, const Step* all_steps, const Real* constants,
         const Real* data, Index padded_rows, Index rows, int columns, const double* line, const Index* param_starts,
         const Real* start, Index start_stride, const double* restart, int steps, Real* out, Index out_stride,
-        bool* converged, int entries, int slots, char* far_slots) {
-    extern __shared__ Pack shared[];
+        bool* converged, int entries, int slots, char* global_slots) {
+    extern __shared__ Vector shared[];
     __shared__ Real params[MAX_PARAMS];
     __shared__ Real smallest;
 
@@ -68,7 +68,7 @@ extern "C" __global__ void __maxnreg__(REGISTERS)
     const int warp = __shfl_sync(ALL_LANES, threadIdx.x / WARP, 0);  // so that the compiler knows that lanes agree
     double* const triangles = reinterpret_cast<double*>(shared);
     double* const fresh = triangles + 2 * entries;
-    char* const block_slots = FAR_SLOTS ? far_slots + Index(blockIdx.x) * warps * slots * COLUMN_BYTES
+    char* const block_slots = GLOBAL_SLOTS ? global_slots + Index(blockIdx.x) * warps * slots * COLUMN_BYTES
                                         : reinterpret_cast<char*>(fresh + warps * entries);
     constexpr Real TINY = sizeof(Real) == 4 ? 1e-30 : 1e-300;
 
@@ -81,7 +81,7 @@ extern "C" __global__ void __maxnreg__(REGISTERS)
                                         constants + plan.first_constant,
                                         params,
                                         padded_rows * Index(sizeof(Real)),
-                                        block_slots + warp * slots * COLUMN_BYTES + lane * sizeof(Pack),
+                                        block_slots + warp * slots * COLUMN_BYTES + lane * sizeof(Vector),
                                         slots};
         __syncthreads();
         if (threadIdx.x < count) {
@@ -92,14 +92,14 @@ extern "C" __global__ void __maxnreg__(REGISTERS)
         __syncthreads();
 
         const int owner = lane < n ? plan.owners[lane] : 0;
-        Descent descent{n, steps, triangles, triangles + entries, lane < n ? params[owner] : 0};
+        LevenbergMarquardt solver{n, steps, triangles, triangles + entries, lane < n ? params[owner] : 0};
         for (bool again = true; again;) {
             double* const sums = fresh + warp * entries;
 #pragma unroll 1
             for (int i = lane; i <= entry(n, n); i += WARP) sums[i] = 0;
             __syncwarp();
             for (Index row = warp * TILE; row < rows; row += warps * TILE) {
-                const char* const tile = reinterpret_cast<const char*>(data + row + lane * PACK);
+                const char* const tile = reinterpret_cast<const char*>(data + row + lane * VECTOR_WIDTH);
                 const Rows values = expression.run(tile);
                 add_tile(sums, expression, n, values, tile + columns * expression.column_bytes, smallest, steps >= 0);
             }
@@ -112,11 +112,11 @@ extern "C" __global__ void __maxnreg__(REGISTERS)
                     for (int i = lane; i <= entry(n, n); i += WARP) fresh[i] += fresh[w * entries + i];
                 __syncwarp();
                 if (steps >= 0) {
-                    again = descent.advance(fresh);
-                    if (lane < n) params[owner] = again ? descent.trial : descent.param;
+                    again = solver.advance(fresh);
+                    if (lane < n) params[owner] = again ? solver.trial : solver.param;
                     // For the mean absolute error, the line's slope is one over the sum of the weights.
-                    if (ABSOLUTE && lane == 0 && isfinite(descent.total()))
-                        smallest = fmax(SMOOTHING * line[0] * descent.total(), double(TINY));
+                    if (ABSOLUTE && lane == 0 && isfinite(solver.total()))
+                        smallest = fmax(SMOOTHING * line[0] * solver.total(), double(TINY));
                 }
             }
             again = __syncthreads_or(again);
@@ -126,7 +126,7 @@ extern "C" __global__ void __maxnreg__(REGISTERS)
         Real* const own = params_of(out, out_stride, param_starts, number);
         if (steps >= 0) {
             if (lane < count) own[lane] = params[lane];
-            if (lane == 0) converged[number] = descent.converged;
+            if (lane == 0) converged[number] = solver.converged;
         } else {
             const bool finite = isfinite(fresh[entry(n, n)]);
             if (lane < count) own[lane] = finite ? 0 * line[0] : NAN;

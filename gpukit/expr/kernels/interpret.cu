@@ -112,7 +112,7 @@ extern "C" __global__ void __launch_bounds__(WARPS * WARP, MIN_BLOCKS)
               Index column_stride, Index rows, const Real* y, Index y_stride, const Real* weights,
               Index weight_stride, const Real* params, Index param_stride, const Index* param_starts, Real* out,
               Real* partials, unsigned* arrivals, unsigned slices) {
-    extern __shared__ Pack shared_columns[];
+    extern __shared__ Vector shared_columns[];
     __shared__ Instruction all_staged[WARPS][STAGED_WORDS + 1];  // the loop reads one instruction ahead
 
     const int lane = threadIdx.x % WARP;
@@ -198,7 +198,7 @@ extern "C" __global__ void __launch_bounds__(WARPS * WARP, MIN_BLOCKS)
                     case OP_SPREAD:
                         EACH_ROW(k) assign(accumulator[k], uniform);
                         continue;
-                    case OP_LOAD_FAR:
+                    case OP_LOAD_GLOBAL:
                         accumulator = gather(X + here(instruction.number) * column_stride + row * row_stride,
                                              row_stride, extent.lane);
                         continue;

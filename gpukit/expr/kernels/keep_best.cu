@@ -1,4 +1,4 @@
-// After a descent, a thread keeps an expression's new parameters if their loss is the best so far. The losses are
+// After a fit, a thread keeps an expression's new parameters if their loss is the best so far. The losses are
 // those that `Batch.loss` gives, so a fit is never worse than its start by that measure.
 
 #include "parameters.cuh"

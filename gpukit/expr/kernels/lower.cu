@@ -59,7 +59,7 @@ __host__ __device__ inline unsigned operand(unsigned kind, unsigned index) {
 // Folds loads and pushes into the instructions after them. Null pointers make it count only.
 struct Writer {
     unsigned* words;
-    double* constants;
+    Real* constants;
     int word_count = 0, constant_count = 0;
     unsigned last = OP_END, prelude = 0;
 
@@ -97,7 +97,7 @@ struct Writer {
     __host__ __device__ int begin(const Expression& e, int node) {
         while (arity(e.ops[node])) node = e.first(node);
         const Place place = e.tree[node].place;
-        put((place == IMMEDIATE ? OP_UNIFORM_LOAD : place == COLUMN ? OP_LOAD_COLUMN : OP_LOAD_FAR) | name(e, node));
+        put((place == IMMEDIATE ? OP_UNIFORM_LOAD : place == COLUMN ? OP_LOAD_COLUMN : OP_LOAD_GLOBAL) | name(e, node));
         return node;
     }
 };
@@ -139,7 +139,7 @@ __host__ __device__ inline void lower_expression(const Expression& e, const unsi
 extern "C" __global__ void lower(const unsigned char* ops, const Index* args, const Index* node_starts,
                                  const double* constants, Index expressions, const int* shared_columns,
                                  const unsigned* codes, void* trees, int* counts, const Index* starts,
-                                 unsigned* words, double* ordered_constants) {
+                                 unsigned* words, Real* ordered_constants) {
     const Index own = own_expression();
     if (own >= expressions) return;
     const Index first = node_starts[own];

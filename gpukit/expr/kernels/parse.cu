@@ -2,12 +2,11 @@
 // host then parses again, so this parser needs no messages and may have tighter limits.
 //
 // It runs twice: to count each line's nodes and constants, and then to write them. Lanes diverge freely; even
-// so, copying the text and the nodes takes longer than this.
+// so, joining and copying the text takes longer than this.
 
 #include "decimal.cuh"
 #include "nodes.cuh"
 
-// frontend.py writes these layouts.
 struct Name {
     Index text;
     int length, op;
@@ -22,8 +21,8 @@ struct Vocabulary {
     const unsigned char* text;
     const Name* names;  // the functions and then the operands, each in the order of their bytes
     int functions, operands;
-    Numbered runs[2];
-    Index tight_signs;
+    Numbered variables, parameters;
+    bool tight_signs;
 };
 
 // Null pointers make it count only.
@@ -79,7 +78,8 @@ __host__ __device__ inline bool put_operand(const Vocabulary& words, const unsig
         if (!is_digit(word[i])) return false;
         number = 10 * number + (word[i] - '0');
     }
-    for (const Numbered& run : words.runs) {
+    const Numbered runs[] = {words.variables, words.parameters};
+    for (const Numbered& run : runs) {
         if (run.letter != word[0] || number < run.first || number - run.first >= run.count) continue;
         out.node(run.op, number - run.first);
         return true;
@@ -155,11 +155,27 @@ __host__ __device__ inline bool parse_line(const unsigned char* at, const unsign
     return false;
 }
 
-// Line i ends at ends[i]. `counts` is [nodes | constants][line], with no nodes for a line that is given up.
-// `starts` is null on the first run, and then [nodes | constants][line + 1].
+// Counts an expression's variables in `summary`, and returns the highest parameter that it names.
+__device__ inline int summarize(const Output& nodes, unsigned* summary) {
+    enum { HAS_EXTRAS, MAY_FOLD, COLUMN_USES };
+    int parameters = 0;
+    for (int i = 0; i < nodes.nodes; ++i) {
+        const int op = nodes.ops[i], operands = arity(op);
+        if (op == NODE_VARIABLE) atomicAdd(summary + COLUMN_USES + nodes.args[i], 1);
+        if (op == NODE_PARAMETER) parameters = max(parameters, int(nodes.args[i]) + 1);
+        if (op >= FIRST_EXTRA) summary[HAS_EXTRAS] = 1;
+        if (operands && nodes.ops[i - 1] == NODE_CONSTANT && nodes.ops[i - operands] == NODE_CONSTANT)
+            summary[MAY_FOLD] = 1;
+    }
+    return parameters;
+}
+
+// Line i ends at ends[i]. `counts` is [nodes | constants][line], with no nodes for a line that is given up. `starts` is
+// null on the first run, and then [nodes | constants][line + 1]. The second run also fills `param_counts`, and
+// `summary`, which starts at zero.
 extern "C" __global__ void parse(const unsigned char* text, const Index* ends, Index lines, Vocabulary words,
                                  int* counts, const Index* starts, unsigned char* ops, Index* args,
-                                 double* constants) {
+                                 double* constants, int* param_counts, unsigned* summary) {
     const Index line = own_expression();
     if (line >= lines || (starts && !counts[line])) return;
     const Index begin = line ? ends[line - 1] + 1 : 0, end = ends[line];
@@ -171,4 +187,5 @@ extern "C" __global__ void parse(const unsigned char* text, const Index* ends, I
     const bool parsed = end - begin <= MAX_BYTES && parse_line(text + begin, text + end, words, out);
     counts[line] = parsed ? out.nodes : 0;
     counts[lines + line] = parsed ? out.constant_count : 0;
+    if (starts) param_counts[line] = summarize(out, summary);
 }

@@ -42,8 +42,8 @@ struct Matrix {
 // those of expression i, which is cheaper than five shuffles an expression. Every sum is taken in a fixed order,
 // so a loss has the same bits on every run.
 struct MeanError {
-    // The padding puts the packs that a quarter of a warp reads together into different banks.
-    using Shares = Pack[MAX_EXPRESSIONS][WARP / PACK + 1];
+    // The padding puts the vectors that a quarter of a warp reads together into different banks.
+    using Shares = Vector[MAX_EXPRESSIONS][WARP / VECTOR_WIDTH + 1];
 
     Shares& shares;
     const char* target;  // y, and then the weights
@@ -62,22 +62,22 @@ struct MeanError {
             if (weight != 0) sum = ABSOLUTE ? fma(weight, fabs(error), sum) : fma(weight * error, error, sum);
         });
         *next = sum;
-        next += WARP + PACK;
+        next += WARP + VECTOR_WIDTH;
     }
 
     __device__ __forceinline__ void end_tile(const Segment& segment) {
         const int lane = threadIdx.x % WARP;
         __syncwarp();
         if (lane >= segment.expressions) return;
-        Pack sums = shares[lane][0];
+        Vector sums = shares[lane][0];
 #pragma unroll
-        for (int p = 1; p < WARP / PACK; ++p) {
-            const Pack pack = shares[lane][p];
+        for (int p = 1; p < WARP / VECTOR_WIDTH; ++p) {
+            const Vector vector = shares[lane][p];
 #pragma unroll
-            for (int i = 0; i < PACK; ++i) sums.value[i] += pack.value[i];
+            for (int i = 0; i < VECTOR_WIDTH; ++i) sums.value[i] += vector.value[i];
         }
 #pragma unroll
-        for (int i = 1; i < PACK; ++i) sums.value[0] += sums.value[i];
+        for (int i = 1; i < VECTOR_WIDTH; ++i) sums.value[0] += sums.value[i];
         total += sums.value[0];
     }
 

@@ -1,19 +1,18 @@
 // A tile is 32 * ROWS rows. Lane i holds rows i, i + 32, ... in registers, so that a warp's accesses to global
-// memory coalesce. In shared memory a column is PACKS runs of 32 packs, so that a lane moves 16 bytes at a time
+// memory coalesce. In shared memory a column is VECTORS runs of 32 vectors, so that a lane moves 16 bytes at a time
 // and no two lanes meet in a bank.
 #pragma once
 
 #include "nodes.cuh"
+#include "warp.cuh"
 
-constexpr int WARP = 32;
-constexpr unsigned ALL_LANES = 0xffffffff;
 constexpr int TILE = WARP * ROWS;
-constexpr int PACK = 16 / sizeof(Real);
-constexpr int PACKS = ROWS / PACK;
+constexpr int VECTOR_WIDTH = 16 / sizeof(Real);
+constexpr int VECTORS = ROWS / VECTOR_WIDTH;
 constexpr int COLUMN_BYTES = TILE * sizeof(Real);
 
-struct alignas(16) Pack {
-    Real value[PACK];
+struct alignas(16) Vector {
+    Real value[VECTOR_WIDTH];
 };
 
 struct alignas(16) Rows {
@@ -41,25 +40,25 @@ __device__ __forceinline__ const Real* here(const Real* value) {
     return value;
 }
 
-// `column` points to this lane's first pack.
+// `column` points to this lane's first vector.
 __device__ __forceinline__ Rows load(const char* column) {
     Rows rows;
 #pragma unroll
-    for (int p = 0; p < PACKS; ++p) {
-        const Pack pack = reinterpret_cast<const Pack*>(column)[p * WARP];
+    for (int p = 0; p < VECTORS; ++p) {
+        const Vector vector = reinterpret_cast<const Vector*>(column)[p * WARP];
 #pragma unroll
-        for (int i = 0; i < PACK; ++i) rows[p * PACK + i] = pack.value[i];
+        for (int i = 0; i < VECTOR_WIDTH; ++i) rows[p * VECTOR_WIDTH + i] = vector.value[i];
     }
     return rows;
 }
 
 __device__ __forceinline__ void store(char* column, const Rows& rows) {
 #pragma unroll
-    for (int p = 0; p < PACKS; ++p) {
-        Pack pack;
+    for (int p = 0; p < VECTORS; ++p) {
+        Vector vector;
 #pragma unroll
-        for (int i = 0; i < PACK; ++i) pack.value[i] = rows[p * PACK + i];
-        reinterpret_cast<Pack*>(column)[p * WARP] = pack;
+        for (int i = 0; i < VECTOR_WIDTH; ++i) vector.value[i] = rows[p * VECTOR_WIDTH + i];
+        reinterpret_cast<Vector*>(column)[p * WARP] = vector;
     }
 }
 

@@ -4,7 +4,6 @@
 
 #include "rows.cuh"
 
-// segments.py writes this layout.
 struct Segment {
     Index expression, word, constant;
     int expressions, words;

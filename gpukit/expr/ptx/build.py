@@ -8,9 +8,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
 from gpukit.expr.mode import Mode
-from gpukit.expr.postfix import Postfix
 from gpukit.expr.ptx import transpiler
-from gpukit.runtime import assembler
+from gpukit.expr.syntax.postfix import Postfix
+from gpukit.runtime.jit import assembler
 
 GROUP_NODES = 320
 """About so many nodes make a group."""
@@ -40,11 +40,11 @@ def module_groups(nodes: int) -> int:
 
 
 class Build:
-    """It touches neither the GPU nor its driver."""
+    """Makes code for `capability`, assembled for `arch`. It touches neither the GPU nor its driver."""
 
-    def __init__(self, postfix: Postfix, mode: Mode, capability: tuple[int, int]) -> None:
-        self._arch, self._backlog = "sm_{}{}".format(*capability), BACKLOG * cores()
-        self._sources = transpiler.write(postfix, mode, capability, module_groups(len(postfix.ops)))
+    def __init__(self, postfix: Postfix, mode: Mode, capability: tuple[int, int], arch: str) -> None:
+        self._arch, self._backlog = arch, BACKLOG * cores()
+        self._sources = transpiler.write(postfix, mode, capability, module_groups(postfix.nodes))
         self._pool = ThreadPoolExecutor(cores())
         self._means = self._pool.submit(assembler.assemble, transpiler.means(mode.dtype), self._arch)
         self._modules: collections.deque[Future[Module]] = collections.deque()

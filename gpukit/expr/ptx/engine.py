@@ -6,15 +6,14 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from gpukit import runtime
-from gpukit.expr.interpreter import REMEMBERED_SHAPES, Interpreter
+from gpukit.expr.interpreter.engine import REMEMBERED_SHAPES, Interpreter
 from gpukit.expr.mode import Data, Mode, stride_of
-from gpukit.expr.parser import parse
-from gpukit.expr.postfix import Postfix
 from gpukit.expr.ptx import transpiler
 from gpukit.expr.ptx.build import Build
 from gpukit.expr.ptx.transpiler import BLOCK
-from gpukit.runtime import Call, DeviceArray, Function, Launch
-from gpukit.runtime.array import part
+from gpukit.expr.syntax.parser import parse
+from gpukit.expr.syntax.postfix import Postfix
+from gpukit.runtime import Call, Device, DeviceArray, Function, Launch, ceil_div
 from gpukit.runtime.driver import WARP
 
 MAX_NODES = 1000
@@ -73,46 +72,46 @@ class Transpiled:
         return mode in self._loaded or (mode in self._builds and self._builds[mode].ready())
 
     def _take_build(self, mode: Mode) -> Build:
-        """Its user owns it, so one that is interrupted halfway is begun afresh."""
+        """Remove and return the build, so that one that is interrupted halfway is begun afresh."""
         if build := self._builds.pop(mode, None):
             return build
         long = np.flatnonzero(self._is_long)
         short = self._whole.replacing(long, parse(["0"] * len(long))) if len(long) else self._whole
-        return Build(short, mode, runtime.device().capability)
+        return Build(short, mode, runtime.device().capability, runtime.device().arch)
 
     def load(self, mode: Mode) -> _Loaded:
         if mode not in self._loaded:
             build = self._take_build(mode)
             modules = [(Function(m.cubin, "evaluate", "QqqqQqQqQqQQIq"), m.first, m.groups) for m in build.modules()]
-            blocks = -(-len(self._whole) * WARP // BLOCK)
+            blocks = ceil_div(len(self._whole) * WARP, BLOCK)
             means = Function(build.means(), "means", "QIqqQ").prepare(grid=blocks, block=BLOCK)
             self._loaded[mode] = _Loaded(modules, means)
         return self._loaded[mode]
 
     def run(self, call: Call, mode: Mode, data: Data, params: DeviceArray, out: DeviceArray) -> None:
-        loaded, gpu = self.load(mode), runtime.device()
-        wanted = -(-WAVES * transpiler.TUNING[mode.fastmath].resident * gpu.multiprocessors // loaded.groups)
-        tiles = max(-(-data.rows // BLOCK), 1)
-        slices = min(tiles, max(wanted, -(-tiles // MAX_THREAD_ROWS)))
-        launches = loaded.launches.get(slices) or self._prepare(loaded, slices)
-        target = call.scratch((out.size, slices), mode.dtype) if mode.loss else out
+        loaded, gpu = self.load(mode), call.gpu
+        wanted = ceil_div(WAVES * transpiler.TUNING[mode.fastmath].resident * gpu.multiprocessors, loaded.groups)
+        tiles = max(ceil_div(data.rows, BLOCK), 1)
+        slices = min(tiles, max(wanted, ceil_div(tiles, MAX_THREAD_ROWS)))
+        launches = loaded.launches.get(slices) or self._prepare(gpu, loaded, slices)
+        target = call.reserve(slices * out.nbytes) if mode.loss else out.pointer
         starts = self._param_starts.pointer if params.ndim == 1 else 0
-        arguments = *data.arguments(1), params.pointer, stride_of(params), starts, target.pointer
+        arguments = *data.arguments(1), params.pointer, stride_of(params), starts, target
         for launch, (_, first, _) in zip(launches, loaded.modules, strict=True):
             launch(call, (*arguments, data.rows // (slices * BLOCK), first))
         if mode.loss:
-            loaded.means(call, (target.pointer, slices, out.size, data.rows, out.pointer))
+            loaded.means(call, (target, slices, out.size, data.rows, out.pointer))
         for first, stop, interpreter in self._long_runs:
             own = (first, stop) if params.ndim == 2 else self._whole.param_starts[[first, stop]].tolist()
-            interpreter.run(call, mode, data, part(params, *own), part(out, first, stop))
+            interpreter.run(call, mode, data, params[slice(*own)], out[first:stop])
 
-    def _prepare(self, loaded: _Loaded, slices: int) -> list[Launch]:
-        overlaps = runtime.device().capability >= transpiler.OVERLAP_CAPABILITY
+    def _prepare(self, gpu: Device, loaded: _Loaded, slices: int) -> list[Launch]:
+        overlaps = gpu.capability >= transpiler.OVERLAP_CAPABILITY
         if len(loaded.launches) >= REMEMBERED_SHAPES:
             loaded.launches.clear()
         # The first module waits for the inputs, like any kernel, so the others need not.
         loaded.launches[slices] = launches = [
-            function.prepare(grid=(slices, groups), block=BLOCK, early=overlaps and first > 0)
+            function.prepare(grid=(slices, groups), block=BLOCK, pdl=overlaps and first > 0)
             for function, first, groups in loaded.modules
         ]
         return launches

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gpukit.expr.postfix import Op
+from gpukit.expr.syntax.postfix import Op
 
 VARYING, UNIFORM, TEST = "%row", "%once", "_is"
 """A register's name tells whether it changes from row to row, and whether it is a predicate."""

@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpukit.expr.mode import KERNELS, Mode
-from gpukit.expr.postfix import Op, Postfix
+from gpukit.expr.mode import FOLDER, Mode
 from gpukit.expr.ptx.operators import UNIFORM, VARYING, Emitter
 from gpukit.expr.reference import ARITIES
-from gpukit.runtime import assembler
+from gpukit.expr.syntax.postfix import Op, Postfix
+from gpukit.runtime.jit import assembler
 
 BLOCK = 128
 
@@ -202,13 +202,13 @@ def _header(version: str, overlaps: bool) -> str:
 
 @functools.cache
 def _template(name: str) -> string.Template:
-    return string.Template((KERNELS / name).read_text())
+    return string.Template((FOLDER / name).read_text())
 
 
 @functools.cache
 def _library(dtype: np.dtype[Any]) -> tuple[str, str]:
     """The version of PTX that nvcc writes, and the functions. They are made local, so that unused ones are dropped."""
     constants = Mode(dtype, fastmath=False).kernel_constants() | {"ROWS": 4}
-    text = assembler.device_functions(KERNELS / "library.cu", constants)
+    text = assembler.device_functions(FOLDER / "library.cu", constants)
     version = re.findall(r"^\.version (\S+)", text, re.MULTILINE)[0]
     return version, re.sub(r"^\.visible ", "", text.partition(".address_size 64")[2], flags=re.MULTILINE)

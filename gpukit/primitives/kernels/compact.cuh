@@ -8,17 +8,17 @@
 #include "look_back.cuh"
 #include "rows.cuh"
 
-// Bit j of `kept[r]` marks an element. Sets `ranks[r]` to the number marked before that pack, and returns the total.
+// Bit j of `kept[r]` marks an element. Sets `ranks[r]` to the number marked before that vector, and returns the total.
 __device__ inline int rank_rows(unsigned (&kept)[ROWS], int valid, int (&ranks)[ROWS]) {
     static_assert(ROWS % 2 == 0, "two rows share a scan, in 16 bits each");
-    if (valid < STRETCH)
+    if (valid < WARP_TILE)
 #pragma unroll
-        for (int r = 0; r < ROWS; ++r) kept[r] &= (1u << max(min(valid - place(r, 0), PACK), 0)) - 1;
+        for (int r = 0; r < ROWS; ++r) kept[r] &= (1u << max(min(valid - place(r, 0), VECTOR_WIDTH), 0)) - 1;
     int total = 0;
 #pragma unroll
     for (int r = 0; r < ROWS; r += 2) {
         const unsigned own = __popc(kept[r]) | __popc(kept[r + 1]) << 16;
-        const unsigned inclusive = warp_scan<Sum<unsigned>>(own), both = from_lane(inclusive, WARP - 1);
+        const unsigned inclusive = warp_scan<Sum<unsigned>>(own), both = shuffle(inclusive, WARP - 1);
         ranks[r] = total + ((inclusive - own) & 0xffff);
         total += both & 0xffff;
         ranks[r + 1] = total + ((inclusive - own) >> 16);

@@ -2,9 +2,9 @@
 // each lane if they fit, since a key costs an atomic add for every pass. `totals` starts at zero. Bound by memory.
 
 #include "rows.cuh"
-#include "shortcut.cuh"
+#include "high_bits_sort.cuh"
 
-extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
+extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS_PER_SM)
     count_digits(const Key* keys, long long n, int begin, int end, Key flip, unsigned long long* totals,
                  Progress* progress, unsigned samples, unsigned long long* table) {
     extern __shared__ unsigned counters[];

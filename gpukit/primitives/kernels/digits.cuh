@@ -26,5 +26,5 @@ struct Digit {
     __device__ unsigned operator()(Key key) const { return (unsigned(ordered(key, sign) >> shift) ^ flip) & mask; }
 
     // Changes nothing, but stops the compiler from keeping every digit that it has worked out, which would spill.
-    __device__ void forget() { shift = from_lane(shift, 0), sign = FLOATING ? from_lane(sign, 0) : sign; }
+    __device__ void forget() { shift = shuffle(shift, 0), sign = FLOATING ? shuffle(sign, 0) : sign; }
 };

@@ -2,7 +2,7 @@
 // lane has its own bank, so no data can cause a conflict. With COPIES = 0 the bins do not fit, and are counted in
 // `out` itself. Bound by memory, for even bins.
 
-#include "ledger.cuh"
+#include "tile_state.cuh"
 #include "rows.cuh"
 
 // Bytes are counted by value, and the 256 values are put in their bins at the end.
@@ -47,9 +47,9 @@ __device__ inline int find(Bins bins, Edge x, Edge scale, Edge margin) {
 #endif
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
+extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS_PER_SM)
     histogram(const In* x, long long n, unsigned long long* out, int count, const Step* edges, Step first, Step last,
-              Step step, Edge scale, Edge margin, Word* ledger) {
+              Step step, Edge scale, Edge margin, Word* tile_state) {
     const auto bin_of = [=](In value) { return find({count, edges, first, last, step}, value, scale, margin); };
 #if COPIES
     extern __shared__ unsigned counters[];
@@ -57,11 +57,11 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
     for (int i = threadIdx.x; i < slots * COPIES; i += THREADS) counters[i] = 0;
 
     // The first block to start clears `out`, so that no other launch is needed.
-    const Ticket ticket = draw_ticket<int>(ledger);
+    const Ticket ticket = draw_ticket<int>(tile_state);
     if (ticket.tile == 0) {
         for (int i = threadIdx.x; i < count; i += THREADS) out[i] = 0;
         __syncthreads();
-        if (threadIdx.x == 0) __threadfence(), write_slot(ledger, 0, 0, ticket.complete());
+        if (threadIdx.x == 0) __threadfence(), write_slot(tile_state, 0, 0, ticket.complete());
     }
 
     unsigned* const own = counters + lane_id() % COPIES;
@@ -70,7 +70,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
     });
 
     if (threadIdx.x == 0) {
-        for (int nothing; read_slot(ledger, 0, nothing) != ticket.complete();) {}
+        for (int nothing; read_slot(tile_state, 0, nothing) != ticket.complete();) {}
         __threadfence();
     }
     __syncthreads();

@@ -1,50 +1,51 @@
-// A reduction in one launch. Each warp folds `steps` consecutive stretches, each block leaves its total in the ledger,
-// and the block that ends last folds those. The shape of the tree depends only on n. Bound by memory.
+// A reduction in one launch. Each warp reduces `steps` consecutive warp tiles, each block leaves its total in the tile
+// state, and the block that ends last reduces those. The shape of the tree depends only on n. Bound by memory.
 
-#include "ledger.cuh"
+#include "tile_state.cuh"
 #include "operator.cuh"
 #include "rows.cuh"
 
 // Takes each warp's total. Only the first warp gets the result.
-__device__ Value block_fold(Value total) {
+__device__ Value block_reduce(Value total) {
     __shared__ Value of_warp[WARPS];
     if (lane_id() == 0) of_warp[warp_id()] = total;
     __syncthreads();
-    return warp_id() ? total : warp_fold<Op>(lane_id() < WARPS ? of_warp[lane_id()] : Op::identity());
+    return warp_id() ? total : warp_reduce<Op>(lane_id() < WARPS ? of_warp[lane_id()] : Op::identity());
 }
 
 template <bool WHOLE>
-__device__ Value fold_stretch(Value total, const In* x, long long start, int valid) {
-    Pack<In, PACK> rows[ROWS];
-    load_rows(rows, x + start, WHOLE ? STRETCH : valid);
+__device__ Value reduce_warp_tile(Value total, const In* x, long long start, int valid) {
+    Vector<In, VECTOR_WIDTH> rows[ROWS];
+    load_rows(rows, x + start, WHOLE ? WARP_TILE : valid);
 #pragma unroll
     for (int r = 0; r < ROWS; ++r) {
         Value own = Op::identity();
 #pragma unroll
-        for (int j = 0; j < PACK; ++j) {
+        for (int j = 0; j < VECTOR_WIDTH; ++j) {
             const int i = place(r, j);
             const Value item = Op::lift(rows[r].item[j], start + i);
             if (WHOLE || i < valid) own = j ? Op::combine(own, item) : item;
         }
-        total = Op::combine(total, COMMUTES ? own : warp_fold<Op>(own));
+        total = Op::combine(total, COMMUTES ? own : warp_reduce<Op>(own));
     }
     return total;
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
-    reduce(const In* x, Out* out, long long n, int steps, Word* ledger) {
-    long long start = (1ll * blockIdx.x * WARPS + warp_id()) * steps * STRETCH;
+extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS_PER_SM)
+    reduce(const In* x, Out* out, long long n, int steps, Word* tile_state) {
+    long long start = (1ll * blockIdx.x * WARPS + warp_id()) * steps * WARP_TILE;
     Value total = Op::identity();
-    for (; steps && start + STRETCH <= n; --steps, start += STRETCH) total = fold_stretch<true>(total, x, start, 0);
-    if (steps && start < n) total = fold_stretch<false>(total, x, start, n - start);
-    total = block_fold(COMMUTES ? warp_fold<Op>(total) : total);
+    for (; steps && start + WARP_TILE <= n; --steps, start += WARP_TILE)
+        total = reduce_warp_tile<true>(total, x, start, 0);
+    if (steps && start < n) total = reduce_warp_tile<false>(total, x, start, n - start);
+    total = block_reduce(COMMUTES ? warp_reduce<Op>(total) : total);
 
     if (gridDim.x > 1) {
         bool last = false;
         if (threadIdx.x == 0) {
-            write_slot(ledger, blockIdx.x, total, 0);  // no launch has this tag
+            write_slot(tile_state, blockIdx.x, total, 0);  // no launch has this tag
             __threadfence();
-            last = atomicInc(reinterpret_cast<unsigned*>(ledger + 1), gridDim.x - 1) == gridDim.x - 1;  // back to 0
+            last = atomicInc(reinterpret_cast<unsigned*>(tile_state + 1), gridDim.x - 1) == gridDim.x - 1;  // back to 0
             if (last) __threadfence();
         }
         if (!__syncthreads_or(last)) return;
@@ -57,12 +58,12 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
 #pragma unroll
             for (int i = 0; i < BATCH; ++i) {
                 totals[i] = Op::identity();
-                if (first + i < gridDim.x) read_slot(ledger, first + i, totals[i]);
+                if (first + i < gridDim.x) read_slot(tile_state, first + i, totals[i]);
             }
 #pragma unroll
             for (const Value next : totals) total = Op::combine(total, next);
         }
-        total = block_fold(warp_fold<Op>(total));
+        total = block_reduce(warp_reduce<Op>(total));
     }
     if (threadIdx.x == 0) *out = Op::result(total);
 }

@@ -12,28 +12,28 @@ struct Heads {
     __device__ static Value combine(Value a, Value b) { return {a.count + b.count, max(a.latest, b.latest)}; }
 };
 
-extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
-    run_length_encode(const In* x, In* values, long long* lengths, long long* count, long long n, Word* ledger) {
+extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS_PER_SM)
+    run_length_encode(const In* x, In* values, long long* lengths, long long* count, long long n, Word* tile_state) {
     extern __shared__ __align__(16) unsigned char shared[];
-    In* const stage = reinterpret_cast<In*>(shared) + warp_id() * STRETCH;
-    short* const places = reinterpret_cast<short*>(shared + TILE * sizeof(In)) + warp_id() * STRETCH;
+    In* const stage = reinterpret_cast<In*>(shared) + warp_id() * WARP_TILE;
+    short* const places = reinterpret_cast<short*>(shared + TILE * sizeof(In)) + warp_id() * WARP_TILE;
     prefetch(x, n, TILE);
-    const Ticket ticket = draw_ticket<Heads::Value>(ledger);
-    const long long start = 1ll * ticket.tile * TILE + warp_id() * STRETCH;
-    const int valid = present(start, n, STRETCH);
+    const Ticket ticket = draw_ticket<Heads::Value>(tile_state);
+    const long long start = 1ll * ticket.tile * TILE + warp_id() * WARP_TILE;
+    const int valid = valid_count(start, n, WARP_TILE);
 
     // In place, the tile before may be writing this element. It does so only if nothing has moved: with the same value.
     In last = start && valid ? x[start - 1] : In();
-    Pack<In, PACK> rows[ROWS];
+    Vector<In, VECTOR_WIDTH> rows[ROWS];
     load_rows(rows, x + start, valid);
     unsigned heads[ROWS] = {start == 0 && lane_id() == 0};
 #pragma unroll
     for (int r = 0; r < ROWS; ++r) {
-        const In below = from_below(rows[r].item[PACK - 1], 1);
+        const In below = shuffle_up(rows[r].item[VECTOR_WIDTH - 1], 1);
 #pragma unroll
-        for (int j = 0; j < PACK; ++j)
+        for (int j = 0; j < VECTOR_WIDTH; ++j)
             heads[r] |= (rows[r].item[j] != (j ? rows[r].item[j ? j - 1 : 0] : lane_id() ? below : last)) << j;
-        last = from_lane(rows[r].item[PACK - 1], WARP - 1);
+        last = shuffle(rows[r].item[VECTOR_WIDTH - 1], WARP - 1);
     }
 
     int ranks[ROWS];
@@ -41,12 +41,12 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
 #pragma unroll
     for (int r = 0; r < ROWS; ++r)
 #pragma unroll
-        for (int j = 0; j < PACK; ++j)
+        for (int j = 0; j < VECTOR_WIDTH; ++j)
             if (heads[r] >> j & 1) stage[ranks[r]] = rows[r].item[j], places[ranks[r]++] = place(r, j);
     __syncwarp();
 
     const Heads::Value own = {Count(total), Count(total ? start + places[total - 1] : 0)};
-    const Heads::Value before = before_warp<Heads>(ledger, ticket, own);
+    const Heads::Value before = warp_prefix<Heads>(tile_state, ticket, own);
     write_lines(values + before.count, total, [=](int i) { return stage[i]; });
     const int skipped = start == 0;  // the very first head ends no run
     write_lines(lengths + before.count + skipped - 1, total - skipped, [=](int i) {

@@ -29,18 +29,18 @@ struct Tile {
     long long start;
     int valid;
 
-    __device__ int clamp(long long offset) const { return offset <= start ? 0 : present(start, offset, valid); }
+    __device__ int clamp(long long offset) const { return offset <= start ? 0 : valid_count(start, offset, valid); }
 
-    __device__ Value fold(int from, int to) const {
+    __device__ Value reduce(int from, int to) const {
         Value total = Op::identity();
 #pragma unroll 4
         for (int i = from; i < to; ++i) total = Op::combine(total, Op::lift(items[padded(i)], start + i));
         return total;
     }
 
-    __device__ Value fold_by_warp(int from, int to) const {
+    __device__ Value reduce_by_warp(int from, int to) const {
         const int each = (max(to - from, 0) + WARP - 1) / WARP, first = from + lane_id() * each;
-        return warp_fold<Op>(fold(first, min(first + each, to)));
+        return warp_reduce<Op>(reduce(first, min(first + each, to)));
     }
 };
 
@@ -57,18 +57,18 @@ __device__ long long ended_by(const Offset* ends, long long count, long long pos
     return low;
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
-    segmented_reduce(const In* x, const Offset* offsets, Out* out, long long n, long long segments, Word* ledger) {
+extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS_PER_SM)
+    segmented_reduce(const In* x, const Offset* offsets, Out* out, long long n, long long segments, Word* tile_state) {
     __shared__ In items[padded(TILE)];
     __shared__ long long bounds[2];
     __shared__ Value open_parts[WARPS], first_part;
     prefetch(x, n, TILE);
-    const Ticket ticket = draw_ticket<Carry::Value>(ledger);
+    const Ticket ticket = draw_ticket<Carry::Value>(tile_state);
     const long long start = 1ll * ticket.tile * TILE;
-    const Tile tile = {items, start, present(start, n, TILE)};
+    const Tile tile = {items, start, valid_count(start, n, TILE)};
 
-    Pack<In, PACK> rows[ROWS];
-    load_rows(rows, x + start + warp_id() * STRETCH, present(warp_id() * STRETCH, tile.valid, STRETCH));
+    Vector<In, VECTOR_WIDTH> rows[ROWS];
+    load_rows(rows, x + start + warp_id() * WARP_TILE, valid_count(warp_id() * WARP_TILE, tile.valid, WARP_TILE));
     if (warp_id() < 2) {
         const unsigned edge = ticket.tile + warp_id();
         const long long ended =
@@ -78,14 +78,14 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
 #pragma unroll
     for (int r = 0; r < ROWS; ++r)
 #pragma unroll
-        for (int j = 0; j < PACK; ++j)
-            items[padded(warp_id() * STRETCH + (r * WARP + lane_id()) * PACK + j)] = rows[r].item[j];
+        for (int j = 0; j < VECTOR_WIDTH; ++j)
+            items[padded(warp_id() * WARP_TILE + (r * WARP + lane_id()) * VECTOR_WIDTH + j)] = rows[r].item[j];
     __syncthreads();
     const long long first = bounds[0], open = bounds[1];
 
     const int open_from = open < segments ? tile.clamp(offsets[open]) : tile.valid;
     const Value part =
-        tile.fold_by_warp(max(open_from, warp_id() * STRETCH), min(tile.valid, (warp_id() + 1) * STRETCH));
+        tile.reduce_by_warp(max(open_from, warp_id() * WARP_TILE), min(tile.valid, (warp_id() + 1) * WARP_TILE));
     if (lane_id() == 0) open_parts[warp_id()] = part;
 
     // Neighbouring segments go to different warps, so that a few long ones keep them all busy.
@@ -93,10 +93,10 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
         const long long segment = batch + lane_id() * WARPS;
         const int from = segment < open ? tile.clamp(offsets[segment]) : 0;
         const int to = segment < open ? tile.clamp(offsets[segment + 1]) : 0;
-        Value total = tile.fold(from, to - from > SHORT ? from : to);
+        Value total = tile.reduce(from, to - from > SHORT ? from : to);
         for (unsigned waiting = __ballot_sync(ALL_LANES, to - from > SHORT); waiting; waiting &= waiting - 1) {
             const int lane = __ffs(waiting) - 1;
-            const Value found = tile.fold_by_warp(from_lane(from, lane), from_lane(to, lane));
+            const Value found = tile.reduce_by_warp(shuffle(from, lane), shuffle(to, lane));
             if (lane_id() == lane) total = found;
         }
         if (segment == first) first_part = total;
@@ -105,7 +105,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
     __syncthreads();
 
     if (warp_id() > 0) return;
-    const Value total = warp_fold<Op>(lane_id() < WARPS ? open_parts[lane_id()] : Op::identity());
-    const Value before = look_back<Carry>(ledger, ticket, {total, first < open}).value;
+    const Value total = warp_reduce<Op>(lane_id() < WARPS ? open_parts[lane_id()] : Op::identity());
+    const Value before = look_back<Carry>(tile_state, ticket, {total, first < open}).value;
     if (lane_id() == 0 && first < open) out[first] = Op::result(Op::combine(before, first_part));
 }

@@ -7,7 +7,7 @@
 // once those within REACH of that one have finished looking. A slot's word holds the parity of its lap, a bit for a
 // complete total, and the count. All of it starts at zero.
 
-#include "shortcut.cuh"
+#include "high_bits_sort.cuh"
 #include "sort_tile.cuh"
 
 constexpr unsigned REACH = 32;
@@ -58,15 +58,16 @@ struct Ring {
     }
 };
 
-// This is the sort's launch number `pass`, counting those of the shortcut. It sorts the digit at `shift` of keys that
-// are sorted from bit `begin` up to there. `totals` counts each digit. An argsort's last pass gives only `indices`.
-extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
+// This is the sort's launch number `pass`, counting those of the high-bits sort. It sorts the digit at `shift` of keys
+// that are sorted from bit `begin` up to there. `totals` counts each digit. An argsort's last pass gives only
+// `indices`.
+extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS_PER_SM)
     sort_pass(const Key* __restrict__ keys, const Payload* __restrict__ payloads, Key* __restrict__ keys_out,
               Payload* __restrict__ payloads_out, long long* __restrict__ indices, long long n, int pass, int begin,
               int shift, int end, Key flip, Key last, const unsigned long long* totals, Progress* progress,
               Ring* ring) {
     __shared__ unsigned drawn;
-    const int passes_made = SHORTCUT ? progress->passes_before(pass) : pass;
+    const int passes_made = HIGH_BITS_SORT ? progress->passes_before(pass) : pass;
     if (passes_made < 0) return;
     const unsigned tiles = (n + TILE - 1) / TILE;
     const auto draw = [&] {
@@ -92,7 +93,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
         }
         if (has_digit()) ring->post(number, index ? count : COMPLETE | (before + count));
 
-        const unsigned first = tile.allot(count);
+        const unsigned first = tile.scan_counters(count);
         // A common digit makes atomic adds take turns, and leaves one warp most of the writing.
         const bool skewed = __syncthreads_or(count > TILE / 16);
         if (free && !skewed) tile.scatter<true>();

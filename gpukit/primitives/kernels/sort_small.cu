@@ -6,7 +6,7 @@
 
 #include "sort_tile.cuh"
 
-extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
+extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS_PER_SM)
     sort_small(const Key* keys, const Payload* payloads, Key* keys_out, Payload* payloads_out, long long n, int begin,
                int end, Key flip, Key last, unsigned short* counts) {
     const auto grid = cooperative_groups::this_grid();
@@ -18,7 +18,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
         __syncwarp();
         const unsigned count = tile.count();
         if (has_digit()) counts[blockIdx.x * RADIX + threadIdx.x] = count;
-        const unsigned first = tile.allot(count);
+        const unsigned first = tile.scan_counters(count);
         __syncthreads();
         tile.scatter<false>();
         meet();

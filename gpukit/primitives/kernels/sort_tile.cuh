@@ -1,5 +1,5 @@
 // One pass of a radix sort over one tile: count the digits, order the keys by digit in shared memory, and write each
-// digit's run to its place. Lane l of a warp holds elements l, l + 32, ... of the warp's stretch. The first RADIX
+// digit's run to its place. Lane l of a warp holds elements l, l + 32, ... of the warp tile. The first RADIX
 // threads each also look after one digit.
 
 #pragma once
@@ -75,7 +75,7 @@ struct Tile {
 
     template <class T>
     __device__ void load_items(T (&items)[ROWS], const T* from, T padding) const {
-        const int first = warp_id() * STRETCH + lane_id();
+        const int first = warp_id() * WARP_TILE + lane_id();
         from += start + first;
         if (valid == TILE) {
 #pragma unroll
@@ -90,11 +90,11 @@ struct Tile {
     // array of payloads, a key's payload is its index.
     __device__ void load(unsigned index, long long n, const Key* all_keys, const Payload* all_payloads, Key last) {
         start = 1ll * index * TILE;
-        valid = present(start, n, TILE);
+        valid = valid_count(start, n, TILE);
         load_items(keys, all_keys, last);
         if (INDICES && !all_payloads) {
 #pragma unroll
-            for (int r = 0; r < ROWS; ++r) payloads[r] = start + warp_id() * STRETCH + r * WARP + lane_id();
+            for (int r = 0; r < ROWS; ++r) payloads[r] = start + warp_id() * WARP_TILE + r * WARP + lane_id();
         } else if (PAIRS) {
             load_items(payloads, all_payloads, Payload());
         }
@@ -113,7 +113,7 @@ struct Tile {
     }
 
     // Turns the counters into the place of each warp's first key of each digit. Returns the digit's first place.
-    __device__ unsigned allot(unsigned count) const {
+    __device__ unsigned scan_counters(unsigned count) const {
         const unsigned first = sum_below(count);
         if (has_digit()) {
             unsigned next = first;
@@ -131,7 +131,7 @@ struct Tile {
     // are sorted by the earlier bits, so if a warp's first and last keys agree in those, its order is free.
     __device__ bool order_is_free(int begin) const {
         const Key earlier = (Key(1) << digit.shift) - (Key(1) << begin);
-        const Key differing = ordered(from_lane(keys[0], 0)) ^ ordered(from_lane(keys[ROWS - 1], WARP - 1));
+        const Key differing = ordered(shuffle(keys[0], 0)) ^ ordered(shuffle(keys[ROWS - 1], WARP - 1));
         // But 0.0 and -0.0 sort as equal, as do all NaNs, and their order shows. Zero wraps around here.
         Key greatest = 0;
 #pragma unroll

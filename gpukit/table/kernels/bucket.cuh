@@ -3,9 +3,9 @@
 // A key's hash names one bucket, of up to SLOTS slots. A slot's number in the whole table is its row, which indexes
 // both `slots` and the vectors. A bucket's header spares most reads of its slots:
 //
-//   digests  a byte of each key's hash, or VACANT. No key is reserved to mean "empty".
-//   floors   for each GROUP of slots, a score that none of its keys is below. Raising a score leaves that true, so
-//            a lookup never writes the header; the search for a victim raises the floors that it finds too low.
+//   digests           a byte of each key's hash, or VACANT. No key is reserved to mean "empty".
+//   min_score_bounds  for each GROUP of slots, a lower bound on its scores. Raising a score leaves that true, so a
+//                     lookup never writes the header; the search for a victim raises the bounds that it finds too low.
 //
 // A header of all ones is that of an empty bucket.
 
@@ -28,8 +28,8 @@ struct alignas(16) Slot {
     Score score;
 };
 
-struct alignas(16) FloorPair {
-    Score floor[2];
+struct alignas(16) BoundPair {
+    Score bound[2];
 };
 
 struct Header {
@@ -38,11 +38,11 @@ struct Header {
         uint4 chunks[CHUNKS];
     };
     union {
-        Score floors[GROUPS];
-        FloorPair pairs[GROUPS / 2];
+        Score min_score_bounds[GROUPS];
+        BoundPair pairs[GROUPS / 2];
     };
 };
-static_assert(sizeof(Header) == 2 * SLOTS);
+static_assert(sizeof(Header) == HEADER_BYTES && sizeof(Slot) == SLOT_BYTES);
 
 // SplitMix64's output function, a bijection in which every bit of the key moves every bit of the hash.
 __device__ inline Key hash_of(Key key) {
@@ -89,9 +89,9 @@ struct Bucket {
 struct Table {
     Header* headers;
     Slot* slots;
-    char* near;  // the first `near_rows` vectors, in device memory
-    char* far;   // the others, in pinned host memory
-    Row near_rows, capacity;
+    char* device_vectors;  // the first `device_rows` vectors, in device memory
+    char* host_vectors;    // the others, in pinned host memory
+    Row device_rows, capacity;
     unsigned buckets, size, larger;  // a bucket has `size` slots, and each of the first `larger` one more
     unsigned vector_bytes;
 
@@ -103,7 +103,8 @@ struct Table {
     }
 
     __device__ char* vector(Row row) const {
-        return row < near_rows ? near + row * vector_bytes : far + (row - near_rows) * vector_bytes;
+        return row < device_rows ? device_vectors + row * vector_bytes
+                                 : host_vectors + (row - device_rows) * vector_bytes;
     }
 };
 

@@ -2,24 +2,24 @@
 // key enters or leaves a slot during this kernel, so it needs no lock. Bound by scattered accesses to memory.
 //
 // A block searches its tile roughly in the order of the buckets. All the running blocks therefore cross the table
-// together, and a header that several keys need is still in L2 for the later ones. The answers then go out in the
+// together, and a header that several keys need is still in L2 for the later ones. The outputs then go out in the
 // order of the call.
 
 #include "searching.cuh"
 #include "vectors.cuh"
 
 // Any may be null.
-struct Answers {
-    char* vectors;  // a key's vector; for an absent key, the one that is offered, or else zeros
+struct Outputs {
+    char* vectors;  // a key's vector; for an absent key, the one that the call brings, or else zeros
     bool* found;
-    Row* rows;          // the capacity for an absent key
-    unsigned* buckets;  // where a newcomer belongs; one past the last bucket for every other place
-    unsigned* places;   // 0, 1, 2, ..., to be sorted by either of those
+    Row* rows;              // the capacity for an absent key
+    unsigned* buckets;      // where a candidate belongs; one past the last bucket for every other key
+    unsigned* key_indices;  // 0, 1, 2, ..., to be sorted by either of those
 };
 
 constexpr int BINS = 256;
 
-// In shared memory. The keys are those from place `first` on.
+// In shared memory. The keys are those from index `first` on.
 struct Tile {
     unsigned first, size;
     Key* keys;
@@ -43,7 +43,7 @@ __device__ void load_and_order(const Tile& tile, const Key* keys) {
         for (int bin = 0; bin < BINS; bin += WARP) {
             const unsigned count = counts[bin + lane_id()], through = warp_scan<Sum<unsigned>>(count);
             counts[bin + lane_id()] = before + through - count;
-            before += from_lane(through, WARP - 1);
+            before += shuffle(through, WARP - 1);
         }
     }
     __syncthreads();
@@ -51,30 +51,30 @@ __device__ void load_and_order(const Tile& tile, const Key* keys) {
 }
 
 // For the whole warp, with a position of the tile's order for each lane.
-__device__ void look_up(const Table& table, const Offer& offer, const Tile& tile, unsigned position) {
+__device__ void look_up(const Table& table, const KeyBatch& batch, const Tile& tile, unsigned position) {
     const unsigned j = tile.order[min(position, tile.size - 1)];
-    const int slot = search(table, offer, tile.keys[j], tile.first + j, position < tile.size);
+    const int slot = search(table, batch, tile.keys[j], tile.first + j, position < tile.size);
     if (position < tile.size) tile.slots[j] = slot;
 }
 
 // For the whole warp, with a key of the tile for each lane.
-__device__ void answer(const Table& table, const Offer& offer, const Answers& answers, const Tile& tile, unsigned j) {
+__device__ void store(const Table& table, const KeyBatch& batch, const Outputs& outputs, const Tile& tile, unsigned j) {
     char* to = nullptr;
     const char* from = nullptr;
     if (j < tile.size) {
-        const unsigned i = tile.first + j, last = offer.last_place(i), index = table.index_of(hash_of(tile.keys[j]));
+        const unsigned i = tile.first + j, last = batch.last_index(i), index = table.index_of(hash_of(tile.keys[j]));
         const bool found = tile.slots[j] < SLOTS;
         const Row row = table.bucket(index).first_row + tile.slots[j];
-        if (!found && last != i && offer.repeats) atomicAdd(offer.repeats + last, 1);
+        if (!found && last != i && batch.repeats) atomicAdd(batch.repeats + last, 1);
 
-        if (answers.found) answers.found[i] = found;
-        if (answers.rows) answers.rows[i] = found ? row : table.capacity;
-        if (answers.buckets) answers.buckets[i] = !found && last == i ? index : table.buckets;
-        if (answers.places) answers.places[i] = i;
+        if (outputs.found) outputs.found[i] = found;
+        if (outputs.rows) outputs.rows[i] = found ? row : table.capacity;
+        if (outputs.buckets) outputs.buckets[i] = !found && last == i ? index : table.buckets;
+        if (outputs.key_indices) outputs.key_indices[i] = i;
 
-        if (offer.vectors) from = offer.vectors + size_t(last) * table.vector_bytes;
-        if (answers.vectors) {
-            to = answers.vectors + size_t(i) * table.vector_bytes;
+        if (batch.vectors) from = batch.vectors + size_t(last) * table.vector_bytes;
+        if (outputs.vectors) {
+            to = outputs.vectors + size_t(i) * table.vector_bytes;
             if (found) from = table.vector(row);
         } else if (from && found && last == i) {
             to = table.vector(row);
@@ -83,17 +83,17 @@ __device__ void answer(const Table& table, const Offer& offer, const Answers& an
     copy_vectors(to, from, table.vector_bytes);
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
-lookup(Table table, Offer offer, Answers answers, unsigned tile_size) {
+extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS_PER_SM)
+lookup(Table table, KeyBatch batch, Outputs outputs, unsigned tile_size) {
     extern __shared__ Key keys[];
     const auto order = reinterpret_cast<unsigned short*>(keys + tile_size);
     const auto slots = reinterpret_cast<unsigned char*>(order + tile_size);
     const unsigned first = blockIdx.x * tile_size;
-    const Tile tile = {first, min(tile_size, offer.n - first), keys, order, slots};
+    const Tile tile = {first, min(tile_size, batch.n - first), keys, order, slots};
 
-    load_and_order(tile, offer.keys);
+    load_and_order(tile, batch.keys);
     __syncthreads();
-    for (unsigned j = threadIdx.x; j - lane_id() < tile.size; j += THREADS) look_up(table, offer, tile, j);
+    for (unsigned j = threadIdx.x; j - lane_id() < tile.size; j += THREADS) look_up(table, batch, tile, j);
     __syncthreads();
-    for (unsigned j = threadIdx.x; j - lane_id() < tile.size; j += THREADS) answer(table, offer, answers, tile, j);
+    for (unsigned j = threadIdx.x; j - lane_id() < tile.size; j += THREADS) store(table, batch, outputs, tile, j);
 }

@@ -1,4 +1,4 @@
-// Enters the newcomers' keys and scores. A block fetches those of its positions in their sorted order, and then gives
+// Enters the candidates' keys and scores. A block fetches those of its positions in their sorted order, and then gives
 // each run that starts among them to one thread. That does the bucket's whole run, so there is no lock and the result
 // is always the same. Bound by scattered accesses to memory; or by latency, if a few buckets get all the keys.
 //
@@ -10,26 +10,26 @@
 #include "searching.cuh"
 #include "vectors.cuh"
 
-// For the whole block, whose runs are those of the buckets from `low` to `high`. Says if this thread met a newcomer.
-__device__ bool update_present(const Table& table, const Offer& offer, const Plan& plan, const Queue& queue) {
+// For the whole block, whose runs are those of the buckets from `low` to `high`. Says if this thread met a candidate.
+__device__ bool update_present(const Table& table, const KeyBatch& batch, const Plan& plan, const Queue& queue) {
     const unsigned first = queue.first, low = first ? plan.buckets[first - 1] + 1 : 0;
-    const unsigned high = min(plan.buckets[min(first + STRIDE, offer.n) - 1], table.buckets - 1);
+    const unsigned high = min(plan.buckets[min(first + STRIDE, batch.n) - 1], table.buckets - 1);
     bool missed = false;
-    for (unsigned turn = first; low <= high && turn < offer.n && plan.buckets[turn] <= high; turn += THREADS) {
-        const unsigned p = turn + threadIdx.x, index = p < offer.n ? plan.buckets[p] : table.buckets;
+    for (unsigned turn = first; low <= high && turn < batch.n && plan.buckets[turn] <= high; turn += THREADS) {
+        const unsigned p = turn + threadIdx.x, index = p < batch.n ? plan.buckets[p] : table.buckets;
         const bool own = low <= index && index <= high;
-        const unsigned i = own ? plan.places[p] : 0;
-        const int slot = search(table, offer, own ? queue.at(offer, plan, p).key : 0, i, own);
+        const unsigned i = own ? plan.key_indices[p] : 0;
+        const int slot = search(table, batch, own ? queue.at(batch, plan, p).key : 0, i, own);
         const bool found = slot < SLOTS;
         if (own) queue.mark(plan, p, found);
         missed |= own && !found;
         char* const stored = found ? table.vector(table.bucket(index).first_row + slot) : nullptr;
-        copy_vectors(stored, offer.vectors + size_t(i) * table.vector_bytes, table.vector_bytes);
+        copy_vectors(stored, batch.vectors + size_t(i) * table.vector_bytes, table.vector_bytes);
     }
     return missed;
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) place(Table table, Offer offer, Plan plan) {
+extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS_PER_SM) place(Table table, KeyBatch batch, Plan plan) {
     __shared__ Slot staged[THREADS];
     __shared__ bool present[THREADS];
     __shared__ unsigned starts[THREADS], runs;
@@ -37,12 +37,12 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) place(Table table,
     const Queue queue = {staged, SEARCHES ? present : nullptr, first, THREADS};
     if (threadIdx.x == 0) runs = 0;
     __syncthreads();
-    if (p < offer.n && plan.buckets[p] == table.buckets) {
-        if (threadIdx.x < STRIDE) plan.pass_over(p);
-    } else if (p < offer.n) {
+    if (p < batch.n && plan.buckets[p] == table.buckets) {
+        if (threadIdx.x < STRIDE) plan.skip(p);
+    } else if (p < batch.n) {
         if (threadIdx.x < STRIDE && (p == 0 || plan.buckets[p - 1] != plan.buckets[p])) starts[atomicAdd(&runs, 1)] = p;
-        staged[threadIdx.x] = Queue::fetch(offer, plan, p);
+        staged[threadIdx.x] = Queue::fetch(batch, plan, p);
     }
-    if (!__syncthreads_or(!SEARCHES || update_present(table, offer, plan, queue))) return;
-    if (threadIdx.x < runs) place_run(table, offer, plan, queue, starts[threadIdx.x]);
+    if (!__syncthreads_or(!SEARCHES || update_present(table, batch, plan, queue))) return;
+    if (threadIdx.x < runs) place_run(table, batch, plan, queue, starts[threadIdx.x]);
 }

@@ -1,41 +1,41 @@
-// Gives one bucket's newcomers their slots, in order. This is sequential code: its caller has the bucket to itself.
+// Gives one bucket's candidates their slots, in order. This is sequential code: its caller has the bucket to itself.
 
 #pragma once
-#include "offer.cuh"
+#include "key_batch.cuh"
 
-// The newcomers, sorted by bucket, and what `place` decides for `move` at each position p of that order.
+// The candidates, sorted by bucket, and what `place` decides for `move` at each position p of that order.
 //
-// The vector of place places[p] goes to rows[p], unless that is NOWHERE. If leaves[p] is set, leavers[p] is evicted,
+// The vector at key_indices[p] goes to rows[p], unless that is NOWHERE. If evicts[p] is set, evicted[p] leaves,
 // with the vector that rows[p] held before the call; or, if there is no such row, with the vector that is offered.
 // No row appears twice, so the positions can be carried out in any order.
 struct Plan {
     const unsigned* buckets;
-    const unsigned* places;
+    const unsigned* key_indices;
     Row* rows;
-    Slot* leavers;
-    bool* leaves;
+    Slot* evicted;
+    bool* evicts;
 
-    // For a key that was present, or a place that is not its key's last.
-    __device__ void pass_over(unsigned p) const { rows[p] = NOWHERE, leaves[p] = false; }
+    // For a key that was present, or an occurrence that is not the last.
+    __device__ void skip(unsigned p) const { rows[p] = NOWHERE, evicts[p] = false; }
 };
 
 // The positions' keys and scores. Those from `first` on are at hand, so that a run need not wait for each in turn.
 struct Queue {
     const Slot* staged;
-    bool* present;  // null if every position is a newcomer's
+    bool* present;  // null if every position is a candidate's
     unsigned first, size;
 
-    __device__ static Slot fetch(const Offer& offer, const Plan& plan, unsigned p) {
-        return {offer.keys[plan.places[p]], offer.newcomers_score(plan.places[p])};
+    __device__ static Slot fetch(const KeyBatch& batch, const Plan& plan, unsigned p) {
+        return {batch.keys[plan.key_indices[p]], batch.candidate_score(plan.key_indices[p])};
     }
 
-    __device__ Slot at(const Offer& offer, const Plan& plan, unsigned p) const {
-        return p - first < size ? staged[p - first] : fetch(offer, plan, p);
+    __device__ Slot at(const KeyBatch& batch, const Plan& plan, unsigned p) const {
+        return p - first < size ? staged[p - first] : fetch(batch, plan, p);
     }
 
     // A position that is not at hand keeps its mark in `rows`.
     __device__ void mark(const Plan& plan, unsigned p, bool found) const {
-        if (found) plan.pass_over(p);
+        if (found) plan.skip(p);
         if (p - first < size) present[p - first] = found;
         else if (!found) plan.rows[p] = 0;
     }
@@ -82,23 +82,23 @@ __device__ inline Victim lowest_in_group(const Bucket& bucket, int group, unsign
     return victim;
 }
 
-// Of a full bucket. If the lowest floor is a real score, no other group can beat it. Otherwise that floor is made
+// Of a full bucket. If the lowest bound is a real score, no other group can beat it. Otherwise that bound is made
 // exact, which can happen only once for each group.
 __device__ inline Victim lowest(const Bucket& bucket, unsigned salt) {
     for (;;) {
         int group = 0;
-        Score floor = 0;
+        Score bound = 0;
         for (int pair = 0; pair < GROUPS / 2; ++pair) {
-            const FloorPair two = bucket.header->pairs[pair];
+            const BoundPair two = bucket.header->pairs[pair];
             for (int half = 0; half < 2; ++half) {
                 const int g = 2 * pair + half;
-                if (g == 0 || (g * GROUP < bucket.size && goes_first(two.floor[half], g, floor, group, salt / GROUP)))
-                    group = g, floor = two.floor[half];
+                if (g == 0 || (g * GROUP < bucket.size && goes_first(two.bound[half], g, bound, group, salt / GROUP)))
+                    group = g, bound = two.bound[half];
             }
         }
         const Victim victim = lowest_in_group(bucket, group, salt);
-        if (victim.entry.score == floor) return victim;
-        bucket.header->floors[group] = victim.entry.score;
+        if (victim.entry.score == bound) return victim;
+        bucket.header->min_score_bounds[group] = victim.entry.score;
     }
 }
 
@@ -109,50 +109,50 @@ __device__ inline void displace(const Plan& plan, unsigned first, unsigned p, Ro
     for (unsigned q = p; loser == p && q-- > first;)
         if (plan.rows[q] == row) loser = q;
     if (loser != p) {
-        plan.leaves[p] = plan.leaves[loser];
-        if (plan.leaves[loser]) plan.leavers[p] = plan.leavers[loser];
+        plan.evicts[p] = plan.evicts[loser];
+        if (plan.evicts[loser]) plan.evicted[p] = plan.evicted[loser];
         plan.rows[loser] = NOWHERE;
     }
-    plan.leaves[loser] = true;
-    plan.leavers[loser] = entry;
+    plan.evicts[loser] = true;
+    plan.evicted[loser] = entry;
 }
 
 // `first` is the position at which a bucket's run begins.
 __device__ inline void place_run(
-    const Table& table, const Offer& offer, const Plan& plan, const Queue& queue, unsigned first
+    const Table& table, const KeyBatch& batch, const Plan& plan, const Queue& queue, unsigned first
 ) {
     const unsigned index = plan.buckets[first];
     const Bucket bucket = table.bucket(index);
     SlotSet vacant = vacancies(bucket);
-    Score least = HIGHEST;  // of the newcomers so far; a victim below it is none of them
-    for (unsigned p = first; p < offer.n && plan.buckets[p] == index; ++p) {
+    Score least = HIGHEST;  // of the candidates so far; a victim below it is none of them
+    for (unsigned p = first; p < batch.n && plan.buckets[p] == index; ++p) {
         if (queue.is_present(plan, p)) continue;
-        const Slot newcomer = queue.at(offer, plan, p);
-        const unsigned digest = digest_of(hash_of(newcomer.key));
+        const Slot candidate = queue.at(batch, plan, p);
+        const unsigned digest = digest_of(hash_of(candidate.key));
         int slot = vacant.pop();
         if (slot < bucket.size) {
             // A stamp is no lower than any score, and the first slot of a group is taken before the others.
-            if (offer.rule != RULE_STAMP || slot % GROUP == 0)
-                atomicMin(bucket.header->floors + slot / GROUP, newcomer.score);
+            if (batch.rule != RULE_STAMP || slot % GROUP == 0)
+                atomicMin(bucket.header->min_score_bounds + slot / GROUP, candidate.score);
             // Memory reads a sector before it writes half of one, so a vacant other half is written too.
             if ((bucket.first_row + slot) % 2 == 0 && slot + 1 < bucket.size && SlotSet(vacant).pop() == slot + 1)
                 bucket.slots[slot + 1] = {};
-            plan.leaves[p] = false;
+            plan.evicts[p] = false;
         } else {
             const Victim victim = lowest(bucket, digest);
-            if (newcomer.score < victim.entry.score) {
+            if (candidate.score < victim.entry.score) {
                 plan.rows[p] = NOWHERE;
-                plan.leaves[p] = true;
-                plan.leavers[p] = newcomer;
+                plan.evicts[p] = true;
+                plan.evicted[p] = candidate;
                 continue;
             }
             slot = victim.slot;
-            bucket.header->floors[slot / GROUP] = min(victim.others, newcomer.score);
+            bucket.header->min_score_bounds[slot / GROUP] = min(victim.others, candidate.score);
             displace(plan, victim.entry.score < least ? p : first, p, bucket.first_row + slot, victim.entry);
         }
-        least = min(least, newcomer.score);
+        least = min(least, candidate.score);
         plan.rows[p] = bucket.first_row + slot;
-        bucket.slots[slot] = newcomer;
+        bucket.slots[slot] = candidate;
         bucket.header->digests[slot] = digest;
     }
 }

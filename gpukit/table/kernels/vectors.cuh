@@ -17,8 +17,8 @@ __device__ inline void copy_vectors(char* to, const char* from, unsigned bytes) 
         for (int k = 0; k < IN_FLIGHT; ++k) {
             if (round + k >= pieces) continue;
             const unsigned at = (round + k) * WARP + lane_id(), owner = at / pieces, piece = at - owner * pieces;
-            const auto target = from_lane(reinterpret_cast<Piece*>(to), owner);
-            const auto source = from_lane(reinterpret_cast<const Piece*>(from), owner);
+            const auto target = shuffle(reinterpret_cast<Piece*>(to), owner);
+            const auto source = shuffle(reinterpret_cast<const Piece*>(from), owner);
             if (target) targets[k] = target + piece;
             if (target && source) held[k] = __ldcg(source + piece);
         }

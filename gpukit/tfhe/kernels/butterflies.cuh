@@ -62,8 +62,8 @@ __device__ __forceinline__ void butterfly(Complex (&x)[COUNT], const Source& twi
     const int gap = COUNT / 2 >> stage, u = reversed(k / (2 * gap), stage);
     if (k & gap) return;
     const int distinct = stage ? 1 << stage >> 1 : 1;  // the other twiddles are these, a quarter turn on
-    const Complex a = x[k], c = x[k | gap], turned = INVERSE ? Complex{c.im, -c.re} : Complex{-c.im, c.re};
-    const Complex b = u < distinct ? c : turned;
+    const Complex a = x[k], c = x[k | gap], rotated = INVERSE ? Complex{c.im, -c.re} : Complex{-c.im, c.re};
+    const Complex b = u < distinct ? c : rotated;
     if (Source::PLAIN && u % distinct == 0) {
         x[k] = {a.re + b.re, a.im + b.im};
         x[k | gap] = {a.re - b.re, a.im - b.im};

@@ -1,18 +1,18 @@
 // Gets ready for `switch_many`: sets each result to (0, ..., 0, body), and writes the digits as its lanes load them:
-// [tile of ROWS rows][step][8 rows][lane], 8 bytes each. A warp takes 8 rows of one stretch of 32 words. The padding,
-// up to whole tiles and `stretches`, is zeros. Bound by memory.
+// [tile of ROWS rows][step][8 rows][lane], 8 bytes each. A warp takes 8 rows of one chunk of 32 words. The padding,
+// up to whole tiles and `chunks`, is zeros. Bound by memory.
 
 #include "planes.cuh"
 
 extern "C" __global__ void __launch_bounds__(THREADS) decompose(
-    const Torus* __restrict__ input, Shape shape, int stretches, uint2* __restrict__ out_digits, Torus* __restrict__ out
+    const Torus* __restrict__ input, Shape shape, int chunks, uint2* __restrict__ out_digits, Torus* __restrict__ out
 ) {
     constexpr int EIGHTS = ROWS / 8;
     static_assert(EIGHTS % WARPS == 0);  // so the grid has no warp to spare
-    const long long item = static_cast<long long>(blockIdx.x) * WARPS + warp_id(), eight = item / stretches;
-    const int stretch = item % stretches;
-    Digits digits(input, shape, eight * 8 + lane_id() / 4, stretch);
-    uint2* const target = out_digits + (eight / EIGHTS * stretches + stretch) * LEVELS * EIGHTS * WARP;
+    const long long item = static_cast<long long>(blockIdx.x) * WARPS + warp_id(), eight = item / chunks;
+    const int chunk = item % chunks;
+    Digits digits(input, shape, eight * 8 + lane_id() / 4, chunk);
+    uint2* const target = out_digits + (eight / EIGHTS * chunks + chunk) * LEVELS * EIGHTS * WARP;
 #pragma unroll 4
     for (int level = 0; level < LEVELS; ++level)
         target[(level * EIGHTS + eight % EIGHTS) * WARP + lane_id()] = digits.next();

@@ -62,9 +62,10 @@ struct Product {
         for (int k = 0; k < RADIX; ++k) into[k] = load_past_l1(key + k * THREADS);
     }
 
-    // With AHEAD, one row of the key is asked for before the last pass. The rest arrives while the spectra cross.
+    // With PREFETCH_DISTANCE, one row of the key is asked for before the last pass. The rest arrives while the spectra
+    // cross.
     __device__ __forceinline__ void early(const Complex* key) {
-        if (AHEAD) fetch(own, key, blockIdx.x);
+        if (PREFETCH_DISTANCE) fetch(own, key, blockIdx.x);
     }
 
     __device__ __forceinline__ void operator()(const Complex* key) {
@@ -85,7 +86,7 @@ struct Product {
 #pragma unroll
         for (int k = 0; k < RADIX; ++k)
             send(value(k), in_other_block(inbox) + k * THREADS * sizeof(Complex), in_other_block(arrivals));
-        if (!AHEAD) fetch(own, key, blockIdx.x);
+        if (!PREFETCH_DISTANCE) fetch(own, key, blockIdx.x);
         fetch(other, key, blockIdx.x + 1);
 #pragma unroll
         for (int k = 0; k < RADIX; ++k) value(k) = value(k) * own[k];

@@ -23,9 +23,9 @@ struct Shape {
     long long count;
     int dimension, columns, body_column;
 
-    __device__ int stretches() const { return (dimension + STEP - 1) / STEP; }
+    __device__ int chunks() const { return (dimension + STEP - 1) / STEP; }
     __device__ int groups() const { return (columns + GROUP - 1) / GROUP; }
-    __device__ long long steps() const { return static_cast<long long>(stretches()) * LEVELS; }
+    __device__ long long steps() const { return static_cast<long long>(chunks()) * LEVELS; }
 
     // A word of (0, ..., 0, body), from which the product is subtracted.
     __device__ Torus start(const Torus* input, long long ciphertext, int column) const {
@@ -44,8 +44,8 @@ struct Digits {
     int limb;
 
     // A row or a word that does not exist has zeros.
-    __device__ Digits(const Torus* input, const Shape& shape, long long row, int stretch) : limb(row % LIMBS) {
-        const int first = stretch * STEP + lane_id() % 4 * OWN;
+    __device__ Digits(const Torus* input, const Shape& shape, long long row, int chunk) : limb(row % LIMBS) {
+        const int first = chunk * STEP + lane_id() % 4 * OWN;
         const Torus* const words = input + row / LIMBS * (shape.dimension + 1) + first;
 #pragma unroll
         for (int i = 0; i < OWN; ++i) {
@@ -89,7 +89,7 @@ struct Sums {
         return total;
     }
 
-#if __CUDA_ARCH__ >= 800 && !defined(AS_TURING)  // a test defines that, to run the older instruction on a newer GPU
+#if __CUDA_ARCH__ >= 800
     __device__ static void multiply(int (&low)[2], int (&high)[2], uint4 key, uint2 digits) {
         asm("mma.sync.aligned.m16n8k32.row.col.s32.u8.s8.s32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
             : "+r"(low[0]), "+r"(low[1]), "+r"(high[0]), "+r"(high[1])

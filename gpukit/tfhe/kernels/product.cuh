@@ -1,4 +1,4 @@
-// The product with one level of the key, for a block that has all the polynomials of TOGETHER ciphertexts. Its threads
+// The product with one level of the key, for a block that has all the polynomials of its CIPHERTEXTS. Its threads
 // share out the frequencies, so that a value of the key is read once for all of those. The forward transform's last
 // stages and the inverse's first are done here too, which spares two passes through shared memory.
 
@@ -14,8 +14,8 @@ struct Workspace {
     Word words[OVERLAID ? 1 : TEAMS][OVERLAID ? 4 : SIZE];
 };
 
-// The part of the key that a thread needs in one round. With none AHEAD, it is read as it is used: for a large k it
-// would not fit in registers.
+// The part of the key that a thread needs in one round. With a PREFETCH_DISTANCE of 0, it is read as it is used: for a
+// large k it would not fit in registers.
 struct Factors {
     Complex of[POLYS][POLYS][REST];  // by row, column and frequency
     const Complex* source;
@@ -27,12 +27,13 @@ struct Factors {
     __device__ __forceinline__ void fetch(const Complex* key, int round) {
         source = key + (exist(round) ? round * THREADS + threadIdx.x : 0);
 #pragma unroll
-        for (int k = 0; k < (AHEAD ? POLYS * POLYS * REST : 0); ++k)
+        for (int k = 0; k < (PREFETCH_DISTANCE ? POLYS * POLYS * REST : 0); ++k)
             of[k / (POLYS * REST)][k / REST % POLYS][k % REST] = load_past_l1(source + k * ITEMS);
     }
 
     __device__ __forceinline__ Complex at(int row, int k) const {
-        return AHEAD ? of[row][k / REST][k % REST] : load_past_l1(source + (row * POLYS * REST + k) * ITEMS);
+        return PREFETCH_DISTANCE ? of[row][k / REST][k % REST]
+                                 : load_past_l1(source + (row * POLYS * REST + k) * ITEMS);
     }
 
     __device__ __forceinline__ void apply(Workspace& workspace, const Tables* tables, int round) const {
@@ -70,9 +71,9 @@ struct Product {
     __device__ Product(Workspace& workspace, const Tables* tables) : workspace(workspace), tables(tables) {}
     __device__ void early(const Complex*) {}
 
-    // For the whole block. The key's first AHEAD rounds arrive while the other teams finish.
+    // For the whole block. The key's first PREFETCH_DISTANCE rounds arrive while the other teams finish.
     __device__ __forceinline__ void operator()(const Complex* key) {
-        constexpr int HELD = AHEAD == 0 ? 1 : AHEAD < ROUNDS ? AHEAD : ROUNDS;
+        constexpr int HELD = PREFETCH_DISTANCE == 0 ? 1 : PREFETCH_DISTANCE < ROUNDS ? PREFETCH_DISTANCE : ROUNDS;
         Factors held[HELD];
 #pragma unroll
         for (int round = 0; round < HELD; ++round) held[round].fetch(key, round);

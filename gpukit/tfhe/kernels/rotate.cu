@@ -16,8 +16,8 @@
 
 constexpr bool BUNDLED = GROUPING > 1;
 constexpr int LEVEL_VALUES = POLYS * POLYS * POINTS, STEP_VALUES = LEVELS * LEVEL_VALUES;
-static_assert(TEAMS * BLOCKS_EACH == TOGETHER * POLYS && (TOGETHER == 1 || !BUNDLED) && (LEVELS == 1 || !OVERLAID));
-static_assert(sizeof(Workspace) <= WORKSPACE_BYTES);
+static_assert(TEAMS * BLOCKS_EACH == CIPHERTEXTS * POLYS && (CIPHERTEXTS == 1 || !BUNDLED));
+static_assert((LEVELS == 1 || !OVERLAID) && sizeof(Workspace) <= WORKSPACE_BYTES);
 
 // Digits lie from -B/2 up to B/2 - 1. A tie is rounded away from zero: a bias would be multiplied by the whole secret.
 __device__ inline double digit(Word word, int level) {
@@ -36,12 +36,12 @@ __device__ inline Word to_word(double x) {
 }
 
 // The coefficients first, first + TEAM and so on of a polynomial that is continued by X^SIZE = -1.
-struct Turned {
+struct Rotated {
     const Word *before, *after;  // the end of the polynomial, which comes at most once
     int room;
     Word sign;
 
-    __device__ Turned(const Word* words, unsigned first)
+    __device__ Rotated(const Word* words, unsigned first)
         : before(words + first % SIZE), after(before - SIZE), room(SIZE - first % SIZE), sign(first & SIZE ? -1 : 1) {}
 
     __device__ Word at(int r) const {
@@ -63,7 +63,7 @@ __device__ inline void prefetch(const Complex* step) {
 }
 
 // `key` is by step, level, row, column and frequency. Workspaces that do not fit IN_SHARED are in `spare`.
-extern "C" __global__ void CLUSTER __launch_bounds__(THREADS, BLOCKS) rotate(
+extern "C" __global__ void CLUSTER __launch_bounds__(THREADS, MIN_BLOCKS_PER_SM) rotate(
     const Complex* key, int steps, const Degree* degrees, const Tables* tables, int count, Word* accumulators,
     Workspace* spare
 ) {
@@ -86,7 +86,7 @@ extern "C" __global__ void CLUSTER __launch_bounds__(THREADS, BLOCKS) rotate(
 
 #pragma unroll 1
     for (int step = 0; step < steps; ++step) {
-        const Turned turned(words, member - next_degree);
+        const Rotated rotated(words, member - next_degree);
         if (!BUNDLED && step + 1 < steps) next_degree = degrees[(step + 1) * TERMS];
         if (step + 2 < steps) prefetch(key + 2 * STEP_VALUES);
         if (!BUNDLED || LEVELS > 1) {
@@ -100,7 +100,7 @@ extern "C" __global__ void CLUSTER __launch_bounds__(THREADS, BLOCKS) rotate(
         for (int level = 0; level < LEVELS; ++level, key += LEVEL_VALUES) {
             const auto digit_at = [&](int r) {
                 const Word own = LEVELS == 1 ? accumulator[r] : words[member + r * TEAM];
-                return digit(BUNDLED ? own : turned.at(r) - own, level);
+                return digit(BUNDLED ? own : rotated.at(r) - own, level);
             };
             Values x;
 #pragma unroll

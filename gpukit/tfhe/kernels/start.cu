@@ -1,5 +1,5 @@
 // Starts a bootstrap, with a block for each ciphertext: the modulus switch of reference.py, and an accumulator that
-// holds the lookup table turned by the body. Each group of mask words gets a degree for each of its TERMS subsets.
+// holds the lookup table rotated by the body. Each group of mask words gets a degree for each of its TERMS subsets.
 
 #include "glwe.cuh"
 #include "warp.cuh"
@@ -24,7 +24,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) start(
         degrees[size_t(blockIdx.x) * steps * TERMS + i] = degree;
         error += static_cast<long long>(sum - degree * UNIT) >> GROUPING;
     }
-    error = warp_fold<Sum<Torus>>(error);
+    error = warp_reduce<Sum<Torus>>(error);
     if (lane_id() == 0) errors[warp_id()] = error;
     __syncthreads();
 

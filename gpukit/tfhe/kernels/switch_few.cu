@@ -14,8 +14,8 @@ switch_few(const Torus* __restrict__ input, const uint4* __restrict__ key, Shape
     Torus result = writes ? shape.start(input, row, column) : 0;
 
     Torus totals[2] = {};
-    for (int stretch = warp_id(); stretch < shape.stretches(); stretch += WARPS) {
-        const uint4* const pieces = key + (blockIdx.x * shape.steps() + stretch * LEVELS) * KEY_PIECES + lane_id();
+    for (int chunk = warp_id(); chunk < shape.chunks(); chunk += WARPS) {
+        const uint4* const pieces = key + (blockIdx.x * shape.steps() + chunk * LEVELS) * KEY_PIECES + lane_id();
         uint4 held[AT_ONCE][PAIRS];
         const auto fetch = [&](int level, uint4(&into)[PAIRS]) {
 #pragma unroll
@@ -23,7 +23,7 @@ switch_few(const Torus* __restrict__ input, const uint4* __restrict__ key, Shape
         };
 #pragma unroll
         for (int level = 0; level < AT_ONCE; ++level) fetch(level, held[level]);
-        Digits digits(input, shape, lane_id() / 4, stretch);
+        Digits digits(input, shape, lane_id() / 4, chunk);
         Sums sums;
 #pragma unroll
         for (int level = 0; level < LEVELS; ++level) {

@@ -35,9 +35,9 @@ __device__ void copy(uint4* to, const uint4*& from, bool once) {
     from += COUNT;
 }
 
-// The digits have `stretches` for each row, and zeros past the key's last step. A block does up to `share` stages.
+// The digits have `chunks` for each row, and zeros past the key's last step. A block does up to `share` stages.
 extern "C" __global__ void __launch_bounds__(THREADS, 1) switch_many(
-    const uint4* digits, const uint4* key, Shape shape, int stretches, int share, Torus* out
+    const uint4* digits, const uint4* key, Shape shape, int chunks, int share, Torus* out
 ) {
     extern __shared__ Stage ring[];
     const int steps = shape.steps(), all = (steps + DEPTH - 1) / DEPTH;
@@ -46,16 +46,16 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) switch_many(
     const int stages = min(share, all - first);
     __builtin_assume(stages > 0);  // or the compiler carries the sums through the loop in 64 bits
     const long long tile = blockIdx.x / across / shares;
-    digits += (tile * stretches * LEVELS + first * DEPTH) * DIGIT_PIECES + threadIdx.x;
+    digits += (tile * chunks * LEVELS + first * DEPTH) * DIGIT_PIECES + threadIdx.x;
 
     // Past the key's edge, any bytes will do: their digits are zero, or their columns are not written.
-    constexpr int CREW = THREADS / GROUPS;  // the threads that fetch a group
-    const int fetched = threadIdx.x / CREW, member = threadIdx.x % CREW;
+    constexpr int LOADERS = THREADS / GROUPS;  // the threads that fetch a group
+    const int fetched = threadIdx.x / LOADERS, member = threadIdx.x % LOADERS;
     key += (size_t(min(first_group + fetched, shape.groups() - 1)) * steps + first * DEPTH) * KEY_PIECES + member;
     const bool one_tile = shape.count * LIMBS <= ROWS;
     const auto fetch = [&](int stage, Stage& into) {
         if (stage < stages) {
-            copy<DEPTH * KEY_PIECES, CREW>(reinterpret_cast<uint4*>(into.key[fetched]) + member, key, one_tile);
+            copy<DEPTH * KEY_PIECES, LOADERS>(reinterpret_cast<uint4*>(into.key[fetched]) + member, key, one_tile);
             copy<DEPTH * DIGIT_PIECES, THREADS>(reinterpret_cast<uint4*>(into.digits) + threadIdx.x, digits, false);
         }
         __pipeline_commit();

@@ -1,11 +1,11 @@
 """The standard work, a weighted sum and a lookup: for one precision and norm, or for a table of them."""
 
-from gpukit.runtime.arguments import choose, integer
+from gpukit.runtime.checks import choose, integer
 from gpukit.tfhe.parameters import FOUR_SIGMA
 from gpukit.tfhe.search import circuit
-from gpukit.tfhe.search.answering import Question
 from gpukit.tfhe.search.problems import DOT_TERMS
 from gpukit.tfhe.search.solution import Solution
+from gpukit.tfhe.search.solver import Question
 from gpukit.tfhe.search.space import LEAST_FAILURE, MAX_PRECISION, Setting, Space, Span, number, span
 
 LOG2_NORMS = range(32)

@@ -8,13 +8,13 @@ from typing import TypeVar
 import numpy as np
 
 from gpukit.errors import ArgumentError
-from gpukit.runtime.arguments import choose, integer
+from gpukit.runtime.checks import choose, integer
 from gpukit.tfhe import checks, noise
-from gpukit.tfhe.search.answering import Question
-from gpukit.tfhe.search.demands import Demands, WholeCircuit
+from gpukit.tfhe.search.constraints import Constraints, WholeCircuit
 from gpukit.tfhe.search.fronts import Integers
 from gpukit.tfhe.search.problems import Lookups
 from gpukit.tfhe.search.solution import Solution
+from gpukit.tfhe.search.solver import Question
 from gpukit.tfhe.search.space import LEAST_FAILURE, MAX_PRECISION, Setting, Space
 
 MAX_NODES, MAX_TERMS = 10**6, 2**40
@@ -166,9 +166,9 @@ def question(circuits: Sequence[Circuit], failure: float, per: str = "lookup") -
     distinct = [circuit._distinct() for circuit in circuits]
     readings = np.array([list(counted) for counted in distinct], float).T
     weights, counts = readings[:3] / noise.margin(readings[3]) ** 2, np.array(list(distinct[0].values()))
-    demands = Demands(weights, failure) if per == "lookup" else WholeCircuit(weights, counts, failure)
+    constraints = Constraints(weights, failure) if per == "lookup" else WholeCircuit(weights, counts, failure)
     precisions, lookups, terms = zip(*((c._precision, c._lookups, c._terms) for c in circuits), strict=True)
-    return Question(precisions, demands, lambda setting: Lookups(setting, lookups, terms))
+    return Question(precisions, constraints, lambda setting: Lookups(setting, lookups, terms))
 
 
 def _listed(items: Iterable[Item], name: str) -> list[Item]:

@@ -5,7 +5,7 @@ from numbers import Real
 from statistics import NormalDist
 
 from gpukit.errors import ArgumentError
-from gpukit.runtime.arguments import choose, integer
+from gpukit.runtime.checks import choose, integer
 from gpukit.tfhe import checks, noise
 from gpukit.tfhe.parameters import MAX_DIMENSION, MAX_GLWE_DIMENSION
 

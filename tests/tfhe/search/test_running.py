@@ -98,7 +98,7 @@ def clock(monkeypatch):
         return (method != "keyswitch") * p.steps * each + (method != "bootstrap") * p.keyswitch_key_bytes * 1e-9
 
     monkeypatch.setattr(measuring, "seconds", lambda trials, batch: [time_of(*trial) for trial in trials])
-    monkeypatch.setattr("gpukit.tfhe.checks.require_device", lambda device: None)
+    monkeypatch.setattr("gpukit.tfhe.search.solver.find_gpu", lambda device: None)
     return lambda solution: time_of(solution.parameters(), "apply")
 
 

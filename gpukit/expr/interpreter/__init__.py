@@ -1,0 +1,1 @@
+"""The interpreter: lowers postfix to bytecode, and runs it."""

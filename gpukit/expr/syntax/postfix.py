@@ -1,0 +1,151 @@
+"""Parsed expressions: the form that the parser makes and every engine starts from."""
+
+import enum
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+MAX_NODES = 100_000
+"""The most nodes in one expression. Nesting has no other limit."""
+
+MAX_INDEX = 100_000
+"""The highest number that a variable or a parameter can have."""
+
+
+class Op(enum.IntEnum):
+    """The kinds of node."""
+
+    VARIABLE = 0
+    PARAMETER = 1
+    CONSTANT = 2
+    ADD = 3
+    SUB = 4
+    MUL = 5
+    DIV = 6
+    POW = 7
+    NEG = 8
+    ABS = 9
+    LOG = 10
+    EXP = 11
+    SQRT = 12
+    SIN = 13
+    COS = 14
+    TAN = 15
+    ATAN = 16
+    TANH = 17
+    SINH = 18
+    COSH = 19
+    LOG10 = 20
+    LOG1P = 21
+    SQUARE = 22
+    CUBE = 23
+    INV = 24
+    MIN = 25
+    MAX = 26
+
+    @property
+    def arity(self) -> int:
+        return 0 if self <= Op.CONSTANT else 2 if self <= Op.POW or self >= Op.MIN else 1
+
+
+ARITY = np.array([op.arity for op in Op], np.int8)
+
+FIRST_EXTRA = Op.SIN
+"""The operators from here on are compiled into a kernel only for a batch that has one of them."""
+
+
+@dataclass(frozen=True, eq=False)
+class Postfix:
+    """A batch's nodes, operands before their operator. Expression i is `starts[i]:starts[i + 1]`.
+
+    `args` counts from 0. It holds a variable's column, a parameter's place among those of its expression,
+    or a constant's place in `constants`, which are in the order of their nodes; for an operator it is 0.
+    """
+
+    ops: NDArray[np.uint8]
+    args: NDArray[np.int64]
+    starts: NDArray[np.int64]
+    constants: NDArray[np.float64]
+
+    @classmethod
+    def numbering_constants(
+        cls, ops: NDArray[np.uint8], args: NDArray[np.int64], starts: NDArray[np.int64], values: NDArray[np.float64]
+    ) -> "Postfix":
+        """From nodes whose constants are anywhere in `values`. It changes `args`."""
+        nodes = np.flatnonzero(ops == Op.CONSTANT.value)
+        constants, args[nodes] = values[args[nodes]], np.arange(len(nodes))
+        return cls(ops, args, starts, constants)
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    @property
+    def nodes(self) -> int:
+        return int(self.starts[-1])
+
+    @functools.cached_property
+    def may_fold(self) -> bool:
+        """False only if no operator has constants for all its operands."""
+        return len(self.constants) > 0
+
+    @functools.cached_property
+    def param_counts(self) -> NDArray[np.int64]:
+        """For each expression, the highest parameter that it names."""
+        numbers = self.args.astype(np.int32)
+        numbers += 1
+        numbers *= self.ops == Op.PARAMETER.value
+        return np.maximum.reduceat(numbers, self.starts[:-1]).astype(np.int64)
+
+    @functools.cached_property
+    def param_starts(self) -> NDArray[np.int64]:
+        """Where each expression's parameters begin when all are laid end to end, and then their total."""
+        return offsets(self.param_counts)
+
+    @functools.cached_property
+    def max_params(self) -> int:
+        return int(self.param_counts.max(initial=0))
+
+    @functools.cached_property
+    def column_uses(self) -> NDArray[np.int64]:
+        """How often each column of X is read, up to the last that is."""
+        return np.bincount(self.args.compress(self.ops == Op.VARIABLE.value))
+
+    @functools.cached_property
+    def columns(self) -> int:
+        """How many columns X needs."""
+        return len(self.column_uses)
+
+    @functools.cached_property
+    def has_extras(self) -> bool:
+        return bool(self.ops.max(initial=0) >= FIRST_EXTRA)
+
+    def part(self, first: int, stop: int) -> "Postfix":
+        """The expressions from `first` up to `stop`."""
+        nodes, starts = slice(self.starts[first], self.starts[stop]), self.starts[first : stop + 1]
+        return Postfix.numbering_constants(self.ops[nodes], self.args[nodes].copy(), starts - starts[0], self.constants)
+
+    def replacing(self, places: NDArray[np.int64], others: "Postfix") -> "Postfix":
+        """A batch with `others` in place of the expressions at `places`, which rise."""
+        replaced, sizes = np.zeros(len(self), np.bool_), np.diff(self.starts)
+        replaced[places] = True
+        kept = np.repeat(~replaced, sizes)
+        sizes[places] = np.diff(others.starts)
+        fresh = np.repeat(replaced, sizes)
+        ops, args = np.empty(len(fresh), np.uint8), np.empty(len(fresh), np.int64)
+        ops[~fresh], args[~fresh] = self.ops[kept], self.args[kept]
+        ops[fresh], args[fresh] = others.ops, others.args + (others.ops == Op.CONSTANT) * len(self.constants)
+        return Postfix.numbering_constants(ops, args, offsets(sizes), np.append(self.constants, others.constants))
+
+
+def offsets(counts: NDArray[Any]) -> NDArray[np.int64]:
+    """Where each run begins when runs of these lengths are laid end to end, and then their total."""
+    starts = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=starts[1:])
+    return starts
+
+
+def kernel_constants() -> dict[str, int]:
+    return {f"NODE_{op.name}": int(op) for op in Op} | {"FIRST_EXTRA": int(FIRST_EXTRA)}

@@ -1,0 +1,40 @@
+// The high-bits sort for 64-bit keys. When their upper halves are nearly all different, four passes over those leave
+// only short groups of keys to be put in order, which `fixup_ties` does in one read. A sample decides whether to try
+// it. If `fixup_ties` finds a long group out of order, the eight passes follow after all. The host never learns which
+// it was: it enqueues every launch, and those that are not needed return at once.
+
+#pragma once
+#include "digits.cuh"
+
+constexpr int HIGH_BITS_PASSES = 4;
+
+// The sample has 2 sqrt(n) keys, so it shows about two collisions for each key that the average key shares a group
+// with.
+constexpr unsigned TOO_MANY_COLLISIONS = 4;
+
+__device__ inline unsigned upper_half(Key key) { return 1ull * ordered(key) >> 32; }
+
+// It starts at zero.
+struct Progress {
+    unsigned tickets[8 + HIGH_BITS_PASSES];
+    unsigned collisions, failed;
+
+    __device__ bool trying() const { return collisions < TOO_MANY_COLLISIONS; }
+
+    // How many passes have been made before this launch, or -1 if it is not needed.
+    __device__ int passes_before(int launch) const {
+        if (!trying()) return launch - HIGH_BITS_PASSES;
+        return launch < HIGH_BITS_PASSES || failed ? launch : -1;
+    }
+
+    // For the whole grid. Counts different keys with one upper half that meet in `table`, which starts at zero.
+    __device__ void sample(const Key* keys, long long n, unsigned samples, unsigned long long* table) {
+        const auto mixed = [](unsigned value) { return (value ^ value >> 15) * 0x9e3779b1u; };
+        const long long gap = n / samples;
+        for (unsigned i = threadIdx.x * gridDim.x + blockIdx.x; i < samples; i += gridDim.x * THREADS) {
+            const unsigned long long key = ordered(keys[i * gap + __umulhi(mixed(mixed(i)), gap)]);
+            const auto other = atomicExch(table + __umulhi(mixed(key >> 32), samples), key);
+            if (other && other != key && other >> 32 == key >> 32) atomicAdd(&collisions, 1);
+        }
+    }
+};

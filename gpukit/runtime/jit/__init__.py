@@ -1,0 +1,1 @@
+"""Compiles kernels at run time: nvcc, ptxas, the disk cache, and signatures."""
