@@ -13,6 +13,7 @@ nav:
       - Primitives: speed/primitives.md
       - Hash table: speed/table.md
       - TFHE: speed/tfhe.md
+      - Calls: speed/calls.md
       - Every graph: asv/index.html
   - Start:
       - Quick start: quickstart.md
@@ -37,6 +38,7 @@ nav:
       - TFHE:
           - Keys and lookups: tfhe.md
           - Choosing parameters: parameters.md
+      - Arrays, streams and graphs: arrays.md
       - Your own kernels: runtime.md
   - Reference:
       - Command line: reference/cli.md

@@ -105,7 +105,7 @@ def sweep(folder: Path) -> None:
 
 
 def refuse_overwriting(output: PathLike, inputs: Iterable[PathLike]) -> None:
-    """Under any name, be it a link's."""
+    """Refuse an output that is one of the inputs, under any name or link."""
     for source in inputs if Path(output).is_file() else ():
         if Path(source).exists() and Path(source).samefile(output):
             raise ArgumentError(f"{output} is already one of this command's files; choose another for its output")
@@ -121,7 +121,7 @@ def _take_permissions(descriptor: int, old: os.stat_result) -> None:
 
 
 def _descriptor(path: PathLike) -> int | None:
-    """This process's open file that the path leads to, as /dev/stdout and /dev/fd/3 do."""
+    """Return this process's open file that the path leads to, as /dev/stdout and /dev/fd/3 do."""
     place, own = Path(path).absolute(), Path("/proc/self/fd").resolve()
     for _ in range(_MAX_LINKS):
         if place.name.isdecimal() and place.parent.resolve() == own:

@@ -92,8 +92,9 @@ def test_manual_builds_strictly_with_every_figure(tmp_path):
     done = python("-m", "mkdocs", "build", "--strict", "--site-dir", tmp_path)
     assert done.returncode == 0, done.stderr
     assert "expr.loss.medium" in (tmp_path / "index.html").read_text()
-    for page in (ROOT / "docs/speed").iterdir():
+    for page in set((ROOT / "docs/speed").iterdir()) - {ROOT / "docs/speed/calls.md"}:
         wanted = len(re.findall("gpukit:(throughput|time|roofline)", page.read_text()))
         assert (tmp_path / "speed" / f"{page.stem}.html").read_text().count("<small>NVIDIA H100") == wanted > 0, page
+    assert not [page for page in tmp_path.glob("speed/*.html") if "not measured" in page.read_text()]
     assert "insert_and_evict" in (tmp_path / "reference/table.html").read_text()
     assert "--time-limit" in (tmp_path / "reference/cli.html").read_text()

@@ -83,12 +83,12 @@ class GpuBenchmark(abc.ABC):
         return None
 
     def setup_cache(self) -> None:  # noqa: B027
-        """Its presence makes asv give all the series one working folder."""
+        """Do nothing. Defining it makes asv give all the series one working folder."""
 
     vars(setup_cache)["empty"] = True  # a paired run need not start a process for it
 
     def setup(self, *params: Any) -> None:
-        """asv calls this before every sample; only the first call for a case does anything."""
+        """Prepare and measure a case. asv calls this before every sample, and only the first call does anything."""
         if self._turns:
             return self._turns.prepare(params)
         if self._params is not None and all(a is b for a, b in zip(self._params, params, strict=True)):
@@ -108,7 +108,7 @@ class GpuBenchmark(abc.ABC):
         self._params, self._unused = params, dict[str, list[float]]()
 
     def timer(self) -> float:
-        """asv's clock. It stands still, except that each `time_` method moves it on by what it measured."""
+        """Return asv's clock, which moves only when a `time_` method adds what it measured."""
         return self._clock
 
     def time_device(self, *params: Any) -> None:
@@ -120,7 +120,7 @@ class GpuBenchmark(abc.ABC):
         self._hand_out("time_call", lambda: self._prepared(params).timer.call_time())
 
     def _hand_out(self, name: str, take: Callable[[], float]) -> None:
-        """No sample is given twice. When asv wants more, as in a second round, they are taken afresh."""
+        """Return the next sample. None is given twice, so a second round of asv's takes new ones."""
         if name not in self._unused:
             self._unused[name] = self._record["samples"].pop(name, [])[::-1]
             self._note.write(self._record)
@@ -137,7 +137,7 @@ class GpuBenchmark(abc.ABC):
         return re.sub(r" at 0x\w+", "", repr((type(self), params, places)))
 
     def _measure_others(self, own: tuple[Any, ...]) -> None:
-        """Each gets an instance of its own. A failure is left in its note, for its own process to report."""
+        """Measure the other cases, each on its own instance. A failure is stored for its own process to report."""
         axes = getattr(self, "params", [])
         for index, params in enumerate(
             itertools.product(*(axes if axes and isinstance(axes[0], (list, tuple)) else [axes]))

@@ -17,7 +17,7 @@ _SIZED, _STACK_BYTES, _REGISTERS = 4, 0x12, 0x2F
 
 @dataclass(frozen=True)
 class Code:
-    """`spills` is a thread's local bytes: spilled registers, and arrays on its stack."""
+    """A kernel's machine code. `spills` is a thread's local bytes: spilled registers, and stack arrays."""
 
     text: bytes
     registers: int | None
@@ -30,7 +30,7 @@ class Code:
 
 @functools.cache
 def kernels_in(cubin: bytes) -> dict[str, Code]:
-    """By symbol. Anything but a 64-bit ELF file has none."""
+    """Return each kernel's code by its symbol. Anything but a 64-bit ELF file has none."""
     if not cubin.startswith(b"\x7fELF\x02"):
         return {}
     start, step, count, names_at = _TABLE.unpack_from(cubin)
@@ -49,7 +49,7 @@ def kernels_in(cubin: bytes) -> dict[str, Code]:
 
 
 def _attributes(info: bytes) -> Iterator[tuple[tuple[int, int], int]]:
-    """Those that give a number to a symbol. Each has a form, a kind, and a value or the size of one."""
+    """Yield the attributes that give a number to a symbol. Each has a form, a kind, and a value or its size."""
     at = 0
     while at + 4 <= len(info):
         form, kind, size = struct.unpack_from("<BBH", info, at)

@@ -59,7 +59,7 @@ def mixes(codes: Iterable[Code], capability: tuple[int, int]) -> dict[str, dict[
 
 
 def _disassemble(texts: list[bytes], capability: tuple[int, int]) -> list[dict[str, int]]:
-    """All in one run, since nvdisasm takes half a second to start."""
+    """Disassemble all the code in one run, since nvdisasm takes half a second to start."""
     if not texts or not (nvdisasm := find_nvdisasm()):
         return []
     architecture = "SM{}{}".format(*capability) + "a" * (capability >= (9, 0))

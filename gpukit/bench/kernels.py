@@ -56,7 +56,7 @@ class Trace:
     modules: frozenset[int] = frozenset()
 
     def record(self, *, disassemble: bool) -> dict[str, Any]:
-        """Its part of a case's record, in the order of the launches."""
+        """Return the kernels' part of a case's record, in the order of the launches."""
         longest = sorted(self.launches, key=lambda launch: -self.launches[launch][1])
         codes = {launch: self._codes(launch) for launch in longest}
         shown, rest = longest[:MAX_KERNELS], longest[MAX_KERNELS:]
@@ -112,7 +112,7 @@ def _wants_more(calls: int, seconds: float) -> bool:
 
 
 def of_the_work(activities: Sequence[Activity], flush_bytes: int) -> list[Activity] | None:
-    """Those after the timer's flush of L2, which follows `reset`, without its gate. None if there is no flush."""
+    """Return the activities after the timer's flush of L2, without its gate; or None if there is no flush."""
     flushes = (each.call for each in activities if (each.name, each.size) == (activity.MEMSET, flush_bytes))
     if (flush := max(flushes, default=None)) is None:
         return None

@@ -17,7 +17,7 @@ def find_gpu(ordinal: int = 0) -> str:
 
 
 def visible_gpus() -> list[str]:
-    """For each GPU of the same model as the first, the value of CUDA_VISIBLE_DEVICES that shows it alone."""
+    """List the values of CUDA_VISIBLE_DEVICES that each show one GPU of the same model as the first."""
     count = ctypes.c_int()
     try:
         _ask_driver("cuDeviceGetCount", ctypes.byref(count))
@@ -38,12 +38,12 @@ def _ask_driver(function: str, *arguments: object) -> None:
 
 
 def slug(model: str) -> str:
-    """`NVIDIA H100 80GB HBM3` gives `nvidia-h100-80gb-hbm3`."""
+    """Turn a name such as `NVIDIA H100 80GB HBM3` into `nvidia-h100-80gb-hbm3`."""
     return "-".join(re.findall(r"[a-z0-9]+", re.sub(r"\((r|tm)\)", "", model.lower())))
 
 
 def describe() -> dict[str, str]:
-    """asv's machine record. asv starts a new line in a graph whenever one of these values changes."""
+    """Return asv's machine record. asv starts a new line in a graph whenever one of these values changes."""
     cpu = _search(r"model name\s*:\s*(.+)", _read("/proc/cpuinfo")) or platform.machine()
     host = {"os": platform.system(), "arch": platform.machine(), "cpu": cpu, "num_cpu": str(os.cpu_count())}
     try:
@@ -55,7 +55,7 @@ def describe() -> dict[str, str]:
 
 
 def find_nvcc() -> str | None:
-    """Where the runtime looks, which this package cannot import."""
+    """Look for nvcc where the runtime does, which this package cannot import."""
     homes = filter(None, map(os.environ.get, ("CUDA_HOME", "CUDA_PATH")))
     candidates = [*(f"{home}/bin/nvcc" for home in homes), "nvcc", "/usr/local/cuda/bin/nvcc"]
     return next(filter(None, map(shutil.which, candidates)), None)

@@ -82,7 +82,7 @@ class Case:
 
     @functools.cached_property
     def short(self) -> bool:
-        """Finding out is also the warm-up."""
+        """Say whether the work is short enough for its placement to matter. Timing it is also the warm-up."""
         warm, samples = time.perf_counter() + WARM_UP_SECONDS, [self.timer.device_time()]
         while time.perf_counter() < warm:
             samples.append(self.timer.device_time())

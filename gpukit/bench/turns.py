@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class Turns:
-    """Unless it is `checked`, the benchmark's `check` is left out. If `padded`, its arrays land at random places."""
+    """Times one side of a pair. It runs `check` only if `checked`, and places arrays at random if `padded`."""
 
     def __init__(self, benchmark: "GpuBenchmark", *, checked: bool, padded: bool) -> None:
         self._benchmark, self._checked, self._padded = benchmark, checked, padded

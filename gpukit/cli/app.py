@@ -3,7 +3,7 @@
 import logging
 import signal
 import sys
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
 
@@ -46,11 +46,21 @@ class _Warnings(logging.Handler):
         print(f"gpukit: warning: {printable(record.getMessage())}", file=sys.stderr)
 
 
+def _without_flag_types(command: Any) -> Any:
+    """Keep the help from showing `<bool>` after each flag, as if it took a value."""
+    for parameter in command.get_params(typer.Context(command)):
+        if getattr(parameter, "is_flag", False):
+            parameter.metavar = ""
+    for subcommand in getattr(command, "commands", {}).values():
+        _without_flag_types(subcommand)
+    return command
+
+
 def main() -> None:
     logging.basicConfig(level=logging.WARNING, handlers=[_Warnings(logging.WARNING)])
     try:
         with checked_stdout():
-            app(prog_name="gpukit")
+            _without_flag_types(typer.main.get_command(app))(prog_name="gpukit")
     except BrokenPipeError:  # the reader has seen enough
         sys.exit(128 + signal.SIGPIPE)
     except (gpukit.Error, OSError) as error:

@@ -144,7 +144,7 @@ def _store(results: Path | None) -> report.Store:
 
 
 def _rules(results: Path | None, threshold: float | None) -> Rules:
-    """Those of the project that holds the results, if one does."""
+    """Return the rules of the project that holds the results, if one does."""
     config = config_above(results or Path())
     project = report.Project.find(config.parent) if config else None
     thresholds = {"": threshold} if threshold is not None else project.thresholds if project else {}

@@ -6,5 +6,5 @@ import typer
 
 
 def option(purpose: str, default: str | bool = False, *, metavar: str | None = None, panel: str | None = None) -> Any:
-    """`default` says in words what holds without it."""
+    """Declare an option. `default` says in words what holds without it."""
     return typer.Option(help=purpose, show_default=default, metavar=metavar, rich_help_panel=panel)

@@ -22,7 +22,7 @@ _UNWRAPPED = 1000
 
 
 def printable(text: str) -> str:
-    """`text` with control characters, and those that the output cannot encode, spelled out."""
+    """Spell out the control characters in `text`, and those that the output cannot encode."""
     plain = "".join(c if c.isprintable() or c == "\n" else c.encode("unicode_escape").decode() for c in text)
     encoding = sys.stdout.encoding or "utf-8"
     return plain.encode(encoding, "backslashreplace").decode(encoding)

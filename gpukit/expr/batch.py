@@ -29,7 +29,7 @@ ENGINES = ("auto", "interpreter", "ptx")
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """For each expression: its best parameters, padded with zeros; their loss; and whether the search converged."""
+    """The best parameters of each expression, padded with zeros; their loss; and whether the search converged."""
 
     params: Any
     loss: Any
@@ -90,7 +90,7 @@ class Batch:
 
     @property
     def starting_params(self) -> NDArray[Any]:
-        """Where `fit` starts by default, end to end: freed constants as they were written, and 1 for the others."""
+        """The default start of `fit`, end to end: freed constants as they were written, and 1 for the others."""
         with np.errstate(over="ignore"):
             given = np.ones(self.postfix.param_starts[-1]) if self._written is None else self._written
             return given.astype(self.dtype)
@@ -242,7 +242,7 @@ class Batch:
 
     @functools.cached_property
     def _default_params(self) -> Array:
-        """`starting_params` where the batch runs, so that a call without `params` copies nothing."""
+        """Return `starting_params` where the batch runs, so that a call without `params` copies nothing."""
         params = self.starting_params if self.postfix.max_params else np.empty((len(self), 0), self.dtype)
         with self._context():
             return to_device(params) if self._gpu else params

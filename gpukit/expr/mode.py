@@ -13,7 +13,7 @@ FOLDER = Path(__file__).with_name("kernels")
 
 
 class Mode(NamedTuple):
-    """Without `loss`, every value is stored. With it, the mean of the squared or `absolute` errors is."""
+    """A kernel's variant. It stores every value, or with `loss` the mean of the squared or `absolute` errors."""
 
     dtype: np.dtype[Any]
     fastmath: bool

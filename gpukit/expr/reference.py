@@ -59,12 +59,12 @@ def loss(postfix: Postfix, X: Array, y: Array, weights: Array | None, params: Ar
 
 
 def weighty_rows(X: Array, y: Array, weights: Array | None) -> tuple[Array, Array, Array | None]:
-    """A row of weight 0 is left out, whatever it holds."""
+    """Drop the rows of weight 0, whatever they hold."""
     return (X, y, None) if weights is None else (X[weights != 0], y[weights != 0], weights[weights != 0])
 
 
 def nodes_of(postfix: Postfix, i: int) -> list[tuple[int, int]]:
-    """In a long expression the larger operand comes first, so that at most log2 of its nodes are on the stack.
+    """List an expression's nodes. In a long one the larger operand comes first, which keeps the stack short.
 
     An operator whose operands have changed places has the argument 1.
     """
@@ -84,7 +84,7 @@ def nodes_of(postfix: Postfix, i: int) -> list[tuple[int, int]]:
 
 
 def operands(stack: list[Item], arity: int, swapped: int) -> list[Item]:
-    """Those of a node from `nodes_of`, as they were written."""
+    """Return the operands of a node from `nodes_of`, in the order in which they were written."""
     return stack[:-3:-1] if swapped else stack[-arity:]
 
 
@@ -102,7 +102,7 @@ def leaf(op: int, arg: int, columns: Array, params: Array, constants: Array) -> 
 
 
 def _values(postfix: Postfix, X: Array, params: Array) -> Iterator[Array]:
-    """Each expression's value on every row."""
+    """Yield each expression's value on every row."""
     columns = np.ascontiguousarray(X.T)
     for i in range(len(postfix)):
         own = params_of(postfix, params, i)

@@ -47,14 +47,14 @@ def change(ref: str, subject: str, edit: Callable[[Path], None], only: str = "."
 
 
 def fetch(ref: str) -> str:
-    """Its latest commit, without the history. Empty if there is no such branch."""
+    """Fetch a branch's latest commit, without the history. Return "" if there is no such branch."""
     if commit := tip(ref):
         _git({}, "fetch", "--quiet", "--depth=1", "--no-tags", "origin", commit)
     return commit
 
 
 def tip(ref: str) -> str:
-    """As `fetch`, but it only asks."""
+    """Return a branch's latest commit, without fetching it."""
     return _git({}, "ls-remote", "origin", ref).partition("\t")[0]
 
 

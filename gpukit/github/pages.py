@@ -47,7 +47,7 @@ def previews() -> list[int]:
 
 
 def _plain_copy(built: Path, copy: Path) -> Path:
-    """Without links and hidden files. A pull request made it, and git would act on a `.git` or a `.gitattributes`."""
+    """Copy a site without links and hidden files: a pull request made it, and git would act on a `.git` in it."""
     if not (built / "index.html").is_file():
         raise SetupError(f"{built} holds no site")
     if sum(path.lstat().st_size for path in built.rglob("*")) > MAX_BYTES:

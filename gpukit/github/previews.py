@@ -71,7 +71,7 @@ def _request_build(repository: "Repository") -> str:
 
 
 def _address(repository: "Repository") -> str:
-    """Of the site, which may have a domain of its own. Until Pages is set up, it is the one that it will get."""
+    """Return the site's address, which may be its own domain. Until Pages is set up, it is the future one."""
     from github import UnknownObjectException
 
     try:

@@ -13,7 +13,7 @@ BENCHMARKS = "benchmarks.json"
 
 
 def record(project: Project, measured: Path, ref: str) -> bool:
-    """`measured` is the project's results folder after the run, and the checkout is the commit that was timed."""
+    """Commit and push the results in `measured`. The checkout must be the commit that was timed."""
     top, commit = checked_git(str(project.root), {}, "rev-parse", "--show-toplevel", "HEAD").splitlines()
     place = project.results.resolve().relative_to(top)
     paths = [path for pattern in (BENCHMARKS, "*/*.json") for path in measured.glob(pattern) if not path.is_symlink()]

@@ -16,7 +16,7 @@ READING_TIME = datetime.timedelta(seconds=30)
 
 @dataclass(frozen=True)
 class Request:
-    """`job` is `test` or `bench`. `commit` is whatever followed the command on its line."""
+    """A comment's request. `job` is `test` or `bench`, and `commit` is what followed the command on its line."""
 
     job: str
     commit: str
@@ -74,5 +74,5 @@ def _pushed_by(thread: Thread, time: datetime.datetime) -> bool:
 
 
 def merge_base(thread: Thread) -> str:
-    """Where the pull request left its target, so that later work there does not show as its changes."""
+    """Return where the pull request left its target, so that later work there is not taken for its changes."""
     return thread.repository.compare(thread.pull.base.sha, thread.pull.head.sha).merge_base_commit.sha

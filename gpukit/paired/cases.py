@@ -55,13 +55,13 @@ class Case:
         return str(self.first["name"].rpartition(".")[0])
 
     def id_of(self, method: str) -> str:
-        """As asv's runner takes it."""
+        """Return a benchmark's name as asv's runner takes it."""
         name = self.benchmarks[method]["name"]
         return f"{name}-{self.index}" if self.params else str(name)
 
 
 def choose(suite: Any, patterns: Sequence[str]) -> list[Case]:
-    """Those of asv's `suite` in whose name, as asv or as gpukit prints it, one of the patterns is found."""
+    """Return the cases of `suite` in whose name, as asv or gpukit prints it, one of the patterns is found."""
     try:
         wanted = [re.compile(pattern) for pattern in patterns or [""]]
     except re.error as error:

@@ -19,7 +19,7 @@ _COLUMNS = ["result", "params", "version", "started_at"]
 def document(
     number: int, side: Side, cases: Sequence[Case], machine: Mapping[str, str], occasion: str, started_at: int
 ) -> Document:
-    """`number` is 0 for the base, and 1 for the head."""
+    """Return the result file of one side. `number` is 0 for the base, and 1 for the head."""
     rows: dict[str, list[Any]] = {}
     columns: dict[str, list[records.Record | None]] = {}
 

@@ -31,7 +31,7 @@ MAX_LOG = 3000
 
 @dataclass(frozen=True)
 class Side:
-    """`environment` is asv's, `date` is the commit's in milliseconds, and `suite` is the folder of the benchmarks."""
+    """A commit in asv's `environment`. `date` is in milliseconds, and `suite` is the folder of the benchmarks."""
 
     commit: str
     date: int
@@ -44,7 +44,7 @@ class Side:
 
     @property
     def variables(self) -> dict[str, str]:
-        """Those that asv gives to a benchmark."""
+        """The environment variables that asv gives to a benchmark."""
         variables = {**os.environ, **self.environment.env_vars, **self.environment._global_env_vars}
         variables.pop("PYTHONPATH", None)
         return variables | {"PATH": os.pathsep.join([str(Path(self.python).parent), variables.get("PATH", os.defpath)])}
@@ -57,7 +57,7 @@ class Side:
 
 
 class SideBuilder:
-    """asv takes relative paths from the current folder, so the project's root must be that while this is used."""
+    """Builds both sides. The current folder must be the project's root, since asv's paths are relative."""
 
     def __init__(self, project: Project, folder: Path, report: Callable[[str], None]) -> None:
         self._project, self._folder, self._report = project, folder, report
@@ -81,13 +81,13 @@ class SideBuilder:
         raise ArgumentError(f"git knows no commit {name} in {folder.resolve()}")
 
     def sides(self, base: str, head: str) -> Iterator[tuple[Side, Side]]:
-        """For each of the project's environments in turn. Those that differ only in variables share their folders."""
+        """Yield both sides for each environment. Those that differ only in variables share their folders."""
         found = [self._environments(side) for side in SIDES]
         for old, new in zip(*found, strict=True):
             yield self._install(old, base, "base"), self._install(new, head, "head")
 
     def discover(self, side: Side) -> Any:
-        """asv's object for the suite, without the optional cases."""
+        """Return asv's object for the suite, without the optional cases."""
         alone = copy.copy(self._config)
         alone.branches = []  # or asv would try them, if this commit fails
         with _asv_at_work("cannot import the benchmarks"):

@@ -39,7 +39,7 @@ class Pairing:
         self._caches: dict[tuple[int, str], tuple[str | None, str | None]] = {}
 
     def measure(self, case: Case, methods: Sequence[str], *, disassemble: bool) -> Pair:
-        """If only one side gets through, memory may have run out, so each then gets the machine to itself."""
+        """Measure a case in one pair. If only one side succeeds, memory may have run out, so each then runs alone."""
         order = random.sample(range(2), 2)
         if not case.alone:
             readings, errors = self._visit(case, methods, order, disassemble)
@@ -90,7 +90,7 @@ class Pairing:
         return self._readings, errors
 
     def _open(self, case: Case, methods: Sequence[str], sides: list[int]) -> dict[int, Any]:
-        """The answers are checked in the first pair alone, since a check can take longer than the timing."""
+        """Prepare a case. Only the first pair checks its results, since that can take longer than the timing."""
         key, names = case.first.get("setup_cache_key"), {method: case.id_of(method) for method in methods}
 
         def request(side: int) -> dict[str, Any]:

@@ -52,7 +52,7 @@ class Worker:
             self._requests.write(json.dumps([action, arguments]).encode() + b"\n")
 
     def await_start(self, timeout: float) -> None:
-        """Until it has done its imports. If it fails at them, its first request says so."""
+        """Wait until the worker has done its imports. If they fail, its first request says so."""
         select.select([self._starting], [], [], timeout)
 
     def receive(self, timeout: float) -> Any:
@@ -78,12 +78,12 @@ class Worker:
         return os.pread(self._output.fileno(), end - start, start).decode(errors="replace")
 
     def kill(self) -> None:
-        """With all that it has started."""
+        """Kill the worker, and all that it has started."""
         with contextlib.suppress(ProcessLookupError):
             os.killpg(self._process.pid, signal.SIGKILL)
 
     def close(self) -> None:
-        """Its device memory is free when this returns."""
+        """End the worker. Its device memory is free when this returns."""
         self.kill()
         self._process.wait()
         for file in (self._requests, self._answers, self._starting, self._output):

@@ -70,7 +70,7 @@ class PairedRun:
         self._disturbed = 0
 
     def measure(self) -> None:
-        """After an interruption, `comparison` has what was measured until then."""
+        """Measure until all is decided. After an interruption, `comparison` has what was measured so far."""
         folder = self._project.root / ".asv" / "paired"
         folder.mkdir(parents=True, exist_ok=True)
         (folder / ".gitignore").write_text("*\n")
@@ -83,7 +83,7 @@ class PairedRun:
                 self._measure(self._environments[-1])
 
     def comparison(self) -> Comparison | None:
-        """None until a case has been measured."""
+        """Return the comparison so far, or None until a case has been measured."""
         before, after = self._results()
         if not (before and after):
             return None
@@ -93,7 +93,7 @@ class PairedRun:
         return Comparison(base, head, noted, working_tree=self._names[1] is None)
 
     def save(self, folder: Path) -> None:
-        """As asv results, on which `gpukit compare` gives the same verdicts."""
+        """Write asv results, on which `gpukit compare` gives the same verdicts."""
         folder.mkdir(parents=True, exist_ok=True)
         merge_into(folder, (document for side in self._documents() for document in side if document["results"]))
         merge_benchmarks(folder, self._benchmarks, current=True)
@@ -125,7 +125,7 @@ class PairedRun:
             pairing.renew()
 
     def _undecided(self, environment: _Environment) -> Iterator[tuple[Case, list[str], bool]]:
-        """Each case with the methods that need another pair, and whether that is to disassemble its changed code."""
+        """List each case with the methods that need another pair, and whether that is only to disassemble."""
         before, after = self._results()
         name = environment.sides[1].environment.name
         changes = {
@@ -180,7 +180,7 @@ def _needs_more(change: Change, case: Case) -> bool:
 
 
 def _shuffled(work: list[tuple[Case, list[str], bool]]) -> Iterator[tuple[Case, list[str], bool]]:
-    """Within each class, whose cases may share their processes."""
+    """Shuffle the cases within each class, whose cases may share their processes."""
     for _, group in itertools.groupby(work, lambda item: item[0].owner):
         items = list(group)
         yield from random.sample(items, len(items))

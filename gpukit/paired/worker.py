@@ -43,7 +43,7 @@ class PlainTurns:
         pass
 
     def _choose(self, method: str, **attributes: Any) -> None:
-        """asv reads these again at each `setup`, first from the source that holds its extra parameters."""
+        """Set a benchmark's attributes. asv reads them at each `setup`, first from its extra parameters."""
         benchmark = self._benchmarks[method]
         for name, value in attributes.items():
             setattr(benchmark._attr_sources[0], name, value)

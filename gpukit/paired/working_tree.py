@@ -11,7 +11,7 @@ from gpukit.report.project import checked_git, git
 
 
 def commit(folder: Path, leave_out: Iterable[Path]) -> str:
-    """With every file that git does not ignore, except in the folders to `leave_out`. HEAD, if nothing differs from it.
+    """Commit all that git does not ignore, except the folders to `leave_out`. Return HEAD if nothing differs.
 
     The same tree gives the same commit, which asv then need not build again.
     """

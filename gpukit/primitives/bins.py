@@ -12,7 +12,7 @@ from gpukit.errors import ArgumentError
 
 @dataclass(frozen=True)
 class EvenBins:
-    """Edge i is `i * step + first`, worked out in the type of those and then rounded to the type of `scale`.
+    """Bins whose edge i is `i * step + first`, computed in their type and rounded to the type of `scale`.
 
     `(x - first) * scale` is less than `margin` from i at every edge i. It never falls as x rises, so it gives the
     bin of any x that it puts further than that from an integer.

@@ -64,7 +64,7 @@ def _count(bins: object) -> int:
 
 
 def _ends(ends: Any) -> tuple[Any, Any]:
-    """NumPy's own floats are kept, because their type decides that of the edges."""
+    """Check a range. NumPy's own floats are kept, because their type decides that of the edges."""
     if ends is None:
         raise ArgumentError("range is missing: even bins need their outer edges, as (low, high)")
     try:

@@ -96,7 +96,7 @@ def segmented_reduce(
     stream: object = None,
     device: str = "cuda",
 ) -> Any:
-    """`reduce` of each `x[offsets[i]:offsets[i + 1]]`. Indices from argmin and argmax count from the start of `x`.
+    """Reduce each `x[offsets[i]:offsets[i + 1]]`. Indices from argmin and argmax count from the start of `x`.
 
     Offsets on the device are not checked: wrong ones give wrong totals, but touch no other memory.
     """

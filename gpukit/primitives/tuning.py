@@ -28,7 +28,7 @@ HIGH_BITS_KEYS = range(2**10, 2**32)
 
 
 class Tiling(NamedTuple):
-    """Each of a block's `threads` takes `rows` vectors of `vector_width` elements.
+    """A tile, in which each of a block's `threads` takes `rows` vectors of `vector_width` elements.
 
     Registers are capped so that `min_blocks_per_sm` fit on a multiprocessor. A block asks L2 for the tile that is
     `prefetch_distance` after its own; from about 5 MB ahead, tiles leave L2 again before they are used.

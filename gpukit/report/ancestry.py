@@ -12,7 +12,7 @@ from gpukit.report.project import git
 
 
 class Ancestry:
-    """`dates` has each commit's stored date, in milliseconds. `places` are folders whose repository may know them.
+    """Orders commits, by the repositories of `places` or else by their stored `dates`, in milliseconds.
 
     A commit comes after its ancestors. One that git does not know, as in a shallow clone, is placed by its date.
     """
@@ -38,7 +38,7 @@ class Ancestry:
         self.order = {commit: ranks[key] for commit, key in keys.items()}
 
     def leads_to(self, earlier: str, later: str) -> bool:
-        """False only if git knows both, and `earlier` is no ancestor of `later`."""
+        """Say whether `earlier` may be an ancestor of `later`, as it may if git does not know both."""
         if earlier not in self._bits or later not in self._bits:
             return True
         return bool(self._ancestors[later] & self._bits[earlier])

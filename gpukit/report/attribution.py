@@ -30,7 +30,7 @@ _FIXED = {
 
 @dataclass(frozen=True)
 class Cause:
-    """`parts` come largest first."""
+    """Why a case changed, in `parts` with the largest first."""
 
     parts: tuple[Part, ...] = ()
     notes: tuple[str, ...] = ()
@@ -106,7 +106,7 @@ def _of_values(change: Change, base: Result, head: Result) -> tuple[list[Part], 
 
 
 def _host_and_device(base: Result, head: Result) -> list[Part]:
-    """Without kernel records, a call's time still splits in two."""
+    """Split a call's change between the host and the device, which needs no kernel records."""
     if base.number is None or head.number is None or base.device_seconds is None or head.device_seconds is None:
         return []
     device = head.device_seconds - base.device_seconds

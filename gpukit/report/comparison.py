@@ -33,7 +33,7 @@ class Section:
 
 @dataclass(frozen=True)
 class Comparison:
-    """`base` and `head` are commits' hashes. `working_tree` says that the head is no commit of the project's."""
+    """Two commits compared, by hash. `working_tree` says that the head is no commit of the project's."""
 
     base: str
     head: str
@@ -50,7 +50,7 @@ class Comparison:
 
     @property
     def names(self) -> tuple[str, str]:
-        """Of the base and the head, for people."""
+        """The names of the base and the head, for people."""
         return self.base[:8], "working tree" if self.working_tree else self.head[:8]
 
     @property
@@ -93,7 +93,7 @@ def compare(
     thresholds: Mapping[str, float] | None = None,
     peers: Sequence[str] = (),
 ) -> Comparison:
-    """`thresholds` maps patterns of case names to the least change that counts, in place of the usual one.
+    """Compare two commits. `thresholds` maps patterns of case names to the least change that counts.
 
     Cases that match one of the patterns in `peers` are never findings.
     """
@@ -109,7 +109,7 @@ def sections_of(
     rules: Rules,
     histories: Mapping[object, Sequence[Result]] = {},
 ) -> tuple[Section, ...]:
-    """`benchmarks` is asv's list of them, and `histories` has the results under each `Result.line`."""
+    """Judge each pair of runs. `benchmarks` is asv's list, and `histories` has results by `Result.line`."""
     runs = list(_matching_runs(before, after))
     changes = [list(_changes(old, new, benchmarks, histories)) for old, new in runs]
     judged = iter(judge([change for section in changes for change in section], rules))
@@ -125,12 +125,12 @@ def sections_of(
 
 
 def _title(result: Result, gpus: Mapping[str | None, int]) -> str:
-    """Its GPU, unless another section has the same."""
+    """Name a section by its GPU, unless another section has the same."""
     return result.gpu if result.gpu and gpus[result.gpu] == 1 else f"{result.machine}, {result.environment}".strip(", ")
 
 
 def _matching_runs(base: Sequence[Result], head: Sequence[Result]) -> Iterator[tuple[list[Result], list[Result]]]:
-    """Those of the same machine and environment; failing that, of the same machine; then of the same GPU model.
+    """Match runs by machine and environment; failing that, by machine; and then by GPU model.
 
     A run that is left over comes with an empty one.
     """
@@ -177,7 +177,7 @@ def _changes(
 
 
 def _is_listed(result: Result, benchmarks: Benchmarks) -> bool:
-    """Without a list, nothing shows that a case was removed."""
+    """Say whether the suite still lists a case. Without a list, nothing shows that it was removed."""
     if result.benchmark not in benchmarks:
         return not benchmarks
     axes = benchmarks[result.benchmark].get("params")
@@ -199,6 +199,6 @@ def _literal(text: str) -> str:
 
 
 def _quoted(pattern: str) -> str:
-    """Many cases have single quotes, which read better within double ones where the shell allows that."""
+    """Quote for the shell. Many cases have single quotes, so double ones are used where that is safe."""
     plain = "'" in pattern and not re.search(r'["`!]|\\\\|\$.|\\\$', pattern)
     return f'"{pattern}"' if plain else shlex.quote(pattern)

@@ -33,7 +33,7 @@ _MAD = 1.4826  # a normal distribution's standard deviation, in median absolute 
 
 
 def offset(base_control: float, head_control: float) -> float:
-    """By how much every launch of the head's process was slower, as the control shows. NaN stands for no control."""
+    """Estimate from the control how much slower each of the head's launches was. NaN means no control."""
     return difference if abs(difference := head_control - base_control) < MAX_OFFSET else 0.0
 
 

@@ -30,7 +30,7 @@ _FACTS: dict[str, Callable[[Kernel], str]] = {
 
 
 def find(store: Store, name: str, commits: Sequence[str], machine: str | None = None) -> list[list[Result]]:
-    """For each machine and environment that has the case on all the commits, its result on each."""
+    """Return the case's results on the commits, for each machine and environment that has them all."""
     found = [_matching(store.results(commit, machine), name, commit) for commit in commits]
     by_place = [{(result.machine, result.environment): result for result in results} for results in found]
     groups = [[own[place] for own in by_place] for place in by_place[0] if all(place in own for own in by_place)]
@@ -47,7 +47,7 @@ def find(store: Store, name: str, commits: Sequence[str], machine: str | None = 
 
 
 def _matching(results: Sequence[Result], name: str, commit: str) -> list[Result]:
-    """By the case's whole name, in which `.time_device` may be left out; or else by a part that only one has."""
+    """Find a case by its whole name, in which `.time_device` is optional, or by a part that only it has."""
     selected = [result for result in results if result.selected]
     exact = [r for r in selected if name in (r.case, r.label, r.label.replace(".time_device", "", 1))]
     partial = [r for r in selected if name in r.label or name in r.label.replace(".time_device", "", 1)]
@@ -66,7 +66,7 @@ def _matching(results: Sequence[Result], name: str, commit: str) -> list[Result]
 
 
 def lines(results: Sequence[Result], unit: str, width: int) -> Iterator[str]:
-    """`results` are those of one case, on one commit or two."""
+    """Describe the kernels of one case, from its results on one commit or two."""
     records = [result.record for result in results]
     yield from wrapped(f"{results[-1].label} on {results[-1].gpu or results[-1].machine}", width)
     yield ""

@@ -79,7 +79,7 @@ def to_csv(found: Sequence[Record]) -> str:
 
 
 def to_github_action_benchmark(found: Sequence[Record]) -> str:
-    """Its `customSmallerIsBetter` form, which has no place for a case without a number. A rate is inverted."""
+    """Write the `customSmallerIsBetter` form, with rates inverted and without cases that have no number."""
     places = {(record["machine"], record["environment"]) for record in found}
     entries = []
     for record in found:

@@ -24,7 +24,7 @@ class Part:
 
 
 def matched(base: Sequence[Kernel], head: Sequence[Kernel]) -> list[tuple[Launches, Launches]]:
-    """By name; what is left, by machine code; and then by the name without its template arguments."""
+    """Match kernels by name, then by machine code, and then by the name without its template arguments."""
     before, after = _by_name(base), _by_name(head)
     keys: list[Callable[[Kernel], object]] = [
         lambda kernel: kernel.name,
@@ -49,7 +49,7 @@ def seconds(launches: Launches) -> float:
 
 
 def shape(sizes: Sequence[int]) -> str:
-    """Without the dimensions of 1 at its end."""
+    """Spell a launch's shape, without the dimensions of 1 at its end."""
     kept = max((i for i, size in enumerate(sizes) if size != 1), default=0) + 1
     return "\N{MULTIPLICATION SIGN}".join(map(amount, sizes[:kept]))
 
@@ -78,7 +78,7 @@ def _by_name(kernels: Sequence[Kernel]) -> dict[str, list[Kernel]]:
 
 
 def _longest_unshared(old: Launches, new: Launches, key: Callable[[Kernel], object]) -> tuple[Kernel, Kernel]:
-    """From each side, the entry that best stands for what the other lacks."""
+    """Pick from each side the entry that best stands for what the other lacks."""
 
     def pick(own: Launches, other: Launches) -> Kernel:
         return max(own, key=lambda kernel: (key(kernel) not in map(key, other), kernel.seconds))

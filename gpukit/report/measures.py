@@ -30,7 +30,7 @@ class Noise(enum.Enum):
 
 @dataclass(frozen=True)
 class Measure:
-    """`declared` says whether the benchmark itself has said which way is better."""
+    """A unit and its direction. `declared` says whether the benchmark itself has said which way is better."""
 
     unit: str
     higher_is_better: bool = False
@@ -47,7 +47,7 @@ class Measure:
 
 
 def measure_of(result: Result, benchmarks: Mapping[str, Mapping[str, Any]]) -> Measure:
-    """asv copies a benchmark function's attributes, such as `higher_is_better`, into its list of `benchmarks`."""
+    """Find what a result measures. asv copies attributes such as `higher_is_better` into `benchmarks`."""
     unit, declared = unit_of(result, benchmarks), benchmarks.get(result.benchmark, {}).get("higher_is_better")
     if isinstance(declared, bool):
         return Measure(unit, declared, declared=True)

@@ -104,7 +104,7 @@ def write_indented(path: Path, data: Mapping[str, Any]) -> None:
 
 
 def _combined(old: Document, new: Document) -> Document:
-    """`old` itself, if `new` has nothing to add."""
+    """Merge two result files. Return `old` itself if `new` has nothing to add."""
     columns = list(dict.fromkeys([*old["result_columns"], *new["result_columns"]]))
     results, (stored, offered) = dict(old["results"]), map(records.unpack, (old, new))
     merged = dict(stored)
@@ -130,7 +130,7 @@ def _combined(old: Document, new: Document) -> Document:
 
 
 def _row(document: Document, name: str, known: records.Columns) -> _Row:
-    """With its records as one more column, so that each stays with its value."""
+    """Return a benchmark's row with its records as one more column, so that each stays with its value."""
     row = dict(zip(document["result_columns"], document["results"][name], strict=False))  # nulls trail off
     return row | {_RECORDS: known.get(name)}
 

@@ -85,7 +85,7 @@ class Result:
 
 
 def lines(results: Iterable[Result]) -> dict[object, list[Result]]:
-    """Each case's history, oldest first, under its `line`."""
+    """Group results into each case's history, oldest first, under its `line`."""
     found = collections.defaultdict[object, list[Result]](list)
     for result in sorted(results, key=lambda result: result.age):
         if result.selected:

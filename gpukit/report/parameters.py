@@ -69,7 +69,7 @@ def labels(cases: Iterable[Case]) -> dict[Case, str]:
 
 
 def spelled(benchmark: str, params: Sequence[str]) -> str:
-    """As asv prints a case."""
+    """Spell a case as asv prints it."""
     return f"{benchmark}({', '.join(params)})" if params else benchmark
 
 

@@ -29,7 +29,7 @@ _FOLDERS = {"results_dir": "results", "benchmark_dir": "benchmarks"}
 
 
 def config_above(start: str | os.PathLike[str]) -> Path | None:
-    """asv's configuration in `start`, or in the nearest folder above it."""
+    """Find asv's configuration in `start`, or in the nearest folder above it."""
     start = Path(start).resolve()
     candidates = (folder / name for folder in (start, *start.parents) for name in CONFIG_NAMES)
     return next(filter(Path.is_file, candidates), None)
@@ -74,7 +74,7 @@ def repositories(results: str | os.PathLike[str]) -> Iterator[Path]:
 
 @dataclass(frozen=True)
 class Project:
-    """`root` is the folder that holds asv's configuration."""
+    """A project that uses asv. `root` is the folder that holds asv's configuration."""
 
     root: Path
     config: dict[str, Any]
@@ -103,7 +103,7 @@ class Project:
 
     @property
     def local_results(self) -> Path:
-        """Where `benchmark_head` writes, so that tracked files stay as they are."""
+        """The folder that `benchmark_head` writes to, so that tracked files stay as they are."""
         return self.root / ".asv" / "results"
 
     @property

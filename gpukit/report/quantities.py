@@ -10,7 +10,7 @@ def rounded(number: float) -> str:
 
 
 def duration(seconds: float | None) -> str:
-    """In the largest unit that gives at least 1."""
+    """Spell a time in the largest unit that gives at least 1."""
     if seconds is None:
         return ""
     seconds = float(f"{seconds:.3g}")

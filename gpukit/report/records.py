@@ -37,7 +37,7 @@ class Kernel:
 
 @dataclass(frozen=True)
 class Record:
-    """`kernels` is None if none were recorded. `reason` says why the case failed or was skipped.
+    """A case's record. `kernels` is None if none were recorded, and `reason` says why it did not run.
 
     From a paired run, `pairs` has this side's value in each pair of processes, and `error` is the standard error of
     their mean log ratio that comes from sampling alone.

@@ -49,13 +49,13 @@ def leader(name: str, among: Container[str]) -> str:
 
 
 def still_current(results: Iterable[Result], benchmarks: Mapping[str, Mapping[str, Any]]) -> list[Result]:
-    """Those whose workload has the version that `benchmarks` lists, where both have one."""
+    """Keep the results whose workload has the version that `benchmarks` lists, where both have one."""
     current = {name: entry.get("version") for name, entry in benchmarks.items()}
     return [r for r in results if r.version is None or current.get(r.benchmark) in (None, r.version)]
 
 
 def result_files(folder: str | os.PathLike[str]) -> Iterator[tuple[Path, list[Result]]]:
-    """Each whole result file with its results. A damaged one is named in a logged warning, and skipped."""
+    """Yield each result file with its results. A damaged one is named in a logged warning, and skipped."""
     for path in result_paths(folder):
         with skipping(path):
             yield path, results_of(load(path, FORMAT), path)
@@ -111,7 +111,7 @@ def load(path: Path, version: int) -> dict[str, Any]:
 
 
 def results_of(data: dict[str, Any], source: object = "a result file") -> list[Result]:
-    """Those in the content of a result file. ValueError says what is wrong with it as a whole.
+    """Return the results in a file's content. ValueError says what is wrong with it as a whole.
 
     A damaged benchmark or record is named in a logged warning, with its `source`, and hides no other.
     """
@@ -202,7 +202,7 @@ def _take_series(rows: dict[str, dict[str, Any]], source: object) -> _Series:
 
 
 def _cases(row: dict[str, Any], *columns: str) -> Iterator[tuple[tuple[str, ...], tuple[Any, ...]]]:
-    """Each case's parameters, and its value in each of `columns`."""
+    """Yield each case's parameters, and its value in each of `columns`."""
     axes = _field(row, "params", list, type(None)) or []
     if not all(isinstance(axis, list) and all(isinstance(item, str) for item in axis) for axis in axes):
         raise ValueError("its parameters are not lists of text")

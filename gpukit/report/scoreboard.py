@@ -14,7 +14,7 @@ NUMERIC = ("Time", "Peer's time", "Speed-up", "Limit")
 
 @dataclass(frozen=True)
 class Row:
-    """`seconds` is None if the case failed on `commit`, or was skipped there; `state` says which.
+    """A row of the scoreboard. `seconds` is None if the case failed or was skipped, as `state` says.
 
     `peer_commit` is the commit in whose run the peer was timed. A stated baseline has a `peer_source` instead.
     """
@@ -49,7 +49,7 @@ class Row:
 
 
 def histories(results: Iterable[Result]) -> dict[tuple[str, str], list[Result]]:
-    """By machine and label, oldest first, from the first commit that did not skip the case."""
+    """Group results by machine and label, oldest first, from the first commit that did not skip the case."""
     found = collections.defaultdict(list)
     for result in sorted(results, key=lambda result: (result.order, not result.skipped, result.age)):
         if result.selected and (not result.skipped or (result.machine, result.label) in found):
@@ -63,7 +63,7 @@ def scoreboard(targets: Sequence[Target], results: Iterable[Result]) -> list[Row
 
 
 def newest_rows(targets: Sequence[Target], history: Mapping[tuple[str, str], list[Result]]) -> list[Row]:
-    """`scoreboard`, for a caller that has the `histories` already."""
+    """Return the scoreboard, for a caller that has the `histories` already."""
     return [
         _row(target, history[machine, target.case][-1], history.get((machine, target.peer_case or ""), []))
         for machine in sorted({machine for machine, _ in history})
@@ -106,7 +106,7 @@ def by_machine(rows: Iterable[Row]) -> dict[str, list[Row]]:
 
 
 def footnotes(rows: Iterable[Row]) -> list[str]:
-    """Where each stated baseline comes from."""
+    """Say where each stated baseline comes from."""
     return list(
         dict.fromkeys(f"{row.peer} is a stated baseline: {row.peer_source}." for row in rows if row.peer_source)
     )

@@ -26,7 +26,7 @@ class Summary:
 
     @classmethod
     def of(cls, observations: Sequence[float], least_deviation: float) -> Self:
-        """A few observations can agree by luck, so their standard deviation is taken as `least_deviation` or more."""
+        """Summarise observations. A few can agree by luck, so their deviation is at least `least_deviation`."""
         n, mean = len(observations), statistics.fmean(observations)
         return cls(n, mean, max(sum((x - mean) ** 2 for x in observations), max(n - 1, 1) * least_deviation**2))
 
@@ -38,7 +38,7 @@ class Summary:
         return math.log(PRECISION / weight) / 2 + n / 2 * math.log(total / (total - (n * self.mean) ** 2))
 
     def half_width(self, error: float) -> float:
-        """Of an interval that ever misses the true mean with a chance of `error`. At first it is infinite."""
+        """Return half an interval that ever misses the mean with a chance of `error`. At first it is infinite."""
         n, weight = self.n, self.n + PRECISION
         q = (weight / PRECISION / error**2) ** (1 / n)
         room = q * n * n - n * weight * (q - 1)

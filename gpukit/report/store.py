@@ -36,7 +36,7 @@ class Store:
         return lines(result for results in self._commits.values() for result in results)
 
     def results(self, commit: str, machine: str | None = None) -> list[Result]:
-        """Those of a commit, given by a hash or its start, or else by any name that git knows."""
+        """Return the results of a commit, given by a hash or its start, or by any name that git knows."""
         found = self._commits[self.resolve(commit)]
         if chosen := [result for result in found if machine in (None, result.machine)]:
             return chosen

@@ -56,7 +56,7 @@ def summary(comparison: Comparison) -> str:
 
 
 def markdown(comparison: Comparison) -> str:
-    """If it would be too long for a comment, the least important rows give way to a count of them."""
+    """Write a comparison as Markdown. To fit a comment, the least important rows give way to their count."""
     ranked = sorted(
         (change.importance[:2], number, place)
         for number, section in enumerate(comparison.sections)
@@ -142,5 +142,5 @@ def _record(comparison: Comparison, change: Change, section: Section) -> dict[st
 
 
 def on_one_line(text: str) -> str:
-    """With a space for each control character, which neither a Markdown cell nor XML can hold."""
+    """Replace control characters by spaces, since neither a Markdown cell nor XML can hold them."""
     return "".join(c if c.isprintable() else " " for c in text)

@@ -49,7 +49,7 @@ class Group:
 
 @dataclass(frozen=True)
 class Board:
-    """`ceilings` has the bytes a second of `memory`, and the operations a second of each kind of arithmetic."""
+    """The scoreboard's file. `ceilings` has bytes a second for `memory`, and else operations a second."""
 
     targets: list[Target]
     groups: list[Group] = dataclasses.field(default_factory=list)

@@ -31,7 +31,7 @@ INTERVAL_ERROR = 0.1
 
 
 class Verdict(enum.StrEnum):
-    """In the order of the table."""
+    """The outcomes of comparing a case, in the order of the table."""
 
     SLOWER = "slower"
     WORSE = "worse"
@@ -203,7 +203,7 @@ def _stored(change: Change, rules: Rules) -> Change:
 
 @dataclass(frozen=True)
 class _PairedTest:
-    """The observations are the log ratios of the pairs. `usual` and `least` are logarithms too."""
+    """The sequential test of the pairs' log ratios. `usual` and `least` are logarithms too."""
 
     change: Change
     summary: sequential.Summary
@@ -214,7 +214,7 @@ class _PairedTest:
 
     @classmethod
     def of(cls, change: Change, rules: Rules) -> "_PairedTest | None":
-        """None for stored results, and for a size or count that every pair agrees on."""
+        """Make the test, or return None for stored results and for a size or count that all pairs agree on."""
         base, head = change.base, change.head
         if not (base and head and change.pairs) or min(base.record.pairs + head.record.pairs) <= 0:
             return None

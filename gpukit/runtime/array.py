@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from gpukit.errors import ArgumentError
 from gpukit.runtime import dlpack
 from gpukit.runtime.driver import ContextGuard, Device, check, cu, device
-from gpukit.runtime.memory import Allocation
+from gpukit.runtime.memory import Allocation, Cell
 from gpukit.runtime.stream import DEFAULT, Stream, copy_stream
 
 
@@ -47,7 +47,7 @@ class DeviceArray:
             first, shape, strides = rows, self.shape[1:], self.strides[1:]
         else:
             first, shape, strides = rows.start, (len(rows), *self.shape[1:]), (rows.step * step, *self.strides[1:])
-        return replace(self, pointer=self.pointer + first * step, shape=shape, strides=strides, owner=self)
+        return replace(self, pointer=self.pointer + first * step, shape=shape, strides=strides)
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
@@ -147,6 +147,14 @@ def empty(shape: int | Sequence[int], dtype: DTypeLike = "float32") -> DeviceArr
     checked = plain_dtype(dtype, "dtype")
     memory = Allocation(math.prod(lengths) * checked.itemsize)
     return DeviceArray(memory.pointer, lengths, checked, (), memory, gpu=memory.gpu)
+
+
+def scalar(dtype: np.dtype[Any], gpu: Device) -> DeviceArray:
+    """Make an array of shape () in a Cell, which costs no allocation."""
+    if dtype.itemsize > Cell.BYTES:
+        raise ArgumentError(f"a single result may have {Cell.BYTES} bytes, and {dtype} has {dtype.itemsize}")
+    cell = Cell(gpu)
+    return DeviceArray(cell.pointer, (), dtype, (), cell, gpu=gpu)
 
 
 def to_device(array: ArrayLike, dtype: DTypeLike | None = None) -> DeviceArray:

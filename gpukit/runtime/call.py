@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from gpukit.errors import ArgumentError
-from gpukit.runtime.array import Array, DeviceArray, download, to_device, upload
+from gpukit.runtime.array import Array, DeviceArray, download, scalar, to_device, upload
 from gpukit.runtime.driver import ContextGuard, Device, check, cu, device
 from gpukit.runtime.interop import Borrowed
 from gpukit.runtime.memory import Cell, Workspace
@@ -126,6 +126,16 @@ class Call:
         """Return scratch as an array."""
         dtype = np.dtype(dtype)
         return DeviceArray(self.reserve(math.prod(shape) * dtype.itemsize, zeroed=zeroed), shape, dtype, (), None)
+
+    def columns(self, n: int, *dtypes: DTypeLike) -> list[DeviceArray]:
+        """Return scratch arrays of `n` elements each, cut from one block."""
+        types = [np.dtype(dtype) for dtype in dtypes]
+        starts = self.reserve_each(*(n * dtype.itemsize for dtype in types))
+        return [DeviceArray(start, (n,), dtype, (), None) for start, dtype in zip(starts, types, strict=True)]
+
+    def scalar(self, dtype: DTypeLike) -> DeviceArray:
+        """Return an array of shape () for this call to write and return. It needs no allocation of its own."""
+        return self.output(scalar(np.dtype(dtype), self.gpu))
 
     def tile_state(self, nbytes: int) -> int:
         """Return the address of scratch for one launch, which holds only zeros and what earlier launches left in it.

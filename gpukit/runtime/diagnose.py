@@ -107,7 +107,7 @@ def suited(toolkit: Finding, driver: Finding, gpu: Finding) -> Finding:
 
 @functools.cache
 def architectures(nvcc: str) -> list[str]:
-    """Those that this nvcc compiles for, such as sm_90."""
+    """List the architectures that this nvcc compiles for, such as sm_90."""
     return subprocess.run([nvcc, "--list-gpu-code"], capture_output=True, text=True, timeout=30).stdout.split()
 
 

@@ -43,7 +43,7 @@ class _AsHost:
     stream: int
     flags: int = 0
 
-    def __dlpack__(self, **options: Any) -> object:
+    def __dlpack__(self, **options: Any) -> Any:
         capsule = self.producer.__dlpack__(
             stream=self.stream, **{k: options[k] for k in options.keys() & {"max_version"}}
         )

@@ -43,7 +43,7 @@ def check(reply: tuple[Any, ...]) -> Any:
 
 
 def require(*findings: Finding) -> None:
-    """Unless all of `findings` are met, raise NoDeviceError listing everything that is missing."""
+    """Raise NoDeviceError, listing everything that is missing, unless all of `findings` are met."""
     if all(finding.ok for finding in findings):
         return
     missing = {finding.name: finding for finding in (*diagnose(), *findings) if not finding.ok}

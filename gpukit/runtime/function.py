@@ -82,7 +82,7 @@ class Function:
     def prepare(
         self, *, grid: Extent, block: Extent, shared: int = 0, cooperative: bool = False, pdl: bool = False
     ) -> "Launch":
-        """As `Kernel.prepare`. `pdl` is programmatic dependent launch: it may begin when the kernel before says so."""
+        """Prepare as `Kernel.prepare` does. With `pdl`, the launch may begin when the kernel before it says so."""
         blocks, threads = _extent(grid, "grid", 0, _MAX_GRID), _extent(block, "block", 1, _MAX_BLOCK)
         if math.prod(threads) > self.resources.max_threads:
             raise ArgumentError(f"block {block} exceeds the {self.resources.max_threads} threads of {self.name}")

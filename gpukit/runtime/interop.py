@@ -45,7 +45,7 @@ class Library:
 
 
 class _PyTorch(Library):
-    """Tensors are read directly, which takes a tenth of the time of either protocol."""
+    """Reads tensors directly, which is much faster than either protocol."""
 
     pools_memory = True
 
@@ -100,7 +100,7 @@ class _CuPy(Library):
 
 
 class _Jax(Library):
-    """Its arrays are immutable, and it names no stream, so DLPack orders the work in both directions."""
+    """Exchanges JAX's immutable arrays through DLPack, which orders the work in both directions."""
 
     def __init__(self, jax: Any) -> None:
         self._jax = jax

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from gpukit.errors import ArgumentError
 from gpukit.runtime import interop
-from gpukit.runtime.array import Array, DeviceArray
+from gpukit.runtime.array import Array, DeviceArray, scalar
 from gpukit.runtime.call import Call
 from gpukit.runtime.checks import find_gpu
 from gpukit.runtime.driver import Device
@@ -110,9 +110,8 @@ class Operands:
         made: Any
         if not self.on_device:
             made = np.empty(shape, dtype)
-        elif self._library is ANY and not shape:
-            cell = Cell(gpu := self._gpu or current_gpu())
-            made = DeviceArray(cell.pointer, (), dtype, (), cell, gpu=gpu)
+        elif self._library is ANY and not shape and dtype.itemsize <= Cell.BYTES:
+            made = scalar(dtype, self._gpu or current_gpu())
         else:
             made = self._library.empty(shape, dtype, self._gpu or current_gpu())
             self._allocates |= not self._library.pools_memory

@@ -12,7 +12,7 @@ def template(name: str, /, **values: str) -> str:
 
 
 def workflows(*, install: str, site_install: str, test: str, gpu_test: str, results: str) -> dict[str, str]:
-    """Their text by path. The installs are the arguments with which pip gets gpukit; the tests are shell commands."""
+    """Return the workflows' text by path. The installs are pip's arguments, and the tests are shell commands."""
     values = {"install": install, "site_install": site_install, "test": test, "gpu_test": gpu_test, "results": results}
     names = ("tests.yml", "gpu-benchmarks.yml", "gpu-comment.yml", "site.yml", "pages.yml")
     files = {f".github/workflows/{name}": template(name, **values) for name in names}

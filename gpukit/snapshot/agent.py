@@ -101,7 +101,7 @@ def _listen(at_end: Callable[[], None]) -> queue.SimpleQueue[bytes]:
 
 
 def _answer(action: Callable[..., dict[str, Any]], arguments: dict[str, Any], own_errors_only: bool) -> dict[str, Any]:
-    """If asv breaks down while it measures, the benchmark may have broken it: that is a crash, not an answer."""
+    """Run an action. An error of asv's while it measures may be the benchmark's doing, so it counts as a crash."""
     try:
         return action(**arguments)
     except Error as error:

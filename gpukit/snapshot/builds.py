@@ -20,7 +20,7 @@ WORKING = "working"
 
 @dataclass(frozen=True)
 class Build:
-    """`date` is the commit's, in milliseconds. `failure` is the output of a build that failed."""
+    """An install's outcome. `date` is the commit's, in milliseconds, and `failure` a failed build's output."""
 
     date: int
     seconds: float = 0.0

@@ -88,7 +88,7 @@ def _hardware(results: Path) -> list[dict[str, str]]:
 
 
 def _software(plan: Plan) -> dict[str, str]:
-    """Of what drove the snapshot."""
+    """Return the versions of the software that drove the snapshot."""
     versions = {"gpukit": gpukit.__version__, "python": platform.python_version()}
     versions |= {name: importlib.metadata.version(name) for name in ("asv", "submitit")}
     if plan.settings.executor == "slurm":
@@ -100,7 +100,7 @@ def _software(plan: Plan) -> dict[str, str]:
 
 
 def _environments(folder: Folder, plan: Plan) -> Iterator[dict[str, Any]]:
-    """Each set of packages that was measured, with the commits that had it."""
+    """List each set of packages that was measured, with the commits that had it."""
     for name in plan.environments:
         commits = collections.defaultdict(list)
         for commit in plan.commits:

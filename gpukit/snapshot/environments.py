@@ -49,7 +49,7 @@ class EnvironmentStore:
         return repo
 
     def environment(self, commit: str, name: str) -> Any:
-        """asv's object for one that has been prepared."""
+        """Return asv's object for an environment that has been prepared."""
         environment = self._named(commit, name)
         environment._is_setup = True  # or asv would check it, and write to it
         return environment
@@ -61,7 +61,7 @@ class EnvironmentStore:
         return None if stale and environment.installed_commit_hash != commit else build
 
     def prepare(self, commit: str, name: str, *, again: bool) -> Build:
-        """With `again`, a build that failed before is tried once more."""
+        """Build a commit unless that is done. With `again`, a build that failed is tried once more."""
         if (build := self.build(commit, name)) and (build.built or not again):
             return build
         Build.path(self._folder, commit, name).unlink(missing_ok=True)

@@ -46,12 +46,12 @@ class Folder:
 
     @property
     def cancellation(self) -> Path:
-        """While this file exists, every process of the snapshot stops."""
+        """The file that stops every process of the snapshot while it exists."""
         return self.path / "cancelled"
 
     @property
     def preparation(self) -> Path:
-        """It exists from the start of a command until that has written its plan."""
+        """The file that exists from the start of a command until that has written its plan."""
         return self.path / "preparing"
 
     def log(self, item: Item, name: str) -> Path:
@@ -59,7 +59,7 @@ class Folder:
         return self.path / "logs" / f"{item.commit[:8]}-{re.sub(r'[^A-Za-z0-9_.]', '_', name)[:150]}-{tag}.log"
 
     def create(self) -> None:
-        """A folder with other things in it is refused, since this one's contents get replaced and removed."""
+        """Make the folder. One with other things in it is refused, since its contents get replaced and removed."""
         with files.naming(self.path, "create"):
             self.path.mkdir(parents=True, exist_ok=True)
             if not (self.path / "journals").is_dir() and any(self.path.iterdir()):
@@ -116,7 +116,7 @@ class Folder:
         return first.with_stem(f"{first.stem}-{shard}-{starts:06}")
 
     def entries(self, machine: str | None) -> dict[Item, journal.Entry]:
-        """All that was ever done on it."""
+        """Return all the work that was ever done in this folder."""
         return journal.read(self._journals("*"), machine) if machine else {}
 
     def done(self, machine: str | None, *, retry_failed: bool) -> set[Item]:

@@ -23,7 +23,7 @@ _log = logging.getLogger(__name__)
 
 
 class Entry(NamedTuple):
-    """`failure` says in a few words what went wrong, if anything did. `path` and `offset` lead to the results."""
+    """One finished unit. `failure` says briefly what went wrong. `path` and `offset` lead to the results."""
 
     machine: str
     seconds: float
@@ -47,7 +47,7 @@ def begin(path: Path) -> BinaryIO:
 
 
 def record(file: BinaryIO, item: Item, seconds: float, failure: str | None, document: Document) -> None:
-    """It is on the disk when this returns."""
+    """Append a unit's results. They are on the disk when this returns."""
     head = [*item, document["params"]["machine"], round(seconds, 3), failure]
     _append(file, f"{json.dumps(head)}\t{json.dumps(document)}")
 
@@ -69,7 +69,7 @@ def read(paths: Iterable[Path], machine: str = ANY_MACHINE) -> dict[Item, Entry]
 
 
 def _machine_of(entries: Iterable[Entry]) -> str | None:
-    """A journal is written on one machine, so its first whole result tells."""
+    """Return the machine of a journal's first whole result, since a journal is written on one machine."""
     for entry in entries:
         with contextlib.suppress(FileError, KeyError, TypeError):
             return machine_key(entry.document()["params"])

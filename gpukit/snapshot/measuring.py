@@ -64,7 +64,7 @@ class KeptSpawner:
         self._spawner.interrupt()
 
     def close(self) -> None:
-        """asv calls this after each unit."""
+        """Do nothing, since asv calls this after each unit."""
 
     def end(self) -> None:
         self._spawner.close()
@@ -98,7 +98,7 @@ class Bench:
         self._spawner: KeptSpawner | None = None
 
     def measure(self, commit: str, environment: str, selection: Selection, seconds: float | None) -> dict[str, Any]:
-        """With no `seconds`, nothing runs, and the results are those of a failure."""
+        """Run a unit. With no `seconds`, nothing runs, and the results are those of a failure."""
         start = time.monotonic()
         self._move_to(commit, environment)
         chosen = Benchmarks(self._store.config, [dict(self._benchmarks[name]) for name in selection])

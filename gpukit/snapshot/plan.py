@@ -41,7 +41,7 @@ class Item(NamedTuple):
 
 @dataclass(frozen=True)
 class Plan:
-    """`name` is that of its Slurm job, and no other plan has it. `benchmarks` is asv's list of the whole suite.
+    """A snapshot's plan. Its unique `name` is that of its Slurm job, and `benchmarks` is asv's whole list.
 
     All its work is done on one kind of `machine`. On Slurm that may be None until a task has started, and then tasks
     leave out what was done there before. A plan that was stored without one takes work from any machine.
@@ -65,7 +65,7 @@ class Plan:
     def make(
         cls, project: Project, commits: str, settings: Settings, survey: dict[str, Any], done: Container[Item]
     ) -> Self:
-        """From what the agent found of the commits, environments and benchmarks."""
+        """Make a plan from what the agent found of the commits, environments and benchmarks."""
         units = make_units(survey["benchmarks"], survey["chosen"], project.results)
         hashes, environments = survey["commits"], survey["environments"]
         if (total := len(hashes) * len(environments) * len(units)) > MAX_ITEMS:

@@ -52,12 +52,12 @@ def reap(prefix: str) -> None:
 
 
 def shell_lines(setup: Sequence[str], *, strict: bool) -> list[str]:
-    """If `strict`, a set-up line that fails ends the script: without its modules, a suite would skip everything."""
+    """Return the set-up lines. If `strict`, one that fails ends the script, lest the suite skip everything."""
     return ["set -e", *setup] if strict and setup else list(setup)
 
 
 class Agent:
-    """`python` is the user's command for it, and `setup` is lines of bash that come first."""
+    """The process that runs asv. `python` is the user's command for it, and `setup` is bash to run first."""
 
     def __init__(
         self,

@@ -33,7 +33,7 @@ class Failure:
 
 @dataclass(frozen=True)
 class Status:
-    """`done` counts the failures too. `machines` and `tasks` have counts by name, and by Slurm's state and reason.
+    """A snapshot's progress. `done` includes failures. `machines` and `tasks` count by name, and by state.
 
     `seconds_left` leaves out any wait in the queue. `lost` says why each task that has left the queue unfinished did.
     """
@@ -106,7 +106,7 @@ def status(folder: Folder) -> Status:
 
 
 def _seconds_left(plan: Plan, entries: Mapping[Item, Entry]) -> dict[int, float]:
-    """For each unfinished shard. The estimates are scaled by how far they have been off in this plan so far."""
+    """Estimate each unfinished shard's time, scaled by how far this plan's estimates have been off so far."""
     left, planned, taken = collections.defaultdict[int, float](float), 0.0, 0.0
     for shard in range(len(plan.shards)):
         for item, unit in plan.work(shard):

@@ -73,7 +73,7 @@ class Settings:
 
     @classmethod
     def read(cls, path: files.PathLike) -> Self:
-        """Those of a TOML file. A key is an option's name, with hyphens or underscores."""
+        """Read the settings of a TOML file. A key is an option's name, with hyphens or underscores."""
         with files.naming(path, "read"), Path(path).open("rb") as file:
             content = file.read(MAX_FILE_BYTES + 1)
         try:

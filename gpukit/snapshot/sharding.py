@@ -14,7 +14,7 @@ class Batch(NamedTuple):
 
 
 def divide(batches: Sequence[Batch], seconds: Sequence[float], count: int) -> list[list[Batch]]:
-    """At most `count` shards, none empty. The longest is above their mean by less than the longest unit.
+    """Make at most `count` shards, none empty. The longest exceeds their mean by less than the longest unit.
 
     Each change of commit imports the suite again, so a batch stays whole while that leaves room to even things out.
     The units of the others go one by one, longest first, to the shard that has least. A shard keeps the order of
@@ -46,7 +46,7 @@ def divide(batches: Sequence[Batch], seconds: Sequence[float], count: int) -> li
 
 
 def finishing_time(loads: Iterable[float], workers: int) -> float:
-    """When the last shard ends, if each in turn goes to the first worker that is free."""
+    """Return when the last shard ends, if each in turn goes to the first worker that is free."""
     ends = [0.0] * workers
     for load in loads:
         heapq.heapreplace(ends, ends[0] + load)

@@ -88,7 +88,7 @@ def submit(folder: Folder, plan: Plan, tasks: Sequence[Callable[[], None]]) -> s
 
 
 def jobs(plan: Plan) -> list[Job]:
-    """Where Slurm is not installed, nothing of it can be running."""
+    """List the plan's jobs in Slurm's queue. Where Slurm is not installed, there can be none."""
     if plan.settings.executor != "slurm" or not plan.shards or not shutil.which("squeue"):
         return []
     listed = command("squeue", "--noheader", "--array", "--all", f"--name={plan.name}", "--format=%i|%T|%r")
@@ -154,7 +154,7 @@ def _without(names: set[str]) -> Iterator[None]:
 
 
 def _refusal(output: str, plan: Plan) -> str:
-    """Slurm's own words, and what can be done about them."""
+    """Explain a refusal in Slurm's own words, with what can be done about it."""
     lines = (
         re.sub(r"^(sbatch: )?(error: )?(Batch job submission failed: )?", "", line) for line in output.splitlines()
     )

@@ -17,7 +17,7 @@ from gpukit.snapshot.task import Outcome, Task
 
 
 class SlurmTask(submitit.helpers.Checkpointable):
-    """It holds no progress: that is in the journals, where a new start finds it."""
+    """Runs a shard on a node. Its progress is in the journals, where a new start finds it."""
 
     def __init__(self, folder: str, plan: str, shard: int) -> None:
         self.folder, self.plan, self.shard = folder, plan, shard

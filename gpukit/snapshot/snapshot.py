@@ -33,7 +33,7 @@ class Snapshot:
         self._project, self._folder, self._report = project, Folder.of(project, folder), report
 
     def settings(self) -> Settings:
-        """Those of the project's snapshot.toml, if it has one."""
+        """Return the settings of the project's snapshot.toml, if it has one."""
         path = self._project.suite / FILE_NAME
         return Settings.read(path) if os.path.lexists(path) else Settings()
 
@@ -80,7 +80,7 @@ class Snapshot:
         return progress.status(self._folder)
 
     def wait(self) -> Status:
-        """Until nothing of it is running or queued; then merge what there is."""
+        """Wait until nothing is running or queued, and then merge what there is."""
         plan, pause = self._folder.require_plan(), 1.0
         while self._folder.busy or slurm.jobs(plan):
             time.sleep(pause)

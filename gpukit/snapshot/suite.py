@@ -61,7 +61,7 @@ def make_units(benchmarks: Mapping[str, Any], chosen: Selection, results: Path) 
 
 
 def seconds_per_case(results: Path) -> dict[str, float]:
-    """For each benchmark, the median over the latest result files of each machine that have it."""
+    """Return each benchmark's median duration, over the latest result files of each machine that have it."""
     found = collections.defaultdict(list)
     seen = collections.defaultdict[Path, collections.Counter[bytes]](collections.Counter)
     for path in sorted(result_paths(results), key=lambda path: -path.lstat().st_mtime):
@@ -88,7 +88,7 @@ def _paces(document: Mapping[str, Any]) -> Iterator[tuple[str, float]]:
 
 
 def fingerprint(suite: Path) -> str:
-    """Of the suite's Python files. asv names a case by its place, so after an edit it could run another."""
+    """Hash the suite's Python files. asv names a case by its position, so an edit could make it run another."""
     digest = hashlib.sha256()
     for path in _sources(suite):
         digest.update(repr((path.relative_to(suite).as_posix(), path.read_bytes())).encode())

@@ -67,7 +67,7 @@ def _commits(store: EnvironmentStore, given: str) -> list[str]:
 
 
 def _discover_in_environment(store: EnvironmentStore, hashes: list[str]) -> list[dict[str, Any]]:
-    """As asv does: on the first commit, or else on the tip of a branch, or on another commit."""
+    """Discover as asv does: on the first commit, or else on the tip of a branch, or on another commit."""
     Benchmarks.check_tree(store.config.benchmark_dir)
     tips = []
     for branch in store.config.branches:
@@ -85,7 +85,7 @@ def _discover_in_environment(store: EnvironmentStore, hashes: list[str]) -> list
 
 
 def _discover_here(store: EnvironmentStore) -> list[dict[str, Any]]:
-    """Without building anything: import the suite into this process, or else take the list of asv's last run."""
+    """Discover without building: import the suite into this process, or else take the list of asv's last run."""
     sys.dont_write_bytecode = True
     sys.path += [str(Path.cwd()), str(Path.cwd() / "src")]
     with tempfile.NamedTemporaryFile() as listing:

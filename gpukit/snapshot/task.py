@@ -30,7 +30,7 @@ class Outcome(enum.Enum):
 
 @dataclass
 class Task:
-    """`deadline` is a time.time() by which it ends; without one, each unit gets the whole allowance."""
+    """Works through a shard by the time.time() `deadline`. Without one, each unit gets the whole allowance."""
 
     folder: Folder
     plan: Plan

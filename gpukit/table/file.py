@@ -32,7 +32,7 @@ CHUNK_BYTES = 2**24
 
 @dataclass(frozen=True)
 class Header:
-    """`key_dtype` is None if the table has never had a key."""
+    """A file's header. `key_dtype` is None if the table has never had a key."""
 
     layout: Layout
     clock: Clock

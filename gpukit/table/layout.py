@@ -29,13 +29,13 @@ def hashes(keys: Words) -> Words:
 
 
 def digests(keys: Words) -> NDArray[np.int64]:
-    """From 0 to 254."""
+    """Return each key's one-byte digest, from 0 to 254."""
     return (hashes(keys) & np.uint64(0xFFFF)).astype(np.int64) * 255 >> 16
 
 
 @dataclass(frozen=True)
 class Layout:
-    """`capacity` slots, shared as evenly as can be among the fewest buckets. `budget` bounds the bytes on the GPU."""
+    """A table's shape: `capacity` slots shared evenly among the fewest buckets, within a `budget` on the GPU."""
 
     capacity: int
     dim: int

@@ -20,7 +20,7 @@ STEP = 4096
 
 
 class Store:
-    """Each array has a line for each bucket and a column for each slot."""
+    """A table's contents, in arrays with a line for each bucket and a column for each slot."""
 
     def __init__(self, layout: Layout) -> None:
         self.layout, shape = layout, (layout.buckets, ceil_div(layout.capacity, layout.buckets))

@@ -84,7 +84,7 @@ class HashTable:
 
     @property
     def clock(self) -> int:
-        """Under lru and epoch_lru, every key that is used from now on gets a higher score than this."""
+        """The table's time. Under lru and epoch_lru, every key that is used from now on gets a higher score."""
         return self._current_clock().now
 
     @property
@@ -129,7 +129,7 @@ class HashTable:
     def insert_or_assign(
         self, keys: object, values: object, scores: object = None, *, unique: bool = False, stream: object = None
     ) -> None:
-        """As `insert_and_evict`, but what is evicted is dropped."""
+        """Store the vectors as `insert_and_evict` does, and drop what is evicted."""
         self._insert(self._batch(keys, values, scores, unique, stream))
 
     def insert_and_evict(

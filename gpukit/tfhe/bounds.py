@@ -36,7 +36,7 @@ class Bounds:
 
     @classmethod
     def assumed(cls, p: Parameters, *, small: bool = False) -> Self:
-        """For words without a history: the padding bit may be set, and the noise is that of a lookup's result."""
+        """Return the bounds of words without a history: any padding bit, and the noise of a lookup's result."""
         variance = noise.bootstrap_variance(p) + small * noise.keyswitch_variance(p)
         return cls(0, 2 ** (p.message_bits + 1) - 1, math.sqrt(variance))
 
@@ -82,7 +82,7 @@ class Tracker:
         return Tracker(self.rows.copy())
 
     def overwrite(self, other: "Tracker") -> None:
-        """With one that has a single source, as the result of a keyswitch or a bootstrap does."""
+        """Take the bounds of a tracker with a single source, such as a keyswitch or a bootstrap gives."""
         self.rows[..., :5], self.rows[..., 5:] = other.rows, 0
 
     def affine(self, factors: ArrayLike, plains: ArrayLike = 0) -> "Tracker":
@@ -109,7 +109,7 @@ class Tracker:
         return total if end <= 3 + 2 * MAX_SOURCES else total.with_noise(0)
 
     def with_noise(self, variance: float) -> "Tracker":
-        """After independent noise is added. The sources are forgotten."""
+        """Return the bounds after independent noise is added. The sources are forgotten."""
         rows = np.zeros((*self.rows.shape[:-1], 5))
         rows[..., :2], rows[..., _REST] = self.rows[..., :2], np.sqrt(self._deviations() ** 2 + variance)
         return Tracker(rows)

@@ -66,7 +66,7 @@ class ClientKey(Keyed):
     def packing_key(
         self, device: str = "cuda", *, base_log: int | None = None, levels: int | None = None
     ) -> PackingKey:
-        """Its decomposition is that of the bootstrap, unless another is given."""
+        """Make a packing key, with the bootstrap's decomposition unless another is given."""
         p = self.parameters
         split = decomposition(
             p.bootstrap_base_log if base_log is None else base_log, p.bootstrap_levels if levels is None else levels
@@ -77,12 +77,12 @@ class ClientKey(Keyed):
         return PackingKey(p, self.key_id, key, *split, device)
 
     def save(self, path: PathLike) -> None:
-        """The file has mode 0600, and is not encrypted."""
+        """Write the secret key to a file, which has mode 0600 and is not encrypted."""
         file.write(path, "client key", self, {}, self._small, self._large)
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
-        """It encrypts with the operating system's randomness, even if the key came from a seed."""
+        """Read a key. It encrypts with the operating system's randomness, even if it came from a seed."""
         parameters, key_id, _, (small, large) = file.read(path, "client key", lambda p, _: _secret_shapes(p))
         try:
             return cls(parameters, key_id, small, large)

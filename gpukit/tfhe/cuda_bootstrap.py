@@ -70,7 +70,7 @@ class PreparedBootstrapKey:
 
 
 class _Rounds(NamedTuple):
-    """A launch of `rotate` does so many `steps` for a `batch` of ciphertexts."""
+    """How a bootstrap is cut up: a launch of `rotate` does so many `steps` for a `batch` of ciphertexts."""
 
     config: BlindRotateConfig
     batch: int

@@ -35,7 +35,7 @@ def glwe(plains: Words, secret: Words, noise: Noise, random: Randomness) -> Word
 
 
 def lwe_phases(ciphertexts: Words, secret: Words) -> Words:
-    """Of the rows of a matrix."""
+    """Return the phases of the LWE ciphertexts in the rows of a matrix."""
     return ciphertexts[:, -1] - ciphertexts[:, :-1] @ secret
 
 
@@ -44,7 +44,7 @@ def glwe_phases(ciphertexts: Words, secret: Words) -> Words:
 
 
 def gadget(bits: Words, base_log: int, levels: int) -> Words:
-    """Each bit times the weight of each level, along a new last axis and least significant first."""
+    """Multiply each bit by the weight of each level, along a new last axis and least significant first."""
     return bits[..., None] << (64 - base_log * np.arange(levels, 0, -1)).astype(np.uint64)
 
 

@@ -48,7 +48,7 @@ def write(path: files.PathLike, kind: str, owner: Keyed, details: Details, *arra
 def read(
     path: files.PathLike, kind: str, shapes: Callable[[Parameters, Details], Shapes]
 ) -> tuple[Parameters, str, Details, list[Words]]:
-    """`shapes` says what arrays a header calls for, or raises ArgumentError."""
+    """Read and check a file. `shapes` says what arrays a header calls for, or raises ArgumentError."""
     with files.naming(path, "read"), Path(path).open("rb") as file:
         version, text = _header(file, path)
         try:
@@ -88,7 +88,7 @@ def _parameters(fields: Any) -> Parameters:
 
 
 def _from_version_1(p: Parameters, details: Details) -> tuple[Parameters, Details]:
-    """It has no bounds, and does not say what its set was chosen for. `optimize` then defaulted to four sigma."""
+    """Upgrade a header of version 1, which has no bounds or failure rate. `optimize` then used four sigma."""
     own = 2 ** noise.failure_log2(p)
     failure = p.failure if own <= p.failure else max(own, FOUR_SIGMA)
     bounds = Bounds.assumed(p, small=details.get("small") is True)

@@ -69,7 +69,7 @@ def packing(d: Numbers, base_log: Numbers, levels: Numbers, key_variance: Number
 
 
 def modulus_switch(size: Numbers, steps: Numbers, centred: bool, grouping: int = 1) -> Numbers:
-    """gpukit's is `centred`, which leaves a classic set n/48 of a rounding step squared, and not n/24."""
+    """Return a modulus switch's variance. gpukit's is `centred`: n/48 of a rounding step squared, not n/24."""
     if centred:
         return (1 + steps * (1 - 2.0**-grouping) ** 2) / 12 / (2 * size) ** 2
     return (1 / 12 + steps / 24) / (2 * size) ** 2 + (steps / 48 - 1 / 12) * _LAST_BIT
@@ -81,7 +81,7 @@ def margin(precision: Numbers) -> Numbers:
 
 
 def bootstrap_variance(p: Parameters) -> float:
-    """Of a bootstrap's result, whatever went in."""
+    """Return the variance of a bootstrap's result, which does not depend on its input."""
     shape = p.glwe_dimension, p.polynomial_size, p.bootstrap_base_log, p.bootstrap_levels
     return float(p.steps * external_product(*shape, p.glwe_noise.variance, p.bootstrap_key_shape[1]))
 

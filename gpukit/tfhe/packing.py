@@ -69,7 +69,7 @@ class PackingKey(Keyed):
         self.device, self._switch = device, KeyswitchKey(self.key, base_log, levels, device)
 
     def pack(self, ciphertexts: Ciphertexts, *, out: object = None, stream: object = None) -> Packed:
-        """`out` is an earlier result of the same shape, or an array for its words."""
+        """Pack the ciphertexts. `out` is an earlier result of the same shape, or an array for its words."""
         admit(self, ciphertexts)
         if isinstance(out, Packed):
             self._admit(out, "out")

@@ -24,7 +24,7 @@ FOUR_SIGMA = 1 - 0.999936657516
 
 @dataclass(frozen=True)
 class TUniform:
-    """Every integer from -2^bound_log to 2^bound_log is equally likely, and the two ends half as likely."""
+    """Noise that is uniform from -2^bound_log to 2^bound_log, with the two ends half as likely."""
 
     bound_log: int
 
@@ -33,13 +33,13 @@ class TUniform:
 
     @property
     def variance(self) -> float:
-        """On the torus, where the modulus is 1."""
+        """The variance on the torus, where the modulus is 1."""
         return math.ldexp((2 * 4.0**self.bound_log + 1) / 6, -128)
 
 
 @dataclass(frozen=True)
 class Gaussian:
-    """`std` is the standard deviation on the torus, where the modulus is 1."""
+    """Normal noise. `std` is the standard deviation on the torus, where the modulus is 1."""
 
     std: float
 
@@ -150,7 +150,7 @@ class Parameters:
 
     @property
     def bootstrap_key_shape(self) -> tuple[int, int, int, int, int, int]:
-        """By step, term, level, row, column and coefficient. A classic step has one term, and others 2^grouping."""
+        """The axes are step, term, level, row, column and coefficient. A classic step has one term."""
         polynomials, terms = self.glwe_dimension + 1, 2**self.grouping if self.grouping > 1 else 1
         return self.steps, terms, self.bootstrap_levels, polynomials, polynomials, self.polynomial_size
 

@@ -44,7 +44,7 @@ def times_secret(masks: Words, secret: Words) -> Words:
 
 
 def turn(polynomials: Words, degrees: ArrayLike) -> Words:
-    """Each times X to its degree. `degrees` is broadcast over all the axes but the last."""
+    """Multiply each polynomial by X to its degree. `degrees` is broadcast over all the axes but the last."""
     size = polynomials.shape[-1]
     cycles = sliding_window_view(np.concatenate([polynomials, -polynomials, polynomials], axis=-1), size, axis=-1)
     return cycles[*np.indices(polynomials.shape[:-1], sparse=True), -np.asarray(degrees) % (2 * size)].copy()  # type: ignore[no-any-return]

@@ -22,7 +22,7 @@ class InsecureSeedWarning(UserWarning):
 
 
 class Randomness:
-    """Without a seed, each draw has a new one from the operating system, so a forked process repeats nothing."""
+    """A random source. Unseeded, each draw asks the operating system, so a forked process repeats nothing."""
 
     def __init__(self, seed: int | None = None) -> None:
         self._seed = None if seed is None else integer(seed, "seed", 0, 2 ** (8 * SEED_BYTES) - 1)

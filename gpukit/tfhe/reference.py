@@ -38,7 +38,7 @@ def decompose(words: Words, base_log: int, levels: int) -> Words:
 
 
 def body_column(key_shape: tuple[int, ...]) -> int:
-    """Where a body goes in a flat result: the last word of an LWE ciphertext, or a GLWE's last constant term."""
+    """Return the body's index in a flat result: an LWE's last word, or a GLWE's last constant term."""
     return key_shape[2] - 1 if len(key_shape) == 3 else (key_shape[2] - 1) * key_shape[3]
 
 
@@ -59,7 +59,7 @@ def keyswitch(ciphertexts: Words, key: Words, base_log: int) -> Words:
 
 
 def extract(glwes: Words, degrees: Degrees | int = 0) -> Words:
-    """One coefficient of each GLWE ciphertext, as an LWE ciphertext under the large key."""
+    """Extract one coefficient of each GLWE ciphertext, as an LWE ciphertext under the large key."""
     count, polynomials, size = glwes.shape
     turned = turn(glwes, -np.asarray(degrees)[..., None])
     masks = np.concatenate([turned[:, :-1, :1], -turned[:, :-1, :0:-1]], axis=-1)
@@ -82,13 +82,13 @@ def switch_modulus(ciphertexts: Words, p: Parameters, entries: int) -> tuple[Deg
 
 
 def external_product(glwes: Words, key: Spectra, base_log: int) -> Words:
-    """`key` is the spectrum of a GGSW ciphertext, or of one for each: by level, row, column and frequency."""
+    """Multiply by `key`, the spectrum of one GGSW or of one for each, by level, row, column and frequency."""
     digits = np.moveaxis(decompose(glwes, base_log, key.shape[-4]), -1, 1)
     return restore((transform(digits)[:, :, :, None] * key).sum(axis=(1, 2)))
 
 
 def blind_rotate(ciphertexts: Words, tables: Words, p: Parameters, multiply: Multiply) -> Words:
-    """Each table, as a GLWE ciphertext, times X to minus its ciphertext's phase."""
+    """Multiply each table, as a GLWE ciphertext, by X to minus its ciphertext's phase."""
     degrees, bodies = switch_modulus(ciphertexts, p, tables.shape[-1])
     glwes = np.zeros((len(ciphertexts), p.glwe_dimension + 1, p.polynomial_size), np.uint64)
     repeated = np.repeat(tables << np.uint64(p.message_shift), p.polynomial_size // tables.shape[-1], axis=-1)
@@ -114,7 +114,7 @@ def multiplier(key: Spectra, p: Parameters) -> Multiply:
 
 
 def bootstrap(ciphertexts: Words, tables: Words, key: Spectra, p: Parameters) -> Words:
-    """`tables` has a row for each ciphertext, or one for all."""
+    """Look up each ciphertext. `tables` has a row for each, or one for all."""
     result = np.empty((len(ciphertexts), p.large_dimension + 1), np.uint64)
     tables = np.broadcast_to(tables, (len(ciphertexts), tables.shape[-1]))
     for start in range(0, len(ciphertexts), BATCH):

@@ -44,7 +44,7 @@ def stages_per_block(tiles: int, stages: int, depth: int, multiprocessors: int) 
 
 @dataclass(frozen=True)
 class BlindRotateConfig:
-    """A thread has `radix` values of a spectrum, and a block rotates so many `ciphertexts`.
+    """A launch's shape: a thread has `radix` values of a spectrum, and a block so many `ciphertexts`.
 
     Registers are capped so that `min_blocks` fit on a multiprocessor, and a thread asks for `prefetch` parts of the key
     before it needs them. A `paired` ciphertext has two blocks. An `overlaid` workspace saves shared memory for two more

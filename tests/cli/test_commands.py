@@ -104,3 +104,9 @@ def test_commit_whose_file_is_damaged_is_a_warning_and_status_2(tmp_path):
     assert done.returncode == 2
     assert path.name in done.stderr
     assert "these have:\n  aaaa0000" in done.stderr
+
+
+@pytest.mark.parametrize("command", [[], ["compare"], ["snapshot", "run"]])
+def test_help_shows_no_type_after_a_flag(command):
+    shown = python("-m", "gpukit", *command, "--help").stdout
+    assert ("--help" in shown, "bool" in shown) == (True, False)

@@ -21,7 +21,7 @@ def test_views_are_where_numpys_are_and_overlap_as_they_do(first, second, shape)
     host = np.empty(shape, np.float32)
     whole = described(host)
     view, expected = whole[first], host[first]
-    assert (view.shape, view.contiguous, view.owner) == (expected.shape, expected.flags.c_contiguous, whole)
+    assert (view.shape, view.contiguous, view.owner is host) == (expected.shape, expected.flags.c_contiguous, True)
     assert not view.size or (view.pointer, view[-1].pointer) == (expected.ctypes.data, expected[-1:].ctypes.data)
     assert view.overlaps(whole[second]) == np.may_share_memory(expected, host[second])
 

@@ -66,6 +66,16 @@ def test_scratch_is_reused_on_its_stream_but_not_shared_with_another_until_it_is
     assert busy_scratch(third) in (mine, other)
 
 
+def test_columns_lie_apart_and_a_scalar_outlives_its_call():
+    with Call(None, []) as call:
+        first, second = call.columns(1001, "u1", "f8")
+        total = call.scalar("i4")
+        call.clear(total.pointer, total.nbytes, 1)
+        with pytest.raises(gpukit.ArgumentError, match="may have 8 bytes"):
+            call.scalar("c16")
+    assert (first.overlaps(second), second.pointer % 8, second.shape, int(total)) == (False, 0, (1001,), 0x01010101)
+
+
 def test_growing_requests_leave_no_trail_of_blocks():
     for size in range(100_000, 200_000, 1000):
         with Call(None, []) as call:

@@ -118,6 +118,14 @@ def test_roofline_gives_the_share_of_the_roof_that_is_over_a_point(project, gpu,
     assert "states its work" in roofline.figures(facts(project), "items", "k.", "")
 
 
+def test_value_is_the_newest_time_of_its_case(project):
+    for day, seconds in enumerate([1.0, 0.002], 1):
+        save(project.results, "ab"[day - 1], {"Sum.time_device": [seconds, 1.0]}, day=day)
+    [result, _] = facts(project).history.values()
+    assert "2.00 ms" in facts(project).newest_time(result[-1].label, "")
+    assert facts(project).newest_time("Sum.time_other", "") == "not measured"
+
+
 def test_benchmark_that_asv_no_longer_lists_gets_no_link(project):
     save(project.results, "a", {"Sum.time_device": [1.0, 1.0]})
     (project.results / "benchmarks.json").write_text('{"version": 2}')

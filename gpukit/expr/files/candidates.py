@@ -38,7 +38,7 @@ class _Columns(NamedTuple):
 
 
 def read_candidates(path: Path, column: str | None, chunk_lines: int) -> Generator[Chunk, None, None]:
-    """`column` is a name, or a place from 1."""
+    """Read a file's expressions in chunks. `column` is a name, or a position from 1."""
     text = read_text(path)
     columns, numbered = _find_columns(path, layout.sample(lines_of(text)), column), enumerate(lines_of(text), 1)
     entries, last = _cells(path, numbered, columns) if columns else _content(numbered), text.count("\n", 0, -1) + 1
@@ -86,7 +86,7 @@ def _cells(
 
 
 def _find_columns(path: Path, sample: dict[int, str], column: str | None) -> _Columns | None:
-    """None for a plain list."""
+    """Find the columns of a table of expressions, or return None for a plain list."""
     place = int(column) - 1 if column and re.fullmatch(r"[1-9][0-9]{0,5}", column) else None
     wanted = HEADINGS if column is None or place is not None else (column.strip().lower(),)
     if not (found := layout.find_layout(sample, headings=wanted)):

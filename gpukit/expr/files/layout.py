@@ -39,7 +39,7 @@ Rows = dict[int, list[str]]
 
 @dataclass(frozen=True)
 class Layout:
-    """`names` is empty without a header. Rows have `width` cells, and none in the sample has more than `widest`.
+    """How a table is written. Rows have `width` cells, and at most `widest`; `names` is empty without a header.
 
     `decimal` is empty if it could be either, because the sample has only whole numbers.
     """
@@ -64,7 +64,7 @@ def sample(text: Iterable[str]) -> dict[int, str]:
 
 
 def find_layout(lines: dict[int, str], header_row: int | None = None, headings: Collection[str] = ()) -> Layout | None:
-    """None if no line holds data. `header_row` overrides the search for a header, and 0 means none.
+    """Find how a table is written, or None if it has no data. `header_row` names the header, and 0 means none.
 
     With `headings` it is a table of expressions: it need hold no number, and neither a space nor what stands within
     parentheses delimits it. A line with one of them, in any case, is its header.
@@ -145,7 +145,7 @@ def _line_with(rows: Rows, headings: Collection[str]) -> int:
 
 
 def _usual_width(rows: Rows) -> int:
-    """In a tie the lowest rows decide, since titles are at the top."""
+    """Return the commonest number of cells. In a tie the lowest rows decide, since titles are at the top."""
     return collections.Counter(map(len, reversed(rows.values()))).most_common(1)[0][0]
 
 
@@ -185,7 +185,7 @@ def _header(rows: Rows, columns: Sequence[int], delimiter: str) -> int:
 
 
 def _decimal(cells: list[str], delimiter: str) -> str:
-    """Where 1,234 may be a thousand and more, it is left to be refused."""
+    """Find the decimal mark. A number such as 1,234 that may have a thousands separator is refused later."""
     commas, points = [cell for cell in cells if "," in cell], [cell for cell in cells if "." in cell]
     if delimiter == ";":
         return "." if len(points) > len(commas) else "," if commas else ""

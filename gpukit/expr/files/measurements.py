@@ -18,7 +18,7 @@ _CHOOSE = "choose the first with --variables names, or the second with --variabl
 
 @dataclass(frozen=True, eq=False)
 class Measurements:
-    """X has a column for each of `inputs`: the numeric ones, which are numbered, and then any of text."""
+    """A table's columns by role. X has the `inputs`: the numeric ones, which are numbered, then any of text."""
 
     table: Table
     target: Column
@@ -39,7 +39,7 @@ class Measurements:
         sigma: str | None = None,
         variables: str | None = None,
     ) -> "Measurements":
-        """Columns are given by name, or by their place in the file from 1. `sigma` gives the weights 1 / sigma².
+        """Choose the columns by name, or by position from 1. `sigma` gives the weights 1 / sigma².
 
         Where the header disagrees with the dialect, `variables` says whether to go by "names" or by "numbers".
         """

@@ -20,7 +20,7 @@ MAX_POINTS = 5000
 
 
 def format_of(path: Path) -> str:
-    """Also checks, before a long run, that there is something to draw with."""
+    """Return the picture's format, after checking that Matplotlib is there to draw it."""
     if path.suffix.lower()[1:] not in FORMATS:
         raise ArgumentError(f"--plot: {path} must end in {', '.join(f'.{name}' for name in FORMATS)}")
     require("matplotlib", "plot")

@@ -25,7 +25,7 @@ MAX_EVALUATED_PARAMS = 1000
 
 @dataclass(frozen=True)
 class Settings:
-    """With `iterations` of None the expressions are only evaluated. `params` is for those that bring none."""
+    """How to score. If `iterations` is None, nothing is fitted. `params` is for expressions that bring none."""
 
     kind: str = "mse"
     dtype: str = "float64"

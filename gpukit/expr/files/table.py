@@ -29,7 +29,7 @@ _is_summary = re.compile(
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """`values` has NaN where a cell is no finite number, and `fault` tells of the first such cell."""
+    """One column. `values` has NaN where a cell is no finite number, and `fault` describes the first of those."""
 
     place: int
     name: str
@@ -44,7 +44,7 @@ class Column:
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """`rows` has the number of each row in the file, counting from 1."""
+    """A table of measurements. `rows` has the number of each row in the file, counting from 1."""
 
     path: Path
     columns: list[Column]

@@ -16,7 +16,7 @@ _NOT_TEXT = (".xlsx", ".xls", ".ods", ".zip")
 
 
 def read_text(path: Path) -> str:
-    """From UTF-8, UTF-16 or Windows-1252. Every kind of line end becomes a newline."""
+    """Decode a file from UTF-8, UTF-16 or Windows-1252. Every kind of line end becomes a newline."""
     from bs4.dammit import UnicodeDammit
 
     text = UnicodeDammit(_read_bytes(path), user_encodings=["utf-8", "windows-1252"]).unicode_markup

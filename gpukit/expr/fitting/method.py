@@ -15,7 +15,7 @@ MAX_ITERATIONS, MAX_RESTARTS = 1_000_000, 100_000
 
 
 class Method(NamedTuple):
-    """The trust region is a ball, and the damping is chosen so that a step fits in it.
+    """The settings of a spherical trust region, whose damping is chosen so that a step fits in it.
 
     On the benchmark's population this finds better minima than scaling each parameter by its column of the Jacobian.
     """
@@ -38,7 +38,7 @@ class Method(NamedTuple):
 
 
 def restart_factors(restarts: int, seed: int) -> NDArray[np.float64]:
-    """For each restart after the first, what each parameter's start is multiplied by. A start of 0 counts as 1.
+    """Draw the factors of each parameter's start, for each restart after the first. A start of 0 counts as 1.
 
     All expressions share them, so that a result does not depend on its expression's place or neighbours.
     """

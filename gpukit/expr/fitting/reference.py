@@ -66,7 +66,7 @@ def fit(
     factors: Array,
     out: Iterable[Array],
 ) -> None:
-    """`out` is the best parameters, padded; their losses; and whether they converged."""
+    """Fill `out` with the best parameters, padded; their losses; and whether they converged."""
     errors, method, sign = _Errors(postfix, X, y, weights, kind), Method.of(X.dtype), losses.sign(kind)
     best, best_loss, converged = out
     best[...] = 0

@@ -25,7 +25,7 @@ GLOBAL_SLOT_BYTES = 2**28
 
 
 class Shape(NamedTuple):
-    """`global_bytes` is 0 if the slots are in shared memory. `entries` is the room for one triangle of sums."""
+    """A launch's shape. `global_bytes` is 0 if the slots are in shared memory, and `entries` sizes a triangle."""
 
     blocks: int
     warps: int
@@ -43,7 +43,7 @@ def padded_rows(rows: int, itemsize: int) -> int:
 def choose(
     count: int, slots: int, tangents: int, rows: int, itemsize: int, multiprocessors: int, shared_limit: int
 ) -> Shape:
-    """For `count` expressions, of which none needs more than so many slots, or ends with more tangents."""
+    """Choose the shape for `count` expressions, each with at most so many slots and final tangents."""
     tile = WARP * LANE_ROWS[itemsize]
     tiles, slot_bytes = max(ceil_div(rows, tile), 1), slots * tile * itemsize
     entries = ((tangents + 1) * (tangents + 2) // 2 + 1) // 2 * 2  # even, to keep the slots aligned

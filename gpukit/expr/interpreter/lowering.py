@@ -42,7 +42,7 @@ def _operand(kind: Operand, index: NDArray[np.integer] | int) -> Words:
 
 
 def _codes(pattern: str, arity: int, prelude: np.uint32 | int = 0) -> Words:
-    """For each Op, the code named by `pattern`. Operators that commute have no swapped form."""
+    """Return the code that `pattern` names for each Op. Operators that commute have no swapped form."""
     table = np.full(len(Op), _NONE)
     for op in Op:
         if op.arity == arity == 1 and op >= FIRST_EXTRA:
@@ -126,7 +126,7 @@ def shared_columns(postfix: Postfix) -> tuple[NDArray[np.int32], NDArray[np.int3
 
 
 def _leaves(postfix: Postfix, shared: NDArray[np.int32]) -> tuple[NDArray[np.int8], Words]:
-    """Where each node's value is found, and for a leaf the bits that name it in an instruction."""
+    """Return where each node's value is found, and for a leaf the bits that name it in an instruction."""
     place = np.full(postfix.nodes, _ACCUMULATOR, np.int8)
     operand = np.zeros(postfix.nodes, np.uint32)
 

@@ -73,7 +73,7 @@ def lane_rows(dtype: np.dtype[Any]) -> tuple[int, ...]:
 
 
 def rank_lane_rows(dtype: np.dtype[Any], rows: int, fastmath: bool = True) -> list[int]:
-    """`lane_rows`, from the fastest for this many rows to the slowest."""
+    """Sort `lane_rows` from the fastest for this many rows to the slowest."""
     costs = {lane: float(_tiles(rows, lane) * (lane + DECODE_ROWS)) for lane in lane_rows(dtype)}
     costs[max(costs)] *= 1 if fastmath else PRECISE_WIDEST
     return sorted(costs, key=costs.__getitem__)

@@ -29,7 +29,7 @@ MAX_THREAD_ROWS = 1024
 
 @dataclass(frozen=True)
 class _Loaded:
-    """Each module's function, first expression and groups; and for each number of slices, the launches."""
+    """Loaded code: each module's function, first expression and groups, and the launches by number of slices."""
 
     modules: list[tuple[Function, int, int]]
     means: Launch

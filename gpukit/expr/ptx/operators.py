@@ -46,7 +46,7 @@ class Emitter:
         ]
 
     def literal(self, value: float) -> str:
-        """`value` must be one that the type holds."""
+        """Spell a number in PTX. The type must be able to hold it."""
         return f"0f{struct.pack('>f', value).hex()}" if self.real == "f32" else f"0d{struct.pack('>d', value).hex()}"
 
     def emit(self, instruction: str, *operands: str) -> str:

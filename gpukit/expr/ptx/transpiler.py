@@ -21,7 +21,7 @@ BLOCK = 128
 
 
 class Tuning(NamedTuple):
-    """A group is closed at `expressions`, or when it keeps `kept_bytes` in registers from row to row: with
+    """The limits of a group: its `expressions`, and the `kept_bytes` in registers from row to row. With
     `resident` blocks on a multiprocessor, more would spill."""
 
     resident: int
@@ -68,7 +68,7 @@ def write(postfix: Postfix, mode: Mode, capability: tuple[int, int], module_grou
 
 
 def transpile(postfix: Postfix, mode: Mode, capability: tuple[int, int]) -> str:
-    """One module for all of `postfix`."""
+    """Return one module for all of `postfix`."""
     [source] = filter(None, write(postfix, mode, capability, len(postfix)))
     return source.text
 

@@ -55,7 +55,7 @@ def free(postfix: Postfix) -> tuple[Postfix, NDArray[np.float64]]:
 
 
 def rewrite(text: str, numbers: Iterable[str]) -> str:
-    """`text` with `numbers` in place of those that `free` makes parameters of."""
+    """Put `numbers` into `text`, in place of those that `free` makes parameters of."""
     remaining = iter(numbers)
 
     def replace(token: re.Match[str]) -> str:

@@ -37,7 +37,7 @@ class Numbered:
 
 @dataclass(frozen=True)
 class Syntax:
-    """A name is looked up in `columns`, then in `constants`, then among the numbered ones.
+    """The meaning of names. One is looked up in `columns`, then in `constants`, then among the numbered ones.
 
     Before a parenthesis it is a function, so a column may be called `min`. Those that are `absolute` take the size of
     their first argument. With `tight_signs`, a minus before a number or a parenthesis binds more tightly than `^`.

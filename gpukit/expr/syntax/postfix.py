@@ -74,7 +74,7 @@ class Postfix:
     def numbering_constants(
         cls, ops: NDArray[np.uint8], args: NDArray[np.int64], starts: NDArray[np.int64], values: NDArray[np.float64]
     ) -> "Postfix":
-        """From nodes whose constants are anywhere in `values`. It changes `args`."""
+        """Make a batch from nodes whose constants are anywhere in `values`. It changes `args`."""
         nodes = np.flatnonzero(ops == Op.CONSTANT.value)
         constants, args[nodes] = values[args[nodes]], np.arange(len(nodes))
         return cls(ops, args, starts, constants)
@@ -88,12 +88,12 @@ class Postfix:
 
     @functools.cached_property
     def may_fold(self) -> bool:
-        """False only if no operator has constants for all its operands."""
+        """Whether some operator may have constants for all its operands."""
         return len(self.constants) > 0
 
     @functools.cached_property
     def param_counts(self) -> NDArray[np.int64]:
-        """For each expression, the highest parameter that it names."""
+        """The highest parameter that each expression names."""
         numbers = self.args.astype(np.int32)
         numbers += 1
         numbers *= self.ops == Op.PARAMETER.value
@@ -101,7 +101,7 @@ class Postfix:
 
     @functools.cached_property
     def param_starts(self) -> NDArray[np.int64]:
-        """Where each expression's parameters begin when all are laid end to end, and then their total."""
+        """The start of each expression's parameters when all are laid end to end, and then their total."""
         return offsets(self.param_counts)
 
     @functools.cached_property
@@ -141,7 +141,7 @@ class Postfix:
 
 
 def offsets(counts: NDArray[Any]) -> NDArray[np.int64]:
-    """Where each run begins when runs of these lengths are laid end to end, and then their total."""
+    """Return where each run begins when runs of these lengths are laid end to end, and then their total."""
     starts = np.zeros(len(counts) + 1, np.int64)
     np.cumsum(counts, out=starts[1:])
     return starts

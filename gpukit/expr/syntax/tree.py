@@ -13,7 +13,7 @@ Indices = NDArray[np.int64]
 
 @dataclass(frozen=True, eq=False)
 class Forest:
-    """For each node, its arity and where its subtree starts. A subtree is `start[node]:node + 1`."""
+    """The arity of each node, and the start of its subtree, which is `start[node]:node + 1`."""
 
     arity: NDArray[np.int8]
     start: Indices
@@ -37,12 +37,12 @@ class Forest:
         return nodes + 1 - self.start[nodes]
 
     def contains(self, marked: NDArray[np.bool_]) -> NDArray[np.bool_]:
-        """For each node, whether its subtree has a marked node."""
+        """Say for each node whether its subtree has a marked node."""
         last_marked = np.maximum.accumulate(np.where(marked, np.arange(len(marked)), -1))
         return np.greater_equal(last_marked, self.start)
 
     def inherit(self, nodes: Indices, amounts: NDArray[Any] | int) -> Indices:
-        """For each node, the sum of the amounts of those `nodes` that have it in their subtree."""
+        """Sum, for each node, the amounts of those `nodes` that have it in their subtree."""
         steps = np.zeros(len(self.start) + 1, np.int64)
         np.add.at(steps, self.start[nodes], amounts)
         np.subtract.at(steps, nodes + 1, amounts)

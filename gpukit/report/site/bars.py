@@ -27,7 +27,7 @@ _COUNTED = {
 
 
 def board(facts: Facts, prefix: str, root: str, address_of: Callable[[str], str]) -> str:
-    """For each machine, the rows whose ids start with `prefix`. `address_of` turns a page's source into a link."""
+    """Draw each machine's rows whose ids start with `prefix`. `address_of` turns a page's source into a link."""
     rows = facts.rows(prefix)
     if not rows:
         return _NONE
@@ -47,7 +47,7 @@ def board(facts: Facts, prefix: str, root: str, address_of: Callable[[str], str]
 
 
 def verdict(row: Row) -> tuple[str, str]:
-    """Its kind, and the words for it."""
+    """Return the kind of a row's standing against its peer, and the words for it."""
     if row.seconds is None:
         return row.state, "failed" if row.state == "failed" else "no longer runs"
     if not row.peer_seconds or row.seconds <= 0 or row.peer_seconds < 0:
@@ -58,7 +58,7 @@ def verdict(row: Row) -> tuple[str, str]:
 
 
 def _tally(rows: Sequence[Row]) -> str:
-    """No loss is said as plainly as any other count."""
+    """Count the wins, ties and losses in words, even where there are no losses."""
     counts = collections.Counter(verdict(row)[0] for row in rows)
     compared = counts["faster"] + counts["level"] + counts["slower"]
     shown = [kind for kind in _COUNTED if (counts[kind] if kind in ("failed", "skipped") else compared)]

@@ -23,7 +23,7 @@ SEARCHED, SHOWN_COMMITS, SHOWN_CASES, SHOWN_EARLIER = 50, 6, 8, 50
 
 
 def recent(facts: Facts, pattern: str) -> Iterator[list[Change]]:
-    """For each commit and machine that has any, newest first. A case is compared with the nearest ancestor."""
+    """List the changes by commit and machine, newest first. A case is compared with its nearest ancestor."""
     try:
         chosen = re.compile(pattern)
     except re.error as error:

@@ -49,6 +49,6 @@ def figure(draw: Callable[[Any], None], title: str, used: Iterable[Result], heig
 
 
 def prefixed(number: float, _: object = None) -> str:
-    """As in 250 G. It serves as a formatter of ticks."""
+    """Spell a number with an SI prefix, as in 250 G. It serves as a formatter of ticks."""
     power = next((power for power in (5, 4, 3, 2, 1) if abs(number) >= 0.999 * 1000**power), 0)
     return f"{number / 1000**power:.4g} {' kMGTP'[power]}".rstrip()

@@ -9,6 +9,7 @@ from typing import Any
 
 from gpukit.report.model import Result
 from gpukit.report.project import Project
+from gpukit.report.quantities import duration
 from gpukit.report.results import parameter_names
 from gpukit.report.scoreboard import Row, histories, newest_rows
 from gpukit.report.targets import Board, read_board
@@ -18,7 +19,7 @@ GRAPHS = "asv/index.html"
 
 @dataclass(frozen=True)
 class Facts:
-    """`benchmarks` is asv's list of them."""
+    """A project's results, with asv's list of `benchmarks`."""
 
     project: Project
     results: Sequence[Result]
@@ -46,13 +47,20 @@ class Facts:
         return next((r for r in reversed(self.history.get((row.machine, case or ""), [])) if r.commit == commit), None)
 
     def graph(self, result: Result, root: str, text: str) -> str:
-        """`text` as a link to its case's history. `root` leads from the page to the top of the site."""
+        """Make `text` a link to its case's history. `root` leads from the page to the top of the site."""
         if result.benchmark not in self.benchmarks:  # asv draws only those that its last run found
             return escape(text)
         names = (f"p-{name}" for name in parameter_names(result, self.benchmarks))
         query = urllib.parse.urlencode([("machine", result.machine), *zip(names, result.short_params, strict=True)])
         address = f"{root}{GRAPHS}#{urllib.parse.quote(result.benchmark, safe='')}?{query}"
         return f'<a href="{escape(address)}">{escape(text)}</a>'
+
+    def newest_time(self, case: str, root: str) -> str:
+        """Return a case's newest time as a link to its history, from the scoreboard's GPU if that has one."""
+        found = [history[-1] for (_, label), history in self.history.items() if label == case]
+        result = max(found, key=lambda result: result.gpu == self.board.stated_for, default=None)
+        seconds = (result.value or 0) if result else 0
+        return self.graph(result, root, duration(seconds)) if result and seconds > 0 else "not measured"
 
     def subject(self, commit: str) -> str | None:
         return self.project.git("log", "-1", "--format=%s", "--end-of-options", commit, "--")
@@ -63,7 +71,7 @@ class Facts:
         return listed.split("\n") if listed else []
 
     def commit(self, commit: str) -> str:
-        """Its short hash as HTML, which is a link if asv's configuration says where commits are shown."""
+        """Return a short hash as HTML, which is a link if asv's configuration says where commits are shown."""
         shown, address = f"<code>{escape(commit[:8])}</code>", str(self.project.config.get("show_commit_url"))
         if address.startswith(("https://", "http://")):
             return f'<a href="{escape(address + urllib.parse.quote(commit))}">{shown}</a>'

@@ -12,7 +12,7 @@ from gpukit.report.tables import on_one_line
 
 
 def rewrite(out: Path) -> None:
-    """From the list in asv's HTML. Its entries keep asv's ids, so that a reader shows none twice."""
+    """Write the feed from the list in asv's HTML. It keeps asv's ids, so that a reader shows no entry twice."""
     from asv import feed
 
     index, entries = json.loads((out / "index.json").read_bytes()), []

@@ -72,7 +72,7 @@ def _list_benchmarks(folders: Sequence[Path], merged: Path) -> None:
 
 
 def _add(source: Path, merged: Path, sources: dict[Path, list[Path]]) -> None:
-    """Each of its files is merged with its namesake, and then stands for both."""
+    """Add a source of results. Each of its files is merged with any of the same name."""
     if not source.exists():
         raise SetupError(f"there are no results at {source}")
     with results_in(source) as folder:
@@ -92,7 +92,7 @@ def _add(source: Path, merged: Path, sources: dict[Path, list[Path]]) -> None:
 
 
 def _date(path: Path) -> float:
-    """Of its commit. asv writes that near the start."""
+    """Read the date of a result file's commit, which asv writes near the start."""
     with contextlib.suppress(OSError), path.open("rb") as file:
         if date := re.search(rb'"date":\s*(\d{1,20})', file.read(2**16)):
             return float(date[1])
@@ -121,7 +121,7 @@ def _for_asv(document: Document, found: Sequence[Result]) -> Document:
 
 
 def _drawable(value: object) -> object:
-    """asv's search for steps crashes on text, and never ends on an infinity."""
+    """Keep only what asv can draw: its search for steps crashes on text, and never ends on an infinity."""
     return value if value is None or (isinstance(value, (int, float)) and abs(value) < 1e100) else math.nan
 
 
@@ -132,7 +132,7 @@ def _shorten_axes(axes: Any) -> None:
 
 
 def _describe_machine(folder: Path, original: Path, name: str) -> None:
-    """asv passes over a folder without a machine.json, though all it needs from that is the name."""
+    """Write a missing machine.json. asv skips a folder without one, though it needs only the name."""
     if (folder / "machine.json").exists():
         return
     try:

@@ -60,7 +60,7 @@ def files_in(root: Path, tops: Iterable[str]) -> set[str]:
 
 
 def _last_build(out: Path, new: set[str]) -> set[str]:
-    """Its files that are still there. Version 1 does not tell them from a user's, so only those in `new` count."""
+    """List the last build's files. Version 1 does not tell them from a user's, so only those in `new` count."""
     try:
         manifest = json.loads((out / MANIFEST).read_bytes())
         listed = set(map(str, manifest["entries" if manifest["version"] == 1 else "files"]))

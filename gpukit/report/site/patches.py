@@ -54,7 +54,7 @@ PATCHES = {
 
 
 def apply(out: Path) -> None:
-    """To the scripts that `asv publish` put in `out`. One that no longer fits could leave markup live."""
+    """Patch the scripts that `asv publish` put in `out`. A patch that no longer fits could leave markup live."""
     for name, patches in PATCHES.items():
         text = (out / name).read_text("utf-8")
         for old, new in patches:

@@ -22,7 +22,7 @@ _PLAIN_SIZES = 10_000
 
 
 def curves(pattern: str, results: Iterable[Result]) -> dict[str, Curves]:
-    """For each machine, the newest time of every case that fits `pattern`.
+    """Return each machine's newest time of every case that fits `pattern`.
 
     That is a case's name with LINE in place of the parameter that names a line, and SIZE in place of the size.
     """

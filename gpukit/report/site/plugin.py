@@ -79,13 +79,16 @@ class Plugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-call]
             return lacks + bars.board(facts, subject, root, address_of)
         if kind == "changes":
             return changes.listing(facts, subject, root)
+        if kind == "value":
+            return facts.newest_time(subject, root)
         if kind == "roofline":
             arithmetic, _, prefix = subject.partition(" ")
             return roofline.figures(facts, arithmetic, prefix, title)
         if kind in ("throughput", "time"):
             _, against, pattern = subject.split(" ", 2) if re.match(r"against \w+ ", subject) else ("", "", subject)
             return plots.figures(pattern, facts.results, times=kind == "time", against=against, title=title)
-        raise SetupError(f"there is no marker gpukit:{kind}; use scoreboard, changes, throughput, time or roofline")
+        known = "scoreboard, changes, value, throughput, time or roofline"
+        raise SetupError(f"there is no marker gpukit:{kind}; use {known}")
 
 
 def _with_code(sentence: str) -> str:

@@ -18,7 +18,7 @@ ITEMS = "items"
 
 @dataclass(frozen=True)
 class Point:
-    """`intensity` is the flops or items for each byte, and `rate` those in a second."""
+    """A result on a roofline. `intensity` is the flops or items for each byte, and `rate` those in a second."""
 
     result: Result
     intensity: float
@@ -35,7 +35,7 @@ class Roof:
 
 
 def point(result: Result | None, kind: str) -> Point | None:
-    """None unless its `work` states both amounts."""
+    """Return a result's point, or None unless its `work` states both amounts."""
     series = result.series if result else {}
     per_byte, per_unit = series.get("ps_per_byte"), series.get("ps_per_item" if kind == ITEMS else "ps_per_flop")
     return Point(result, per_byte / per_unit, 1e12 / per_unit) if result and per_byte and per_unit else None

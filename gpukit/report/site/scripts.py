@@ -26,7 +26,7 @@ _REMOTE = re.compile(r'<(script|link)\b[^>]*\b(?:src|href)="(https?://[^"]+)"[^>
 
 @dataclass(frozen=True)
 class Package:
-    """`sha512` is that of its tarball, as npm publishes it. `members` maps the name in asv's link to its own file."""
+    """An npm package, with its tarball's `sha512`. `members` maps the name in asv's link to its own file."""
 
     name: str
     version: str
@@ -75,7 +75,7 @@ PACKAGES = [
 
 
 def localize(page: str, out: Path) -> str:
-    """`page` with its links turned to copies in `out`. If any cannot be had, nothing is written."""
+    """Return `page` with its links turned to copies in `out`. If any cannot be had, nothing is written."""
     copies: dict[str, bytes] = {}
     paths: dict[str, str] = {}
     for package in PACKAGES:

@@ -69,13 +69,13 @@ def _declaration(name: str, value: Constant) -> str:
 
 
 def located(text: str, filename: str) -> str:
-    """`text`, with nvcc told to report its lines as those of `filename`."""
+    """Tell nvcc to report the lines of `text` as those of `filename`."""
     quoted = re.sub(r'[\\"]', r"\\\g<0>", " ".join(filename.splitlines()))
     return f'#line 1 "{quoted}"\n{text}\n'
 
 
 def identity(program: str) -> tuple[str, int, int]:
-    """A compiler is known by its file, as asking for its version would run it."""
+    """Identify a compiler by its file, since asking for its version would run it."""
     binary = Path(program).resolve()
     return str(binary), binary.stat().st_size, binary.stat().st_mtime_ns
 

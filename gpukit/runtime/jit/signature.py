@@ -97,7 +97,7 @@ class Parameter:
 
     @functools.cached_property
     def format(self) -> str:
-        """Its code for `struct`."""
+        """The parameter's code for `struct`."""
         return "Q" if self.is_pointer or self.dtype is None else _format(self.dtype)
 
     def check(self, value: Any, *, addresses: bool = False) -> Any:

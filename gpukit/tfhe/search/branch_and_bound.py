@@ -38,7 +38,7 @@ def search(problem: Problem, limits: Floats, slack: float) -> Priced:
 
 
 def firsts(candidates: Candidates) -> Integers:
-    """Where each case begins."""
+    """Return where each case begins."""
     return np.flatnonzero(np.diff(candidates[Field.CASE], prepend=-1))
 
 
@@ -50,7 +50,7 @@ def _cheapest(candidates: Candidates, costs: Floats) -> Priced:
 
 
 def _branch(problem: Problem, limits: Floats, parents: Candidates, field: Field, ceilings: Floats) -> Priced:
-    """Each option for `field` that is feasible within its case's ceiling."""
+    """Expand each option for `field` that is feasible within its case's ceiling."""
     if field == Field.RING:
         counts = np.full(parents.shape[1], len(problem.rings.d))
     elif field == Field.KEYSWITCH:
@@ -71,7 +71,7 @@ def _branch(problem: Problem, limits: Floats, parents: Candidates, field: Field,
 
 
 def _least_dimensions(problem: Problem, limits: Floats, candidates: Candidates, most: Floats) -> Integers:
-    """For each candidate the least feasible n from its own up to `most`, or 0.
+    """Find each candidate's least feasible n, from its own up to `most`, or 0.
 
     As n rises the keyswitch's variance falls, but so does the room that the rest leaves for it. So it is safe to jump
     to the first n whose keyswitch would fit the present room.

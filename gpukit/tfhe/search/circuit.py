@@ -74,7 +74,7 @@ class Value:
 
 
 class Circuit:
-    """Its nodes are made by `input`, `sum`, `lookup` and the operators of a Value. One parameter set serves all."""
+    """A computation for one parameter set, built by `input`, `sum`, `lookup` and the operators of a Value."""
 
     def __init__(self) -> None:
         self._nodes = self._lookups = self._terms = self._precision = 0
@@ -89,7 +89,7 @@ class Circuit:
         return Value(self, np.array([-self._next()]), _ONE)
 
     def sum(self, values: Iterable[Value], weights: Iterable[int] | None = None, *, terms: int | None = None) -> Value:
-        """The weights are integers, and 1 if none are given. It costs as a sum of so many `terms`, if that is given."""
+        """Add a sum with integer weights, which default to 1. `terms` overrides its length in the cost."""
         values = [self._own(value) for value in _listed(values, "values")]
         weights = [1] * len(values) if weights is None else _listed(weights, "weights")
         if not values or len(weights) != len(values):
@@ -118,7 +118,7 @@ class Circuit:
         return Value(self, np.array([source]), _ONE)
 
     def output(self, value: Value) -> None:
-        """It is to be decrypted, at the circuit's greatest precision. So is each lookup that nothing reads."""
+        """Mark a value to be decrypted at the circuit's greatest precision, as is each lookup that nothing reads."""
         self._read(self._own(value), 0)
 
     def optimize(
@@ -132,7 +132,7 @@ class Circuit:
         cost: str = "operations",
         batch: int = 4096,
     ) -> Solution | None:
-        """As `tfhe.optimize`. `failure` is `per` "lookup" and output, or for the whole "circuit"."""
+        """Search as `tfhe.optimize` does. `failure` is `per` "lookup" and output, or for the whole "circuit"."""
         return question([self], failure, per).best(Setting.of("dag", space, security, model), cost, batch)
 
     def _next(self) -> int:

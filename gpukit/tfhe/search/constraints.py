@@ -21,7 +21,7 @@ _erfc = np.vectorize(math.erfc, [float])  # SciPy is not in the environments tha
 
 
 class Constraints:
-    """Each of some readings must be right with a chance of 1 - `failure`.
+    """Requires each of some readings to be right with a chance of 1 - `failure`.
 
     `weights` is by variance, reading and case, and is divided by the square of the reading's margin. The variances are
     those of `Problem.variances`.
@@ -49,16 +49,16 @@ class Constraints:
                 limits = np.concatenate([limits, limit], axis=1)
 
     def _chances(self, spreads: Floats) -> Floats:
-        """A spread is a reading's variance, over the square of its margin."""
+        """Return the chances of failure. A spread is a reading's variance, over the square of its margin."""
         return _tail(spreads.max(axis=0))
 
     def _limit(self, weights: Floats, spreads: Floats) -> Floats:
-        """One that these spreads break."""
+        """Return a linear limit that these spreads break."""
         return weights[:, spreads.argmax()] / self._tolerance
 
 
 class WholeCircuit(Constraints):
-    """All the readings of one case must be right together. Each stands for so many `counts`.
+    """Requires all the readings of one case to be right together. Each stands for so many `counts`.
 
     Their chances are multiplied, which by Sidak's inequality is safe however their errors are correlated.
     """

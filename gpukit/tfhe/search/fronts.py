@@ -21,7 +21,7 @@ IDEAL = 0
 
 @dataclass(frozen=True)
 class Front:
-    """The tables are by ring and option. A ring's options are IDEAL and then `count` real ones, by rising cost."""
+    """Pareto fronts, in tables by ring and option. The options are IDEAL, then `count` by rising cost."""
 
     count: Integers
     base_log: Integers
@@ -32,7 +32,7 @@ class Front:
 
     @classmethod
     def of(cls, variance: Floats, gain: Floats | None = None, least_key: Floats | None = None) -> "Front":
-        """From tables by ring and decomposition. A key's variance is at least `least_key`."""
+        """Find the fronts in tables by ring and decomposition. A key's variance is at least `least_key`."""
         gain, kept = np.zeros_like(variance) if gain is None else gain, []
         for ring, gains in enumerate(gain):
             lowest = variance[ring] + (0 if least_key is None else gains * least_key[ring])
@@ -61,7 +61,7 @@ class Rings:
 
     @functools.cached_property
     def rotation(self) -> Front:
-        """For one step of a blind rotation."""
+        """Return the front for one step of a blind rotation."""
         return Front.of(noise.external_product(*self._columns, BASE_LOGS, LEVELS, self.fresh[:, None]))
 
     @functools.cached_property
@@ -70,7 +70,7 @@ class Rings:
 
     @functools.cached_property
     def circuit(self) -> Front:
-        """For a product with the result of a circuit bootstrap."""
+        """Return the front for a product with the result of a circuit bootstrap."""
         k, size = self._columns
         least = self.packing.variance[:, IDEAL] + noise.LEAST_SECURE_DIMENSION * self.rotation.variance[:, IDEAL] / 2
         gain = (k + 1) * size * noise.digits(BASE_LOGS, LEVELS)
@@ -78,7 +78,7 @@ class Rings:
 
 
 class Keyswitches:
-    """For each number of levels and each n, the base that adds the least variance for a word of the mask."""
+    """The base that adds the least variance for a word of the mask, for each number of levels and each n."""
 
     _APART = 256
     """More than the range of the logarithms of those variances."""
@@ -94,18 +94,18 @@ class Keyswitches:
         self._order = (self._APART * np.arange(65)[:, None] - np.log(self._variance)).ravel()
 
     def variance(self, levels: Integers, n: Integers) -> Floats:
-        """It never rises with n."""
+        """Return the added variance, which never rises with n."""
         return self._variance.take(levels * self._width + (n - self.first))
 
     def base_log(self, levels: Integers, n: Integers) -> Integers:
         return self._base_log.take(levels * self._width + (n - self.first))  # type: ignore[no-any-return]
 
     def most_levels(self, n: Integers) -> Integers:
-        """Those of the least variance."""
+        """Return the levels that give the least variance."""
         return self._most_levels.take(n - self.first)  # type: ignore[no-any-return]
 
     def least_dimension(self, levels: Integers, room: Floats) -> Integers:
-        """No smaller n has a variance within `room`, which is positive. It is past the last if none has."""
+        """Find the least n whose variance may be within a positive `room`. It is past the last if none is."""
         wanted = self._APART * levels - np.log(np.maximum(room, 2.0**-200)) - 1e-9
         return self._order.searchsorted(wanted) - levels * self._width + self.first  # type: ignore[no-any-return]
 

@@ -45,7 +45,7 @@ MODULI = {
 
 
 class Field(enum.IntEnum):
-    """A KEYSWITCH is given by its levels, and the other decompositions by their places in their fronts."""
+    """The rows of a candidate. A KEYSWITCH is given by its levels, and other decompositions by their index."""
 
     CASE, RING, CIRCUIT, ROTATION, PACKING, KEYSWITCH, DIMENSION = range(7)
 
@@ -81,19 +81,19 @@ class Problem(abc.ABC):
         return fixed + 3 * rows, each + 2 * rows - count
 
     def variances(self, candidates: Candidates) -> Floats:
-        """By candidate: that of a fresh ciphertext, that of a lookup's result, and that of the two switches."""
+        """Return each candidate's variances: of a fresh ciphertext, of a lookup's result, and of the switches."""
         ring, levels, n = candidates[[Field.RING, Field.KEYSWITCH, Field.DIMENSION]]
         (fixed, each), (body, word) = self.result_variance(candidates), self.modulus_switch
         switched = self.rings.d[ring] * self.keyswitches.variance(levels, n) + body[ring] + word[ring] * n
         return np.array([self.rings.fresh[ring], fixed + each * n, switched])
 
     def place(self, field: Field, candidates: Candidates) -> Integers:
-        """In the flattened tables of that front."""
+        """Return each candidate's index in the flattened tables of that front."""
         return candidates[Field.RING] * self.fronts[field].levels.shape[1] + candidates[field]  # type: ignore[no-any-return]
 
 
 class Lookups(Problem):
-    """Each case has so many `lookups`, and so many `terms` in all its weighted sums."""
+    """The problem whose cases have so many `lookups`, and so many `terms` in all their weighted sums."""
 
     def __init__(self, setting: Setting, lookups: Sequence[int], terms: Sequence[int]) -> None:
         super().__init__(setting)

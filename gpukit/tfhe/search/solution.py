@@ -10,7 +10,7 @@ from gpukit.tfhe.parameters import COVERED, USUAL_FAILURE, Gaussian, Parameters,
 
 @dataclass(frozen=True)
 class Solution:
-    """Its `cost` is in operations, and its `failure` is the model's chance, which is at most the `target`.
+    """A search's answer. `cost` is in operations, and the model's `failure` is at most the `target`.
 
     Only WoP-PBS has the `circuit` and `packing` decompositions. Only a measured answer has the `seconds` of a batch of
     lookups, and its `speedup` over the answer with the fewest operations.
@@ -37,7 +37,7 @@ class Solution:
     target: float = field(default=USUAL_FAILURE, repr=False, compare=False)
 
     def parameters(self) -> Parameters:
-        """For `keygen`, with the least Gaussian noise that is secure. They allow the target, or 2^-64 if more."""
+        """Return a set for `keygen`, with the least secure Gaussian noise. It allows the target, or 2^-64 if more."""
         k, size = self.glwe_dimension, self.polynomial_size
         if self.kind == "wop":
             raise ArgumentError("gpukit has no kernels for WoP-PBS; only a PBS or a DAG answer converts to Parameters")

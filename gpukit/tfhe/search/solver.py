@@ -45,14 +45,14 @@ class Question:
         return cls(precisions, Constraints(weights[:, None], failure), problem)
 
     def cheapest(self, setting: Setting, share: float = 1) -> list[Solution | None]:
-        """For each case, with that `share` of its cost."""
+        """Solve each case, and report that `share` of its cost."""
         answers: list[Solution | None] = [None] * len(self._precisions)
         for case, solution in self._solutions(setting, share=share):
             answers[case] = solution
         return answers
 
     def best(self, setting: Setting, cost: str, batch: int) -> Solution | None:
-        """For the only case."""
+        """Solve the only case."""
         choose("cost", cost, "operations", "measured")
         batch = integer(batch, "batch", 1, MAX_BATCH)
         if cost == "operations":
@@ -66,7 +66,7 @@ class Question:
         return measuring.fastest((solution for _, solution in found), batch)
 
     def _solutions(self, setting: Setting, slack: float | None = None, share: float = 1) -> list[tuple[int, Solution]]:
-        """With their cases: the first of each, or else all within `slack` of it."""
+        """Return solutions with their cases: the first of each, or else all within `slack` of it."""
         problem = self._problem(setting)
         found, costs, failures = self._demands.solve(problem, slack or 1)
         kept = slice(None) if slack else firsts(found)
