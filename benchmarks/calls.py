@@ -1,5 +1,6 @@
 """The cost of a call: the mean of 2,000 warm calls and one final wait, on PyTorch tensors of 1,024 items, with out=."""
 
+import itertools
 import statistics
 import time
 from collections.abc import Callable
@@ -40,7 +41,7 @@ class CallCost:
 class Warm(CallCost):
     """The table holds 2^20 slots. Its keys are not declared unique, and are present from the second call on."""
 
-    params = [["scan", "sort", "find", "insert", "evaluate"]]
+    params = [["scan", "sort", "find", "insert", "evaluate", "scan_moving"]]
 
     def track_wall(self, operation: str) -> float:
         return self.seconds(operation)
@@ -48,6 +49,11 @@ class Warm(CallCost):
     def scan(self, x: Any, out: Any) -> Calls:
         scan = needs("gpukit.primitives").scan
         return lambda: scan(x, out=out), lambda: out.equal(x.cumsum(0))
+
+    def scan_moving(self, x: Any, out: Any) -> Calls:
+        """Each call has its input at another address, so that none is replayed."""
+        scan, rows = needs("gpukit.primitives").scan, itertools.cycle(x.repeat(CALLS, 1).unbind())
+        return lambda: scan(next(rows), out=out), lambda: out.equal(x.cumsum(0))
 
     def sort(self, x: Any, out: Any) -> Calls:
         sort = needs("gpukit.primitives").sort

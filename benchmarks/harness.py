@@ -52,6 +52,12 @@ def needs(module: str) -> ModuleType:
         raise NotImplementedError(f"there is no module {module}") from None
 
 
+def needs_jit(module: str) -> ModuleType:
+    """Import a part of the compiler, which older commits have directly in `gpukit.runtime`."""
+    runtime = needs("gpukit.runtime")
+    return needs(f"gpukit.runtime.jit.{module}" if hasattr(runtime, "jit") else f"gpukit.runtime.{module}")
+
+
 def needs_compiler() -> None:
     """Skip the case on a machine that has a GPU but cannot compile for it."""
     if missing := [str(finding) for finding in needs("gpukit.runtime").diagnose() if not finding.ok]:

@@ -1,4 +1,4 @@
-"""Measure the constants of gpukit/expr/costs.py on this machine, and how far engine="auto" falls behind.
+"""Measure the constants of gpukit/expr/tuning.py on this machine, and how far engine="auto" falls behind.
 
 Run it from the repository's root, as `python -m tools.crossover`. It takes about two minutes on 16 cores.
 """

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..harness import PEER_SERIES, needs, needs_compiler, only_series
+from ..harness import PEER_SERIES, needs, needs_compiler, needs_jit, only_series
 from ..jobs import BINS, TARGETS, Arrays, Job, Runner, Timed
 
 SOURCE = Path(__file__).with_suffix(".cu")
@@ -34,7 +34,7 @@ def options(operation: str, dtype: str) -> list[str]:
 @functools.cache
 def _library(operation: str, dtype: str) -> Path:
     """Each takes some ten seconds to build, so it is kept beside gpukit's own kernels."""
-    cache, diagnose = needs("gpukit.runtime.jit.cache"), needs("gpukit.runtime.diagnose")
+    cache, diagnose = needs_jit("cache"), needs("gpukit.runtime.diagnose")
     flags = [
         *options(operation, dtype),
         f"-arch={needs('gpukit.runtime').device().arch}",

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from ..harness import bench, needs, needs_compiler, only_series
+from ..harness import bench, needs, needs_compiler, needs_jit, only_series
 from ..oracle import verify
 from ..population import SHAPES, Workload
 
@@ -28,7 +28,7 @@ class LaunchEach(bench.GpuBenchmark):
         expr, runtime = needs("gpukit.expr"), needs("gpukit.runtime")
         needs("pycuda.autoprimaryctx")
         self.driver, self.loss = needs("pycuda.driver"), job != "matrix"
-        self.module = self.driver.module_from_buffer(runtime.compiler.build(kernel().unit, runtime.device().arch))
+        self.module = self.driver.module_from_buffer(needs_jit("compiler").build(kernel().unit, runtime.device().arch))
         self.function = self.module.get_function("evaluate").prepare("PPiPiiPPP")
 
         count, rows = SHAPES[job.partition(".")[2] or "small"]

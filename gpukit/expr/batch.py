@@ -23,6 +23,7 @@ from gpukit.expr.syntax.dialects import Syntax
 from gpukit.expr.syntax.postfix import Postfix
 from gpukit.runtime import Array, ContextGuard, Operands, to_device
 from gpukit.runtime.checks import choose, find_gpu, integer
+from gpukit.runtime.replay import Recordings, replayed_method
 
 ENGINES = ("auto", "interpreter", "ptx")
 
@@ -67,6 +68,7 @@ class Batch:
         self.dtype, self.fastmath, self.device = checks.float_type(dtype), bool(fastmath), device
         self._fast = self.fastmath and self.dtype == np.float32
         self._gpu = find_gpu(device)  # a missing GPU is reported before a long parse, not after
+        self._lock, self._recordings = contextlib.nullcontext(), Recordings()  # its calls change nothing
         with self._context():
             if not isinstance(expressions, Postfix):
                 expressions = (parsing.parse if self._gpu else parser.parse_each)(parser.as_list(expressions), syntax)
@@ -100,6 +102,7 @@ class Batch:
         """The engine that gave the latest values or losses. None before any, and on the CPU."""
         return self._engines.last if self._engines else None
 
+    @replayed_method
     def evaluate(self, X: Any, params: Any = None, *, out: Any = None, stream: object = None) -> Any:
         """Return the value of every expression on every row, with the shape (expressions, rows).
 
@@ -120,6 +123,7 @@ class Batch:
             _on_cpu(reference.evaluate, self.postfix, inputs[0], inputs[3], out=result)
         return operands.result("out")
 
+    @replayed_method
     def loss(
         self,
         X: Any,
@@ -145,6 +149,7 @@ class Batch:
             _on_cpu(reference.loss, self.postfix, *inputs, kind=kind, out=result)
         return operands.result("out")
 
+    @replayed_method
     def gradient(
         self,
         X: Any,

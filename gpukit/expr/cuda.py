@@ -71,11 +71,13 @@ class Engines:
             self._spent[mode] += cost.interpreter
             prepare, wait = (False, False) if call.capturing else tuning.decide(cost, self._spent[mode])
             switch = wait or self._transpiled.is_ready(mode)
+        self.last = "ptx" if self._interpreter is None or switch else "interpreter"
+        if call.recording:
+            call.recording.valid &= not cost or switch  # while it may yet switch, each call counts
+            call.recording.hooks.append(functools.partial(setattr, self, "last", self.last))
         if self._interpreter is None or switch:
-            self.last = "ptx"
             self._transpiled.run(call, mode, data, params, out)
             return
-        self.last = "interpreter"
         self._interpreter.run(call, mode, data, params, out)
         if cost and prepare:
             self._transpiled.advance(mode, tuning.HIDDEN * cost.interpreter)

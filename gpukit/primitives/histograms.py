@@ -10,10 +10,12 @@ from gpukit.primitives import cuda, reference
 from gpukit.primitives.bins import EvenBins, even_bins
 from gpukit.primitives.checks import numbers
 from gpukit.runtime import Array, Operands
+from gpukit.runtime.replay import replayed
 
 MAX_BINS = 2**24
 
 
+@replayed
 def histogram(
     x: object,
     bins: object,

@@ -10,8 +10,10 @@ from gpukit.primitives import cuda, reference
 from gpukit.primitives.checks import numbers
 from gpukit.primitives.operators import Function, Operator, reduction_for
 from gpukit.runtime import Array, Operands
+from gpukit.runtime.replay import replayed
 
 
+@replayed
 def scan(
     x: object,
     op: str | Operator = "add",
@@ -48,6 +50,7 @@ def scan(
     return operands.result("out")
 
 
+@replayed
 def reduce(
     x: object,
     op: str | Operator = "add",
@@ -85,6 +88,7 @@ def argmax(x: object, **options: Any) -> Any:
     return reduce(x, "argmax", **options)
 
 
+@replayed
 def segmented_reduce(
     x: object,
     offsets: object,

@@ -11,8 +11,10 @@ from gpukit.primitives.checks import matching, numbers
 from gpukit.primitives.cuda_sort import Order
 from gpukit.runtime import Operands
 from gpukit.runtime.checks import parts
+from gpukit.runtime.replay import replayed
 
 
+@replayed
 def sort(
     keys: object,
     values: object = None,
@@ -58,6 +60,7 @@ def sort(
     return operands.result("out") if values is None else (operands.result("out[0]"), operands.result("out[1]"))
 
 
+@replayed
 def argsort(
     keys: object,
     descending: bool = False,

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from gpukit.errors import ArgumentError
+from gpukit.runtime import replay
 from gpukit.runtime.array import Array, DeviceArray, download, scalar, to_device, upload
 from gpukit.runtime.driver import ContextGuard, Device, check, cu, device
 from gpukit.runtime.interop import Borrowed
@@ -34,7 +35,8 @@ class Call:
 
     The stream is `stream` if one is given, else the first stream of an array among `arguments`, else the default
     stream. The arrays' other streams are ordered before and after the work, on the device. The GPU is that of the
-    arrays. While the stream is `capturing`, scratch belongs to the graph, and host arrays are refused.
+    arrays. While the stream is `capturing`, scratch belongs to the graph, and host arrays are refused. There
+    is a `recording` if later calls are to replay this one.
     """
 
     capturing = False
@@ -63,6 +65,7 @@ class Call:
         self.stream, self.gpu, self._order = own or DEFAULT, gpu or device(), order
         self._results: list[tuple[DeviceArray, Array]] = []
         self._graph_scratch: list[int] = []
+        self.recording = replay.active.recording
 
     def __enter__(self) -> Self:
         self.capturing = self.stream.is_capturing()
@@ -92,6 +95,8 @@ class Call:
                 self._deliver(written, result)
             for pointer in self._graph_scratch:
                 check(cu.cuMemFreeAsync(pointer, self.stream.handle))
+            if self.recording:
+                self._finish(self.recording)
             if self._workspace:
                 self._workspace.give_back(self.stream)
                 self._workspace = None
@@ -144,16 +149,18 @@ class Call:
         """
         if self.capturing:
             return self.reserve(nbytes, zeroed=True)
+        if self.recording:
+            self.recording.tile_states.append(nbytes)
         return (self._workspace or self._borrow()).tile_state(nbytes, self.stream)
 
     def clear(self, pointer: int, nbytes: int, byte: int = 0) -> None:
         if nbytes:
-            check(cu.cuMemsetD8Async(pointer, byte, nbytes, self.stream.handle))
+            self._enqueue(cu.cuMemsetD8Async, pointer, byte, nbytes, self.stream.handle)
 
     def copy(self, target: int, source: int, nbytes: int) -> None:
         """Copy between two ranges of device memory that do not overlap."""
         if nbytes:
-            check(cu.cuMemcpyDtoDAsync(target, source, nbytes, self.stream.handle))
+            self._enqueue(cu.cuMemcpyDtoDAsync, target, source, nbytes, self.stream.handle)
 
     def input(self, array: Array, *, any_strides: bool = False) -> DeviceArray:
         """Return `array` if it is on the device and contiguous, and otherwise such a copy in scratch."""
@@ -192,11 +199,26 @@ class Call:
         self._results.append((copy, array))
         return copy
 
+    def _enqueue(self, function: Any, *arguments: int) -> None:
+        check(function(*arguments))
+        if self.recording:
+            self.recording.steps.append((function, *arguments))
+
+    def _finish(self, recording: replay.Recording) -> None:
+        recording.gpu, recording.stream, recording.order = self.gpu, self.stream, self._order
+        moved = self._workspace and self._workspace.version is not recording.scratch
+        recording.valid &= not (moved or self.capturing or self._others)
+        recording.calls += 1
+
     def _borrow(self) -> Workspace:
         self._workspace = Workspace.borrow(self.gpu, self.stream)
+        if self.recording:
+            self.recording.scratch = self._workspace.version
         return self._workspace
 
     def _copy_for(self, array: Array) -> DeviceArray:
+        if self.recording and isinstance(array, np.ndarray):
+            self.recording.valid = False
         if self.capturing and isinstance(array, np.ndarray) and array.size:
             self.stream.refuse_capture("copy a host array; give a device array")
         return self.scratch(array.shape, array.dtype)

@@ -17,7 +17,8 @@ from gpukit.runtime.array import DeviceArray, download
 from gpukit.runtime.call import Call
 from gpukit.runtime.driver import ContextGuard, check, cu
 from gpukit.runtime.jit import signature
-from gpukit.runtime.stream import copy_stream, release_with
+from gpukit.runtime.replay import Recording
+from gpukit.runtime.stream import Stream, copy_stream, release_with
 
 Extent = int | Sequence[int]
 
@@ -45,7 +46,7 @@ class Function:
         self.name = name
         with ContextGuard() as gpu:
             module = check(cu.cuModuleLoadData(cubin))
-            release_with(self, _unload, module)
+            release_with(self, cu.cuModuleUnload, module)
             reply = cu.cuModuleGetFunction(module, name.encode())
             if reply[0] == cu.CUresult.CUDA_ERROR_NOT_FOUND:
                 raise CompileError(f'{name} must be declared `extern "C" __global__`')
@@ -73,7 +74,8 @@ class Function:
         self._layout = struct.Struct("=" + "".join(codes))
         self._buffer = ctypes.create_string_buffer(self._layout.size)
         sizes = (struct.calcsize(f"={code}") for code in codes)
-        addresses = list(itertools.accumulate(sizes, initial=ctypes.addressof(self._buffer)))
+        self._offsets = list(itertools.accumulate(sizes, initial=0))
+        addresses = [ctypes.addressof(self._buffer) + offset for offset in self._offsets]
         self._addresses = (ctypes.c_void_p * len(addresses))(*addresses)
         self._arguments, self._filling = ctypes.addressof(self._addresses), threading.Lock()
         self._pointers = [(i, p.size) for i, p in enumerate(self.parameters) if p.is_pointer]
@@ -99,18 +101,8 @@ class Launch:
     """
 
     def __init__(self, function: Function, shape: tuple[int, ...], cooperative: bool, pdl: bool) -> None:
-        self._function, self._empty, self._config = function, not all(shape[:3]), cu.CUlaunchConfig()
-        config, attribute, kinds = self._config, cu.CUlaunchAttribute(), cu.CUlaunchAttributeID
-        config.gridDimX, config.gridDimY, config.gridDimZ = shape[:3]
-        config.blockDimX, config.blockDimY, config.blockDimZ, config.sharedMemBytes = shape[3:]
-        if cooperative:
-            attribute.id, attribute.value.cooperative = kinds.CU_LAUNCH_ATTRIBUTE_COOPERATIVE, 1
-        elif pdl:
-            attribute.id = kinds.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
-            attribute.value.programmaticStreamSerializationAllowed = 1
-        if cooperative or pdl:
-            config.attrs, config.numAttrs = [attribute], 1
-        self._stream = 0
+        self._function, self._empty, self._settings = function, not all(shape[:3]), (shape, cooperative, pdl)
+        self._config, self._stream = _config(*self._settings), 0
 
     def __call__(self, call: Call, arguments: Sequence[Any]) -> None:
         function, values = self._function, list(arguments)
@@ -132,15 +124,39 @@ class Launch:
                 raise
             if self._empty:
                 return
+            if call.recording:
+                self._record(call.recording, call.stream, values)
             if self._stream != call.stream.handle:
                 self._config.hStream = self._stream = call.stream.handle
             if (reply := cu.cuLaunchKernelEx(self._config, function._handle, function._arguments, 0))[0]:
                 check(reply)
 
+    def _record(self, recording: Recording, stream: Stream, values: list[Any]) -> None:
+        """Add this launch, with its own copy of the arguments. A struct in a bytearray is read anew at each replay."""
+        function, config = self._function, _config(*self._settings)
+        config.hStream, packed = stream.handle, function._buffer.raw
+        given = [
+            v if type(v) is bytearray else bytearray(packed[a:b])
+            for v, (a, b) in zip(values, itertools.pairwise(function._offsets), strict=True)
+        ]
+        views = [ctypes.c_char.from_buffer(data) for data in given]
+        addresses = (ctypes.c_void_p * (len(views) + 1))(*map(ctypes.addressof, views))
+        recording.held += function, views, addresses
+        recording.steps.append((cu.cuLaunchKernelEx, config, function._handle, ctypes.addressof(addresses), 0))
 
-def _unload(module: Any) -> None:
-    cu.cuCtxSynchronize()  # its last launch may still be queued
-    cu.cuModuleUnload(module)
+
+def _config(shape: tuple[int, ...], cooperative: bool, pdl: bool) -> Any:
+    config, attribute, kinds = cu.CUlaunchConfig(), cu.CUlaunchAttribute(), cu.CUlaunchAttributeID
+    config.gridDimX, config.gridDimY, config.gridDimZ = shape[:3]
+    config.blockDimX, config.blockDimY, config.blockDimZ, config.sharedMemBytes = shape[3:]
+    if cooperative:
+        attribute.id, attribute.value.cooperative = kinds.CU_LAUNCH_ATTRIBUTE_COOPERATIVE, 1
+    elif pdl:
+        attribute.id = kinds.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+        attribute.value.programmaticStreamSerializationAllowed = 1
+    if cooperative or pdl:
+        config.attrs, config.numAttrs = [attribute], 1
+    return config
 
 
 def _extent(value: Extent, name: str, least: int, limits: tuple[int, int, int]) -> tuple[int, ...]:

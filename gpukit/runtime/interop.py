@@ -40,6 +40,10 @@ class Library:
     def head(self, array: Any, rows: int) -> Any:
         return array[:rows]
 
+    def fingerprint(self, value: Any) -> tuple[Any, ...] | None:
+        """Return all that `view` would find, if the library can tell that cheaply and has a current stream."""
+        return None
+
     def mark_written(self, array: Any) -> None:
         """Tell the library that a kernel changes its array, so that autograd refuses to use the old values."""
 
@@ -70,6 +74,20 @@ class _PyTorch(Library):
         array.pointer, array.owner = value.data_ptr(), value
         return array
 
+    def fingerprint(self, value: Any) -> tuple[Any, ...] | None:
+        try:
+            if value.is_cuda and not (value.requires_grad or value.is_neg()):
+                return (
+                    value.data_ptr(),
+                    value.shape,
+                    value.stride(),
+                    value.dtype,
+                    self._current_stream(value.get_device()),
+                )
+        except RuntimeError:  # it is sparse, or has no storage
+            pass
+        return None
+
     def _describe(self, shape: Any, strides: Any, dtype: Any, ordinal: int, stream: int) -> dict[str, Any]:
         """Return the fields that the views of all such tensors share."""
         if dtype not in self._dtypes:
@@ -93,6 +111,10 @@ class _CuPy(Library):
         gpu = device(value.device.id)
         current = Stream.wrap(self._cupy.cuda.get_current_stream(gpu.ordinal))
         return DeviceArray(value.data.ptr, value.shape, value.dtype, value.strides, value, current, False, gpu)
+
+    def fingerprint(self, value: Any) -> tuple[Any, ...]:
+        stream = self._cupy.cuda.get_current_stream(value.device.id)
+        return value.data.ptr, value.shape, value.strides, value.dtype.str, stream.ptr
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any], gpu: Device) -> Any:
         with self._cupy.cuda.Device(gpu.ordinal):

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+from gpukit.runtime import replay
 from gpukit.runtime.jit.compiler import INCLUDE, Constant
 from gpukit.runtime.jit.signature import Struct
 from gpukit.runtime.kernel import Kernel
@@ -34,6 +35,7 @@ def clear_plans() -> None:
     """Forget all plans, as is needed after a tuned number is changed."""
     for planner in _planners:
         planner.cache_clear()
+    replay.shared.clear()
 
 
 class KernelFamily:

@@ -44,6 +44,7 @@ class Workspace:
 
     It goes to another stream only once its last work is over, so streams neither share live scratch nor wait for each
     other. A block serves the requests within a factor of two, and only grows, so a repeated call allocates nothing.
+    `version` changes whenever an address does.
     """
 
     idle: list["Workspace"] = []
@@ -53,7 +54,7 @@ class Workspace:
         self._gpu, self._released, self._handle = gpu, Event(), LEGACY
         self._blocks: dict[int, Allocation] = {}
         self._taken: set[int] = set()
-        self._tile_state_uses = 0
+        self._tile_state_uses, self.version = 0, object()
 
     @classmethod
     def borrow(cls, gpu: Device, stream: Stream) -> "Workspace":
@@ -103,6 +104,7 @@ class Workspace:
         return block.pointer
 
     def _grow(self, key: int, nbytes: int) -> Allocation:
+        self.version = object()
         self._blocks.pop(key, None)
         try:
             self._blocks[key] = Allocation(nbytes)

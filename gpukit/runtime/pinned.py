@@ -2,7 +2,6 @@
 
 import re
 from pathlib import Path
-from typing import Any
 
 from gpukit.errors import OutOfMemoryError
 from gpukit.runtime.driver import ContextGuard, check, cu
@@ -31,10 +30,5 @@ class PinnedAllocation:
             if reply[0] == cu.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
                 raise OutOfMemoryError(nbytes, available, "pinned host")
             address = check(reply)
-            release_with(self, _free, address)
+            release_with(self, cu.cuMemFreeHost, address)
             self.pointer, self.nbytes = int(check(cu.cuMemHostGetDevicePointer(address, 0))), nbytes
-
-
-def _free(address: Any) -> None:
-    cu.cuCtxSynchronize()  # a kernel may still be using it
-    cu.cuMemFreeHost(address)

@@ -17,7 +17,8 @@ def release_with(owner: object, release: Callable[..., object], *handles: Any) -
     """Call a driver function on `handles` once `owner` is collected, in the context that is current now.
 
     Its status is dropped, because the fault that makes it fail is raised by the next ordinary call. It is
-    not called at exit or in a forked child, where the context is gone.
+    not called at exit or in a forked child, where the context is gone. The driver's frees and unloads wait for queued
+    work by themselves; an explicit wait for the context would spoil any graph that is being captured.
     """
     pid, gpu = os.getpid(), device()
 

@@ -6,7 +6,9 @@ buckets for the call's keys, `bucket_index` replaces `lookup`, and `place` searc
 keys, `sort_batch` is then all that comes before `place`.
 """
 
+import functools
 import math
+import struct
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +20,7 @@ from gpukit.runtime import Call, ContextGuard, Device, DeviceArray, ceil_div
 from gpukit.runtime.driver import WARP
 from gpukit.runtime.memory import Allocation
 from gpukit.runtime.pinned import PinnedAllocation
+from gpukit.runtime.replay import Recordings
 from gpukit.runtime.stream import CallOrder
 from gpukit.table import plans, tuning
 from gpukit.table.entries import Entries
@@ -28,6 +31,7 @@ from gpukit.table.scoring import HIGHEST, Clock, Scoring
 
 ALL_ONES, BOOL, UINT32 = 0xFF, np.dtype(bool), np.dtype(np.uint32)
 COUNTING = operators.reduction_for("add", None, BOOL, UINT32, on_cpu=False)
+_STAMP, _STAMP_OFFSET = struct.Struct("=Q"), KEY_BATCH.dtype.fields["host_stamp"][1]
 
 
 class _Batch(NamedTuple):
@@ -45,8 +49,8 @@ class Store:
     `device_clock`, and each call that ticks starts with a launch that does so there.
     """
 
-    def __init__(self, layout: Layout, gpu: Device, clock: Clock) -> None:
-        self.layout, self._gpu, self._clock = layout, gpu, clock
+    def __init__(self, layout: Layout, gpu: Device, clock: Clock, recordings: Recordings) -> None:
+        self.layout, self._gpu, self._clock, self._recordings = layout, gpu, clock, recordings
         self.device_clock: DeviceArray | None = None
         with ContextGuard(gpu):
             self._headers = Allocation(layout.buckets * HEADER_BYTES)
@@ -166,11 +170,15 @@ class Store:
             repeats = call.reserve(4 * n, zeroed=True) if scoring.counts else 0
         if call.capturing and not self.device_clock:
             self.device_clock = runtime.to_device([0, self._clock.ticks - scoring.ticks, self._clock.epoch], UINT64)
+            self._recordings.clear()
         if self.device_clock and scoring.ticks:
             stamp, has_epoch = self.device_clock.pointer, self._clock.strategy.startswith("epoch")
             plans.each(call.gpu, "tick", 1)(call, (stamp, scoring.rule, has_epoch))
         addresses = keys, vectors, scores, last_indices, set_slots, repeats, stamp
-        return _Batch(KEY_BATCH.pack(*addresses, scoring.stamp, n, scoring.rule), keys, vectors)
+        packed: Any = KEY_BATCH.pack(*addresses, scoring.stamp, n, scoring.rule)
+        if call.recording and scoring.ticks:
+            call.recording.hooks.append(functools.partial(_tick, self._clock, packed := bytearray(packed)))
+        return _Batch(packed, keys, vectors)
 
     def _lookup(
         self, call: Call, request: Request, batch: _Batch, rows: int = 0, buckets: int = 0, indices: int = 0
@@ -189,6 +197,11 @@ class Store:
     def _sweep(self, call: Call, buckets: range, low: int, high: int, *arguments: object) -> None:
         launch = plans.each(call.gpu, "sweep", WARP * len(buckets), math.gcd(16, self.layout.vector_bytes))
         launch(call, (self._table, SWEEP.pack(low, high, buckets.start, len(buckets)), *arguments))
+
+
+def _tick(clock: Clock, batch: bytearray) -> None:
+    """Advance the clock for a replayed call, and give that the new stamp."""
+    _STAMP.pack_into(batch, _STAMP_OFFSET, clock.tick().stamp)
 
 
 def _sorted(call: Call, n: int, dtype: np.dtype[Any], ranks: int, indices: int, highest: int) -> tuple[int, int]:

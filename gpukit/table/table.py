@@ -12,6 +12,7 @@ from gpukit.errors import ArgumentError, FileError
 from gpukit.files import PathLike
 from gpukit.runtime import ceil_div
 from gpukit.runtime.checks import choose, find_gpu, integer, parts
+from gpukit.runtime.replay import Recordings, replayed_method
 from gpukit.table import cuda, file, reference
 from gpukit.table.entries import Entries, batches
 from gpukit.table.layout import MAX_CAPACITY, SLOTS, Layout
@@ -50,6 +51,7 @@ class HashTable:
         choose("strategy", strategy, *STRATEGIES)
         layout = Layout.checked(capacity, dim, dtype, device_budget)
         self._device, self._gpu, self._clock, self._lock = device, find_gpu(device), Clock(strategy), threading.RLock()
+        self._recordings = Recordings()
         self._key_dtype: np.dtype[Any] | None = None
         self._store = self._new_store(layout)
 
@@ -113,6 +115,7 @@ class HashTable:
     def __reduce__(self) -> Any:
         raise ArgumentError("a table cannot be pickled or copied this way; use save and load")
 
+    @replayed_method
     def find(self, keys: object, *, touch: bool = True, out: object = None, stream: object = None) -> tuple[Any, Any]:
         """Return each key's vector, or zeros, and whether it was found. That is a use, unless `touch` is False."""
         request, given = self._request(keys, stream), parts(out, "out", "values", "found")
@@ -122,10 +125,12 @@ class HashTable:
             self._store.find(request, self._clock.tick() if touch else UNTOUCHED)
         return request.operands.result("out[0]"), request.operands.result("out[1]")
 
+    @replayed_method
     def contains(self, keys: object, *, out: object = None, stream: object = None) -> Any:
         """Return whether each key is present. No score changes."""
         return self._found(self._request(keys, stream), "find", out)
 
+    @replayed_method
     def insert_or_assign(
         self, keys: object, values: object, scores: object = None, *, unique: bool = False, stream: object = None
     ) -> None:
@@ -172,6 +177,7 @@ class HashTable:
         result = request.operands.result
         return result("out[0]"), result("out[1]"), request.evicted_entries(given[2], "out[2]")
 
+    @replayed_method
     def assign(
         self,
         keys: object,
@@ -185,12 +191,14 @@ class HashTable:
         """Overwrite the vectors of the keys that are present, and say which those are."""
         return self._found(self._batch(keys, values, scores, unique, stream, inserts=False), "assign", out)
 
+    @replayed_method
     def accumulate(
         self, keys: object, values: object, *, unique: bool = False, out: object = None, stream: object = None
     ) -> Any:
         """Add to the vectors of the keys that are present, and say which those are. Every repeat of a key is added."""
         return self._found(self._batch(keys, values, None, unique, stream, inserts=False), "accumulate", out)
 
+    @replayed_method
     def erase(self, keys: object, *, out: object = None, stream: object = None) -> Any:
         """Remove the keys, and say which were present."""
         return self._found(self._request(keys, stream), "erase", out)
@@ -270,7 +278,7 @@ class HashTable:
         return table
 
     def _new_store(self, layout: Layout) -> Store:
-        return cuda.Store(layout, self._gpu, self._clock) if self._gpu else reference.Store(layout)
+        return cuda.Store(layout, self._gpu, self._clock, self._recordings) if self._gpu else reference.Store(layout)
 
     def _current_clock(self) -> Clock:
         with self._lock:
@@ -288,6 +296,7 @@ class HashTable:
         missing = count - store.count(0, HIGHEST)
         if not missing:
             self._store = store
+            self._recordings.clear()
         return missing
 
     def _chunks(self, store: Store, low: int, size: int) -> Iterator[Entries]:

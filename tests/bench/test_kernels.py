@@ -15,6 +15,7 @@ from gpukit.bench import GpuBenchmark, activity, audit, cubin, instructions, ker
 from gpukit.bench.activity import Activity
 from gpukit.bench.driver import api
 from gpukit.bench.machine import find_nvcc
+from gpukit.runtime.jit import compiler
 from tests.bench.test_audit import STACK
 from tests.support import fill_late
 
@@ -186,7 +187,7 @@ def test_variant_that_ran_is_told_from_its_namesakes():
         return lambda: variants[1](out, grid=1, block=1)
 
     [kernel] = recorded(prepare)["kernels"]
-    built = cubin.kernels_in(runtime.compiler.build(variants[1].unit, runtime.device().arch))
+    built = cubin.kernels_in(compiler.build(variants[1].unit, runtime.device().arch, runtime.device().capability))
     assert kernel["code"] == hashlib.sha256(built["put"].text).hexdigest()[:16]
 
 

@@ -193,8 +193,8 @@ def test_warm_fit_stays_on_the_device(driver_calls):
     before = Fit(fit.params.numpy(), fit.loss.numpy(), fit.converged.numpy())
     driver_calls.clear()
     assert batch.fit(*arrays, out=fit) is fit
-    assert list(driver_calls) == ["cuLaunchKernel"]
-    assert len(driver_calls["cuLaunchKernel"]) < 10
+    assert list(driver_calls) == ["cuLaunchKernelEx"]
+    assert len(driver_calls["cuLaunchKernelEx"]) < 10
     assert_same(fit, before)
 
 

@@ -159,7 +159,7 @@ def test_tuning_loop_compiles_loads_and_allocates_nothing(assembled, driver_call
     driver_calls.clear()
     batch.loss(X, y, work.params + 1, out=out)
     assert len(assembled) == compiled > 1
-    assert set(driver_calls) == {"cuMemcpyHtoDAsync", "cuLaunchKernel"}
+    assert set(driver_calls) == {"cuMemcpyHtoDAsync", "cuLaunchKernelEx"}
     assert not np.array_equal(out.numpy(), before, equal_nan=True)
 
 

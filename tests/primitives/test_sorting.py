@@ -8,7 +8,7 @@ from hypothesis.extra.numpy import arrays
 
 import gpukit
 from gpukit import primitives, runtime
-from gpukit.primitives import cuda_sort, tuning
+from gpukit.primitives import tuning
 from tests.primitives import kernels
 from tests.primitives.cases import SPECIAL, TYPES, around, assert_same_bits, numbers, placed
 
@@ -172,7 +172,7 @@ def test_shortcut_is_taken_where_it_pays(kind, passes, monkeypatch):
 
 @pytest.mark.gpu
 def test_short_ring_makes_tiles_wait_but_not_err(monkeypatch):
-    monkeypatch.setattr(cuda_sort, "RING", 64)
+    monkeypatch.setattr(tuning, "RING", 64)
     keys = numbers(6_000_001, "uint32")
     assert np.array_equal(primitives.sort(keys), np.sort(keys))
 

@@ -1,5 +1,6 @@
 """Structs, prepared launches, graphs, and calls on a second GPU."""
 
+import ctypes
 import dataclasses
 
 import cuda.bindings
@@ -11,8 +12,9 @@ from gpukit import ArgumentError, Kernel, Stream, expr, primitives, runtime, tfh
 from gpukit.runtime import Call, ContextGuard, Struct, driver
 from gpukit.runtime.diagnose import find_nvcc
 from gpukit.runtime.driver import check, cu
+from gpukit.runtime.pinned import PinnedAllocation
 from gpukit.table import HashTable
-from tests.support import Graph, nvcc_directly, python
+from tests.support import Graph, fill_late, nvcc_directly, python
 from tests.tfhe.cases import TOY
 
 gpu = pytest.mark.gpu
@@ -68,7 +70,7 @@ def test_prepared_launch_checks_every_argument():
 @gpu
 def test_what_cannot_be_captured_is_refused_and_the_capture_goes_on():
     stream, x, out = Stream(), gpukit.to_device(np.arange(4)), gpukit.empty(4, "i8")
-    garbage = [gpukit.empty(1000), Stream()]
+    garbage = [gpukit.empty(1000), Stream(), Kernel(SOURCE, "run").load(), PinnedAllocation(1000)]
     primitives.scan(x, out=out, stream=stream)
     with Graph(stream) as graph:
         for refused, message in [
@@ -84,6 +86,19 @@ def test_what_cannot_be_captured_is_refused_and_the_capture_goes_on():
         primitives.scan(x, "max", transform="x * 12345", out=out, stream=stream)  # not even loaded yet
     graph.replay()
     assert out.numpy().tolist() == [0, 12345, 24690, 37035]
+
+
+@gpu
+def test_kernel_and_pinned_memory_outlast_their_queued_work():
+    out, stream = gpukit.to_device(np.float32([0])), Stream()
+    for keep_kernel in False, True:
+        kernel, pinned = Kernel(SOURCE, "run").load(), PinnedAllocation(4)
+        ctypes.c_float.from_address(pinned.pointer).value = 5 + keep_kernel
+        fill_late(out, 0, stream, 0.2)
+        with Call(stream, [out]) as call:
+            kernel.prepare(grid=1, block=1)(call, (JOB.pack(False, out.pointer, 0, 0, 0), pinned.pointer, 0))
+        kernel, pinned = (kernel, None) if keep_kernel else (None, pinned)
+        assert float(out) == 5 + keep_kernel
 
 
 @gpu
@@ -127,7 +142,7 @@ def test_calls_run_on_the_gpu_of_their_arrays(second_gpu):
     for engine in "interpreter", "ptx":
         assert expr.Batch(["x1 + 1"] * 500, engine=engine, device="cuda:1").evaluate(X).numpy().sum() == 3000
     client, server = tfhe.keygen(TOY, seed=0, device="cuda:1")
-    assert client.decrypt(server.apply(client.encrypt([1, 2]), lambda m: 3 - m)).tolist() == [2, 1]
+    assert client.decrypt(server.apply(client.encrypt([1, 2]), lambda m: 7 - m)).tolist() == [6, 5]
     with pytest.raises(ArgumentError, match="an array is on GPU 1, and the call on GPU 0"):
         HashTable(100, 1).find(x)
 

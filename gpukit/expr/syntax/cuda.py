@@ -65,9 +65,10 @@ class DevicePostfix(Postfix):
         inputs = to_device(text), to_device(ends), len(ends), words, empty((2, len(ends)), np.int32)
         starts = count_pass(KERNELS("parse"), inputs, outputs=5)
         ops, args, constants = empty(starts[0, -1], "u1"), empty(starts[0, -1], "i8"), empty(starts[1, -1], "f8")
-        param_counts, summary = np.zeros(len(ends), np.int32), np.zeros(2 + MAX_INDEX, np.uint32)
         on_device = to_device(starts)
-        launch(KERNELS("parse"), inputs, on_device, ops, args, constants, param_counts, summary)
+        totals = to_device(np.zeros(len(ends), np.int32)), to_device(np.zeros(2 + MAX_INDEX, np.uint32))
+        launch(KERNELS("parse"), inputs, on_device, ops, args, constants, *totals)
+        param_counts, summary = (array.numpy() for array in totals)
         vars(self).update(
             starts=starts[0],
             param_counts=param_counts.astype(np.int64),
