@@ -20,6 +20,8 @@ nav:
       - Install: install.md
   - Benchmarking:
       - Your own project: project.md
+      - One call, and pytest: measuring.md
+      - Importing: importing.md
       - How timing works: timing.md
       - Comparing and exporting: comparing.md
       - Pull requests: workflows.md

@@ -1,5 +1,7 @@
 import functools
 import os
+import sys
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -67,3 +69,20 @@ def _fresh_plans():
 def empty_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("GPUKIT_CACHE_DIR", str(tmp_path / "cache"))
     return tmp_path / "cache" / "kernels"
+
+
+@pytest.fixture
+def run_gpukit(tmp_path, monkeypatch, capsys):
+    """Runs a command in this process, with tmp_path as its folder."""
+    from gpukit.cli import main
+
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["gpukit", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        out, err = capsys.readouterr()
+        return SimpleNamespace(status=ended.value.code, out=out, err=err)
+
+    return run

@@ -17,9 +17,9 @@ from collections.abc import Callable
 from typing import Any
 
 from . import activity, kernels, records
+from .case import Case, Usage, Work
 from .conditions import card
 from .driver import api, check, missing_gpu
-from .measure import Case, Usage, Work
 from .measurement_cache import MeasurementCache, is_selected
 from .placement import PLACEMENTS, spread
 from .sampling import Budget
@@ -64,6 +64,7 @@ class GpuBenchmark(abc.ABC):
     _case: Case | None = None
     _turns: Turns | None = None
     _clock = 0.0
+    _prints_marks = True
 
     def prepare(self, *params: Any) -> None:  # noqa: B027
         """Make the inputs. It runs once for a case, untimed."""
@@ -224,7 +225,7 @@ class GpuBenchmark(abc.ABC):
         trace = case.trace(series)  # last, since tracing slows the launches
         self._check_again(params)
         for mark, meaning in MEANINGS.items():
-            if int(series["marks"]) & mark:
+            if self._prints_marks and int(series["marks"]) & mark:
                 print(f"gpukit: {meaning}", file=sys.stderr)
         counts, place = {name: len(taken) for name, taken in samples.items()}, {"card": card()}
         about = {"time_device": place | (trace.record(disassemble=True) if trace else {}), "time_call": place}

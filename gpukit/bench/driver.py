@@ -52,7 +52,7 @@ def missing_gpu() -> str | None:
     except LookupError as error:
         return str(error)
     except ImportError:
-        return "cuda-bindings is not installed; add it to the matrix in asv.conf.json"
+        return "cuda-bindings is not installed; install it, or under asv add it to the matrix in asv.conf.json"
     return None
 
 

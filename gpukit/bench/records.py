@@ -48,9 +48,14 @@ def split_output(output: str) -> tuple[Record, str]:
 
 
 def reason(output: str, *, failed: bool) -> Record:
-    """Why a case failed or was skipped, from its output. Results are published, so paths lose their folders."""
+    """Why a case failed or was skipped, from its output."""
     found = (_ERROR if failed else _SKIP).findall(output)
-    return {"reason": _FOLDERS.sub("…/", found[-1])[:MAX_REASON]} if found and found[-1] else {}
+    return {"reason": publishable(found[-1])} if found and found[-1] else {}
+
+
+def publishable(reason: str) -> str:
+    """Shorten a reason. Results are published, so paths lose their folders."""
+    return _FOLDERS.sub("…/", reason[: 20 * MAX_REASON])[:MAX_REASON]
 
 
 def pack(columns: Columns) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 import gpukit
-from gpukit.cli import compare, doctor, expr, github, init, report, snapshot, tfhe
+from gpukit.cli import compare, doctor, expr, github, importing, init, report, snapshot, tfhe
 from gpukit.cli.output import checked_stdout, printable
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -22,6 +22,7 @@ for command in (
     report.site,
 ):
     app.command()(command)
+app.command("import")(importing.import_files)
 app.add_typer(snapshot.app, name="snapshot")
 app.add_typer(expr.app, name="expr")
 app.add_typer(tfhe.app, name="tfhe")

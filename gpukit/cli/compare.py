@@ -138,9 +138,7 @@ def export(
 
 
 def _store(results: Path | None) -> report.Store:
-    if results is None and Path("results/benchmarks.json").exists() and not config_above(Path()):
-        results = Path("results")
-    return report.Store(results or report.Project.find().results)
+    return report.Store(results or report.Project.find_or_assume().results)
 
 
 def _rules(results: Path | None, threshold: float | None) -> Rules:

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from gpukit import scaffold
+from gpukit.cli.options import option
 from gpukit.cli.output import printable
 
 
@@ -15,8 +16,20 @@ def init(
         str | None,
         typer.Option(help="The URL that pip gets gpukit from.", show_default="where this one came from"),
     ] = None,
+    build: Annotated[
+        str | None, option("A shell command that builds the project, if pip does not.", metavar="COMMAND")
+    ] = None,
+    run: Annotated[
+        str | None,
+        option("A shell command that runs your own harness, and writes to {output} or prints.", metavar="COMMAND"),
+    ] = None,
 ) -> None:
     """Add asv, a sample benchmark, the site and the workflows to a project. Nothing is overwritten."""
-    outcome = scaffold.init(folder, source)
+    outcome = scaffold.init(folder, source, build=build, run=run)
     lines = [*(f"created {name}" for name in outcome.created), *(f"kept    {name}" for name in outcome.kept), ""]
-    print(printable("\n".join([*lines, *outcome.advice, "Next: commit, then run `asv run HEAD^!` and `gpukit site`."])))
+    timing = "gpukit snapshot run HEAD" if outcome.has_command else "asv run HEAD^!"
+    steps = [
+        "Next: commit. `gpukit compare HEAD --run` then times your edits against HEAD.",
+        f"For a history, run `{timing}` and `gpukit site`.",
+    ]
+    print(printable("\n".join([*lines, *outcome.advice, *steps])))

@@ -20,7 +20,7 @@ def scoreboard(
     ] = None,
 ) -> None:
     """Show gpukit, its peer and the hardware's limit side by side, from the newest results."""
-    project = report.Project.find()
+    project = report.Project.find_or_assume()
     folder = results or project.results
     rows = report.scoreboard(report.read_targets(project.targets), report.read_results(folder))
     if as_json:
@@ -46,7 +46,7 @@ def site(
     ] = None,
 ) -> None:
     """Build the manual, with asv's graphs under asv/. Exits 1 if a benchmark fails."""
-    project = report.Project.find()
+    project = report.Project.find_or_assume()
     out = out or project.root / "site"
     if benchmark and project.git("rev-parse", "HEAD") is None:
         print("Nothing is timed: asv needs a commit, and this copy of the project has no git history.")

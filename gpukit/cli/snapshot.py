@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer.core import TyperGroup
 
+from gpukit.bench.quantities import counted, span
 from gpukit.cli.options import option
 from gpukit.cli.output import print_table, printable
 from gpukit.report import Project
-from gpukit.report.quantities import counted, span
 
 if TYPE_CHECKING:
     from gpukit.snapshot import Plan, Snapshot, Status

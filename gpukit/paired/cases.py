@@ -60,12 +60,17 @@ class Case:
         return f"{name}-{self.index}" if self.params else str(name)
 
 
-def choose(suite: Any, patterns: Sequence[str]) -> list[Case]:
-    """Return the cases of `suite` in whose name, as asv or gpukit prints it, one of the patterns is found."""
+def compiled(patterns: Sequence[str]) -> list[re.Pattern[str]]:
+    """Compile the patterns of `--bench`. With none, every case is wanted."""
     try:
-        wanted = [re.compile(pattern) for pattern in patterns or [""]]
+        return [re.compile(pattern) for pattern in patterns or [""]]
     except re.error as error:
         raise ArgumentError(f"--bench {error.pattern!s} is no regular expression: {error}") from None
+
+
+def choose(suite: Any, patterns: Sequence[str]) -> list[Case]:
+    """Return the cases of `suite` in whose name, as asv or gpukit prints it, one of the patterns is found."""
+    wanted = compiled(patterns)
     cases: dict[tuple[str, int], Case] = {}
     for name in sorted(name for name in suite if not is_series(name, suite._all_benchmarks)):
         every, selected = (

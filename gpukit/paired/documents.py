@@ -4,21 +4,20 @@ import functools
 import math
 import operator
 import statistics
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from gpukit.bench import records
 from gpukit.paired.cases import Case, Reading
 from gpukit.paired.environments import Side
+from gpukit.paired.rounds import Occasion
 from gpukit.report.merging import Document
 from gpukit.report.results import FORMAT
 
 _COLUMNS = ["result", "params", "version", "started_at"]
 
 
-def document(
-    number: int, side: Side, cases: Sequence[Case], machine: Mapping[str, str], occasion: str, started_at: int
-) -> Document:
+def document(number: int, side: Side, cases: Sequence[Case], occasion: Occasion) -> Document:
     """Return the result file of one side. `number` is 0 for the base, and 1 for the head."""
     rows: dict[str, list[Any]] = {}
     columns: dict[str, list[records.Record | None]] = {}
@@ -26,7 +25,7 @@ def document(
     def row(name: str, benchmark: Any) -> list[Any]:
         if name not in rows:
             count = math.prod(map(len, benchmark["params"]))
-            rows[name] = [[math.nan] * count, benchmark["params"], benchmark["version"], started_at]
+            rows[name] = [[math.nan] * count, benchmark["params"], benchmark["version"], occasion.started_at]
             columns[name] = [records.NOT_SELECTED] * count
         return list(rows[name])
 
@@ -35,7 +34,7 @@ def document(
         for method, benchmark in case.benchmarks.items():
             value, record = _outcome(case, method, readings)
             row(benchmark["name"], benchmark)[0][case.index] = value
-            columns[benchmark["name"]][case.index] = {"occasion": occasion} | record
+            columns[benchmark["name"]][case.index] = {"occasion": occasion.name} | record
         for name, value in _series(readings):
             row(f"{case.owner}.time_device", case.first)  # a series counts as one only beside this
             row(f"{case.owner}.track_{name}", case.first)[0][case.index] = value
@@ -46,7 +45,7 @@ def document(
         "commit_hash": side.commit,
         "date": side.date,
         "env_name": environment.name,
-        "params": {**machine, "python": environment.python, **environment.requirements},
+        "params": {**occasion.machine, "python": environment.python, **environment.requirements},
         "python": environment.python,
         "requirements": environment.requirements,
         "env_vars": environment.env_vars,

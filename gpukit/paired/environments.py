@@ -42,13 +42,6 @@ class Side:
     def python(self) -> str:
         return str(self.environment.find_executable("python"))
 
-    @property
-    def variables(self) -> dict[str, str]:
-        """The environment variables that asv gives to a benchmark."""
-        variables = {**os.environ, **self.environment.env_vars, **self.environment._global_env_vars}
-        variables.pop("PYTHONPATH", None)
-        return variables | {"PATH": os.pathsep.join([str(Path(self.python).parent), variables.get("PATH", os.defpath)])}
-
     def setup_cache(self, benchmark: str, timeout: float) -> tuple[str | None, str | None]:
         """A new folder with its result, or else its output."""
         with _asv_at_work("cannot run setup_cache"):

@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+from gpukit.command import variables_of
 from gpukit.paired.environments import Side
 
 MAX_OUTPUT = 20_000
@@ -36,7 +37,7 @@ class Worker:
             self._process = subprocess.Popen(
                 [side.python, str(Path(__file__).with_name("worker.py")), *map(str, theirs)],
                 cwd=self._folder.name,
-                env=side.variables | {"GPUKIT_PAD": "." * random.randrange(4096)},  # it moves the stack
+                env=variables_of(side.environment) | {"GPUKIT_PAD": "." * random.randrange(4096)},  # it moves the stack
                 stdin=subprocess.DEVNULL,
                 stdout=self._output,
                 stderr=subprocess.STDOUT,

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
+from gpukit.bench.quantities import duration
 from gpukit.report import drift, kernel_changes
 from gpukit.report.causes import causes, disturbances
 from gpukit.report.kernel_changes import SAME, Part
 from gpukit.report.measures import Noise
 from gpukit.report.model import GPU_TIMES, Result
-from gpukit.report.quantities import duration
 from gpukit.report.verdicts import Change, Verdict
 
 SHOWN_PARTS = 6

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
+from gpukit.bench.quantities import amount, size
 from gpukit.bench.series import Mark, Throttling
-from gpukit.report.quantities import amount, size
 
 Series = Mapping[str, float]
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from gpukit.errors import ArgumentError
-from gpukit.report.measures import measure_of
+from gpukit.report.measures import EXIT_STATUS, measure_of
 from gpukit.report.model import Result
 from gpukit.report.parameters import labels
 from gpukit.report.store import Store
@@ -173,7 +173,9 @@ def _changes(
     for key, label in labels(cases).items():
         old, new, either = before.get(key), after.get(key), cases[key]
         verdict = state(old, new, listed=_is_listed(either, benchmarks))
-        yield Change(label, measure_of(either, benchmarks), old, new, verdict, histories.get(either.line, ()))
+        measure = measure_of(either, benchmarks)
+        if not (measure.unit == EXIT_STATUS and verdict is Verdict.SAME and old and new and old.value == new.value):
+            yield Change(label, measure, old, new, verdict, histories.get(either.line, ()))
 
 
 def _is_listed(result: Result, benchmarks: Benchmarks) -> bool:

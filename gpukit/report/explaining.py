@@ -3,12 +3,12 @@
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 
+from gpukit.bench.quantities import amount, duration
 from gpukit.errors import ArgumentError, SetupError
 from gpukit.report import kernel_changes, tables
 from gpukit.report.attribution import signed
 from gpukit.report.kernel_changes import Launches, shape
 from gpukit.report.model import Result
-from gpukit.report.quantities import amount, duration
 from gpukit.report.records import Kernel
 from gpukit.report.store import Store
 from gpukit.report.terminal import wrapped

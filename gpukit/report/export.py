@@ -23,7 +23,8 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "'")
 
 
 def records(store: Store, commit: str, machine: str | None = None) -> list[Record]:
-    return [_record(store, result) for result in store.results(commit, machine)]
+    """Return a record for each case, without those of which it is known that the run did not include them."""
+    return [_record(store, result) for result in store.results(commit, machine) if result.record.selected is not False]
 
 
 def state(result: Result) -> str:
@@ -37,7 +38,7 @@ def spread_record(result: Result) -> Record | None:
 
 
 def _record(store: Store, result: Result) -> Record:
-    series = dict(result.series) if result.method == "time_device" else {}
+    series = dict(result.series) if result.method != "time_call" else {}
     operator, _, _ = result.benchmark.rpartition(".")
     return {
         "name": result.label,

@@ -4,7 +4,7 @@ import collections
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from gpukit.report.quantities import amount
+from gpukit.bench.quantities import amount
 from gpukit.report.records import Kernel
 
 SHOWN_CLASSES = 3

@@ -10,6 +10,9 @@ from gpukit.bench.series import Mark
 from gpukit.report.model import Result
 from gpukit.report.results import unit_of
 
+EXIT_STATUS = "exit status"
+"""The unit of the result that says whether a project's own command succeeded."""
+
 _SECOND = r"(?:[nuµμm]?s|(?:nano|micro|milli)?sec(?:ond)?s?|min(?:ute)?s?|h(?:ou)?rs?)"
 _TIME = re.compile(rf"{_SECOND}(?:\s*(?:/|per\s).*)?", re.IGNORECASE)
 _RATE = re.compile(
@@ -43,7 +46,7 @@ class Measure:
     def noise(self, *results: Result) -> Noise:
         if all(r.method == "time_device" and not int(r.series.get("marks", 0)) & Mark.UNGATED for r in results):
             return Noise.DEVICE
-        return Noise.HOST if self.is_time or _RATE.fullmatch(self.unit.strip()) else Noise.NONE
+        return Noise.HOST if self.is_time or is_rate(self.unit) else Noise.NONE
 
 
 def measure_of(result: Result, benchmarks: Mapping[str, Mapping[str, Any]]) -> Measure:
@@ -51,4 +54,8 @@ def measure_of(result: Result, benchmarks: Mapping[str, Mapping[str, Any]]) -> M
     unit, declared = unit_of(result, benchmarks), benchmarks.get(result.benchmark, {}).get("higher_is_better")
     if isinstance(declared, bool):
         return Measure(unit, declared, declared=True)
-    return Measure(unit, bool(_RATE.fullmatch(unit.strip())))
+    return Measure(unit, is_rate(unit))
+
+
+def is_rate(unit: str) -> bool:
+    return bool(_RATE.fullmatch(unit.strip()))

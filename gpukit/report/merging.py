@@ -1,5 +1,6 @@
 """Adds results to an asv results folder, case by case, and keeps what is there. Adding them again changes nothing."""
 
+import collections
 import itertools
 import json
 import math
@@ -17,6 +18,9 @@ from gpukit.report.results import FORMAT, leader, load
 Document = dict[str, Any]
 """The content of a result file."""
 
+HARNESS = "harness"
+"""The key under which the `params` of imported results name their harness."""
+
 _RECORDS = "records"
 _Row = dict[str, Any]
 _Case = tuple[str, ...]
@@ -27,33 +31,39 @@ def is_plain_name(name: object) -> bool:
     return isinstance(name, str) and re.fullmatch(r"[^./\0][^/\0]*", name) is not None
 
 
-def merge_into(folder: Path, documents: Iterable[Document]) -> None:
-    """A newer number replaces an older one, as in asv. A failure or a skip replaces none.
+def merge_into(folder: Path, documents: Iterable[Document]) -> int:
+    """Add result files, and return how many files changed.
 
-    A machine that has another GPU already is left alone: these results go to one with their own GPU in its name.
+    A newer number replaces an older one, as in asv. A failure or a skip replaces none. A machine that has another GPU
+    already is left alone: these results go to one with their own GPU in its name.
     """
     merged: dict[Path, Document] = {}
-    changed: set[Path] = set()
+    stored: dict[Path, Document | None] = {}
+    gpus = collections.defaultdict[str, set[str]](set)
     for document in documents:
-        path = _destination(folder, document, merged)
+        path = _destination(folder, document, merged, gpus)
         document = document | {"params": document["params"] | {"machine": path.parent.name}}
-        before = merged.get(path) or _read(path, FORMAT)
+        before = merged.get(path) or stored.setdefault(path, read_for_merging(path, FORMAT))
         try:
-            after = _combined(before, document) if before else document
+            merged[path] = _combined(before, document) if before and _differ(document, before) else before or document
         except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
             raise FileError(f"cannot add results to {path}: it is not a whole result file ({error!r})") from None
-        merged[path] = after
-        if after is not before:
-            changed.add(path)
-    for path in changed:
+    changed = [path for path, new in merged.items() if new is not stored[path] and _differ(new, stored[path])]
+    for path in {path.parent: path for path in changed}.values():
         _describe_machine(merged[path], path.with_name("machine.json"))
+    for path in changed:
         files.write_text(path, json.dumps(merged[path]))
+    return len(changed)
+
+
+def _differ(new: Document, old: Document | None) -> bool:
+    return old is None or json.dumps(new, sort_keys=True) != json.dumps(old, sort_keys=True)  # NaN equals only as text
 
 
 def merge_benchmarks(folder: Path, benchmarks: Mapping[str, Any], *, current: bool) -> None:
     """Add to the folder's list of benchmarks. If they are `current`, they also replace their namesakes."""
     path = folder / "benchmarks.json"
-    before = _read(path, FORMAT) or {"version": FORMAT}
+    before = read_for_merging(path, FORMAT) or {"version": FORMAT}
     after = {**before, **benchmarks} if current else {**benchmarks, **before}
     if after != before:
         write_indented(path, after)
@@ -65,25 +75,28 @@ def machine_record(document: Document) -> dict[str, str]:
     return {key: value for key, value in document["params"].items() if key not in environment}
 
 
-def _destination(folder: Path, document: Document, pending: Mapping[Path, Document]) -> Path:
-    setting, name = document["params"], f"{document['commit_hash'][:8]}-{document.get('env_name')}.json"
+def _destination(folder: Path, document: Document, pending: Mapping[Path, Document], gpus: dict[str, set[str]]) -> Path:
+    """Return the file for these results. `gpus` has the models of the machines that `pending` files go to."""
+    setting, commit = document["params"], document["commit_hash"]
     machine, gpu = setting["machine"], setting.get("gpu")
-    if not (is_plain_name(machine) and is_plain_name(name)):
-        raise FileError(f"results cannot be stored as {f'{machine}/{name}'!r}")
-    while _gpus(folder / machine / name, pending) - {gpu}:
+    names = [f"{start}-{document.get('env_name')}.json" for start in (commit[:8], commit)]
+    if not (is_plain_name(machine) and all(map(is_plain_name, names))):
+        raise FileError(f"results cannot be stored as {f'{machine}/{names[0]}'!r}")
+    while True:
+        for path in (Path(folder, machine, name) for name in names):  # two commits can start alike
+            if (there := pending.get(path) or read_for_merging(path, FORMAT) or {}).get(
+                "commit_hash", commit
+            ) == commit:
+                break
+        known = [there.get("params"), read_for_merging(path.with_name("machine.json"), 1)]
+        models = gpus[machine] | {str(each["gpu"]) for each in known if isinstance(each, dict) and each.get("gpu")}
+        if not models - {gpu} or (not gpu and HARNESS in setting):  # most harnesses never name the GPU
+            gpus[machine] |= {gpu} - {None, ""}
+            return path
         machine = f"{machine}-{slug(gpu or 'cpu')}"
-    return Path(folder, machine, name)
 
 
-def _gpus(path: Path, pending: Mapping[Path, Document]) -> set[str]:
-    """The models that the machine of this result file is known to have."""
-    records = [document["params"] for other, document in pending.items() if other.parent == path.parent]
-    if path not in pending:
-        records += [_read(path.with_name("machine.json"), 1), (_read(path, FORMAT) or {}).get("params")]
-    return {str(record["gpu"]) for record in records if isinstance(record, dict) and record.get("gpu")}
-
-
-def _read(path: Path, version: int) -> Document | None:
+def read_for_merging(path: Path, version: int) -> Document | None:
     try:
         return load(path, version)
     except FileNotFoundError:
@@ -93,7 +106,7 @@ def _read(path: Path, version: int) -> Document | None:
 
 
 def _describe_machine(document: Document, path: Path) -> None:
-    before = _read(path, 1) or {}
+    before = read_for_merging(path, 1) or {}
     if (after := before | machine_record(document) | {"version": 1}) != before:
         write_indented(path, after)
 
@@ -163,7 +176,8 @@ def _combined_row(old: _Row, new: _Row, kept: set[_Case]) -> _Row:
     earlier, later = (new, old) if _is_later(old, new) else (old, new)
     first, second = later.get("params") or [], earlier.get("params") or []
     if old.get("version") != new.get("version") or len(first) != len(second):
-        return later  # another workload; a file has room for one
+        # It is another workload, and a file has room for one. An import has no version, and displaces no original.
+        return old if old.get("version") and not new.get("version") else later
     axes = [[*own, *(value for value in other if value not in own)] for own, other in zip(first, second, strict=True)]
     row = earlier | {column: value for column, value in later.items() if value is not None} | {"params": axes}
     for column in {*old, *new}:

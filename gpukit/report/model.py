@@ -14,7 +14,10 @@ GPU_TIMES = ("time_device", "time_call")
 
 @dataclass(frozen=True)
 class Spread:
-    """asv's summary of a case's samples: their number, their quartiles, and the median's 99% confidence interval."""
+    """asv's summary of a case's samples: their number, their quartiles, and the median's 99% confidence interval.
+
+    The number is 0 if an imported file does not give it.
+    """
 
     samples: int
     q25: float
@@ -72,6 +75,11 @@ class Result:
     def number(self) -> float | None:
         """The value, if it is a finite number."""
         return self.value + 0 if self.value is not None and math.isfinite(self.value) else None
+
+    @property
+    def seconds(self) -> float | None:
+        """The value as a time. That of an imported rate is the time of one item."""
+        return self.number if self.record.seconds is None else self.record.seconds or None
 
     @property
     def line(self) -> tuple[object, ...]:

@@ -25,6 +25,9 @@ CONFIG_NAMES = ("asv.conf.json", "asv.conf.jsonc")
 PEERS = r"peers\."
 """The cases that are peers, unless the configuration has another pattern."""
 
+COMMAND_SECONDS = 3600
+"""How long a project's own command may run, unless the configuration has another `timeout`."""
+
 _FOLDERS = {"results_dir": "results", "benchmark_dir": "benchmarks"}
 
 
@@ -85,7 +88,7 @@ class Project:
         path = config_above(start)
         if path is None:
             where = Path(start).resolve()
-            raise SetupError(f"there is no asv.conf.json in {where} or above it; run this inside a project")
+            raise SetupError(f"there is no asv.conf.json in {where} or above it; `gpukit init` makes one")
         try:
             config = json5.loads(path.read_text(encoding="utf-8-sig"))
         except (OSError, ValueError, RecursionError) as error:
@@ -96,6 +99,20 @@ class Project:
             if not isinstance(config.get(key, ""), str):
                 raise SetupError(f"{path}: {key} must be a path")
         return cls(path.parent, _FOLDERS | config)
+
+    @classmethod
+    def find_or_assume(cls, start: str | os.PathLike[str] = ".", *, empty: bool = False) -> Self:
+        """Find the project. Without asv's configuration, assume one around `results/`, here or at git's root.
+
+        With `empty`, that folder need not exist yet.
+        """
+        if not config_above(start):
+            here = Path(start).resolve()
+            roots = here, Path(git(here, "rev-parse", "--show-toplevel") or here)
+            if found := [root for root in roots if (root / "results/benchmarks.json").exists()] or [roots[1]] * empty:
+                about = {"version": 1, "project": found[0].name or "project", "project_url": "../", "repo": "."}
+                return cls(found[0], _FOLDERS | about)
+        return cls.find(start)
 
     @property
     def results(self) -> Path:
@@ -137,6 +154,27 @@ class Project:
         return [*filter(None, [stated]), *(f"{re.escape(case)}$" for case in sorted(cases))]
 
     @property
+    def command(self) -> str | None:
+        """The shell command that runs the project's own harness, if it has one in place of a suite of asv's."""
+        command = self._own.get("command")
+        if command is not None and not (isinstance(command, str) and command.strip() and "\0" not in command):
+            raise SetupError("gpukit.command in asv's configuration must be a shell command")
+        return command
+
+    @property
+    def command_timeout(self) -> float:
+        seconds = self._own.get("timeout", COMMAND_SECONDS)
+        if type(seconds) not in (int, float) or not 0 < seconds < 1e7:
+            raise SetupError("gpukit.timeout in asv's configuration must be a number of seconds")
+        return float(seconds)
+
+    @property
+    def _own(self) -> dict[str, Any]:
+        if not isinstance(own := self.config.get("gpukit", {}), dict):
+            raise SetupError("gpukit in asv's configuration must be an object")
+        return own
+
+    @property
     def repository(self) -> Path:
         """A folder in which git knows the commits that are timed. asv mirrors a remote one under the project's name."""
         folders = (self.root / str(self.config[key]) for key in ("repo", "project") if key in self.config)
@@ -147,6 +185,8 @@ class Project:
 
     def benchmark_head(self) -> bool:
         """Run the suite on HEAD, with asv's output shown. False means that a benchmark or the build failed."""
+        if self.command:
+            raise SetupError("this project is timed by its own command, so run `gpukit snapshot run HEAD` first")
         # Without a GPU, asv says once why its cases are skipped. They and their series need not all say so again.
         chosen = ["--show-stderr"] if "gpu" in describe() else ["--bench", rf"^(?!.*\.track_({'|'.join(UNITS)})\b)"]
         return not self.asv(["run", "--no-pull", *chosen, "HEAD^!"], self.local_results).returncode

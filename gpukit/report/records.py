@@ -40,7 +40,8 @@ class Record:
     """A case's record. `kernels` is None if none were recorded, and `reason` says why it did not run.
 
     From a paired run, `pairs` has this side's value in each pair of processes, and `error` is the standard error of
-    their mean log ratio that comes from sampling alone.
+    their mean log ratio that comes from sampling alone. An imported case has its own `series`. If its value is no time,
+    `seconds` is the inverse of a rate, or else 0.
     """
 
     occasion: str | None = None
@@ -51,6 +52,8 @@ class Record:
     gaps: float = 0.0
     pairs: tuple[float, ...] = ()
     error: float = 0.0
+    series: Mapping[str, float] = field(default_factory=dict)
+    seconds: float | None = None
 
     @property
     def fingerprint(self) -> tuple[str, ...] | None:
@@ -76,18 +79,18 @@ def read_record(data: Mapping[str, Any] | None) -> Record:
         gaps=_number(data.get("gaps", 0)),
         pairs=_numbers(data.get("pairs", [])),
         error=_number(data.get("error", 0)),
+        series=_named_numbers(data.get("series", {})),
+        seconds=_number(data["seconds"]) if "seconds" in data else None,
     )
 
 
 def _kernel(data: Mapping[str, Any]) -> Kernel:
-    if not isinstance(mix := data.get("mix", {}), dict):
-        raise ValueError("an instruction mix is no object")
     return Kernel(
         name=_text(data.get("name")) or "unnamed",
         launches=_number(data.get("launches")),
         seconds=_number(data.get("seconds")),
         code=_text(data.get("code")),
-        mix={name: _number(count) for name, count in mix.items()},
+        mix=_named_numbers(data.get("mix", {})),
         grid=_numbers(data.get("grid", [])),
         block=_numbers(data.get("block", [])),
         **{key: _number(data[key]) for key in ("registers", "spills", "shared", "bytes") if key in data},
@@ -104,6 +107,12 @@ def _number(value: Any) -> Any:
     if type(value) in (int, float) and abs(value) < 1e100 and math.isfinite(value):
         return value
     raise ValueError(f"a record has {str(value)[:40]} in place of a number")
+
+
+def _named_numbers(values: object) -> dict[str, Any]:
+    if not isinstance(values, dict):
+        raise ValueError(f"a record has {str(values)[:40]} in place of an object")
+    return {name: _number(value) for name, value in values.items()}
 
 
 def _numbers(values: object) -> tuple[Any, ...]:

@@ -6,13 +6,14 @@ import json
 import logging
 import math
 import os
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from gpukit.bench import records
 from gpukit.bench.series import is_series
+from gpukit.errors import SetupError
 from gpukit.report.ancestry import ordered
 from gpukit.report.archive import results_in
 from gpukit.report.model import GPU_TIMES, Result, Spread
@@ -23,11 +24,14 @@ from gpukit.report.records import ABSENT, read_record
 FORMAT = 2
 """The version of asv's result files, and of its benchmarks.json."""
 
+IMPORTED = "imported.jsonc"
+"""Beside benchmarks.json, and in its format, the list of imported benchmarks. Its name keeps asv from reading it."""
+
 MAX_FILE_BYTES = 256 * 2**20
 MAX_CASES = 100_000
 
 _UNITS_BY_PREFIX = {"time": "seconds", "timeraw": "seconds", "mem": "bytes", "peakmem": "bytes"}
-_SPREAD = ("stats_repeat", "stats_q_25", "stats_q_75", "stats_ci_99_a", "stats_ci_99_b")
+SPREAD_COLUMNS = ("stats_repeat", "stats_q_25", "stats_q_75", "stats_ci_99_a", "stats_ci_99_b")
 
 _Series = dict[tuple[str, tuple[str, ...]], dict[str, float]]
 
@@ -56,9 +60,36 @@ def still_current(results: Iterable[Result], benchmarks: Mapping[str, Mapping[st
 
 def result_files(folder: str | os.PathLike[str]) -> Iterator[tuple[Path, list[Result]]]:
     """Yield each result file with its results. A damaged one is named in a logged warning, and skipped."""
-    for path in result_paths(folder):
+    paths = result_paths(folder)
+    with skipping_files(len(paths)) as skipping_file:
+        for path in paths:
+            with skipping_file(path):
+                yield path, results_of(load(path, FORMAT), path)
+
+
+class OldFormatError(ValueError):
+    """A file is in version 1 of asv's format."""
+
+
+@contextlib.contextmanager
+def skipping_files(total: int) -> Iterator[Callable[[Path], contextlib.AbstractContextManager[None]]]:
+    """Give a `skipping` for each of `total` result files. All that are too old get one message together."""
+    old = []
+
+    @contextlib.contextmanager
+    def skipping_file(path: Path) -> Iterator[None]:
         with skipping(path):
-            yield path, results_of(load(path, FORMAT), path)
+            try:
+                yield
+            except OldFormatError:
+                old.append(path)
+
+    yield skipping_file
+    if old:
+        message = f"{len(old):,} of {total:,} result files are in version 1 of asv's format; `asv update` converts them"
+        if len(old) == total:
+            raise SetupError(message)
+        _log.warning("%s", message)
 
 
 @contextlib.contextmanager
@@ -76,10 +107,12 @@ def result_paths(folder: str | os.PathLike[str]) -> list[Path]:
 
 
 def read_benchmarks(path: Path) -> dict[str, dict[str, Any]]:
-    """The entries of a benchmarks.json, by name; none if it is absent or damaged."""
-    with skipping(path), contextlib.suppress(FileNotFoundError):
-        return {name: entry for name, entry in load(path, FORMAT).items() if isinstance(entry, dict)}
-    return {}
+    """The entries of a benchmarks.json and of the imported list beside it, by name. A damaged file has none."""
+    entries: dict[str, dict[str, Any]] = {}
+    for source in path.with_name(IMPORTED), path:
+        with skipping(source), contextlib.suppress(FileNotFoundError, OldFormatError):
+            entries |= {name: entry for name, entry in load(source, FORMAT).items() if isinstance(entry, dict)}
+    return entries
 
 
 def unit_of(result: Result, benchmarks: Mapping[str, Mapping[str, Any]]) -> str:
@@ -105,8 +138,10 @@ def load(path: Path, version: int) -> dict[str, Any]:
     if not isinstance(data, dict):
         raise ValueError("it holds no JSON object")
     if data.get("version") != version:
-        hint = "; `asv update` converts it" if data.get("version") == 1 else ""
-        raise ValueError(f"its format version is {data.get('version')!r}, not {version}{hint}")
+        message = f"its format version is {data.get('version')!r}, not {version}"
+        raise (
+            OldFormatError(f"{message}; `asv update` converts it") if data.get("version") == 1 else ValueError(message)
+        )
     return data
 
 
@@ -120,7 +155,7 @@ def results_of(data: dict[str, Any], source: object = "a result file") -> list[R
         raise ValueError("its 'result_columns' are not all names")
     common = {
         "commit": _field(data, "commit_hash", str),
-        "committed_at": _date(_field(data, "date", int, float)),
+        "committed_at": valid_date(_field(data, "date", int, float)),
         "machine": _field(setting, "machine", str),
         "gpu": _field(setting, "gpu", str, type(None)) or None,
         "environment": _field(data, "env_name", str, type(None)) or "",
@@ -144,9 +179,9 @@ def _benchmark(
     name: str, row: dict[str, Any], stored: list[Any] | None, series: _Series, common: dict[str, Any], source: object
 ) -> Iterator[Result]:
     version = _field(row, "version", str, int, type(None))
-    started_at = _date(_field(row, "started_at", int, float, type(None)) or 0)
+    started_at = valid_date(_field(row, "started_at", int, float, type(None)) or 0)
     owner, _, method = name.rpartition(".")
-    cases = list(_cases(row, "result", *_SPREAD))
+    cases = list(_cases(row, "result", *SPREAD_COLUMNS))
     shortened = list(itertools.product(*(short_names(tuple(axis)) for axis in row.get("params") or [])))
     names = numbered(spelled(name, params) for params in shortened)
     # asv stores NaN both for a skipped case and for one that was not selected. At least one case of a row was selected.
@@ -164,7 +199,7 @@ def _benchmark(
             version,
             started_at=started_at,
             spread=Spread(*stats) if all(map(_is_number, stats)) else None,
-            series=series.get((owner, params), {}) if method in GPU_TIMES else {},
+            series=series.get((owner, params), record.series) if method in GPU_TIMES else record.series,
             label=label,
             short_params=short,
             text=json.dumps(value, ensure_ascii=False, sort_keys=True) if odd else None,
@@ -219,7 +254,7 @@ def _is_number(value: object) -> bool:
     return isinstance(value, float) or (isinstance(value, int) and abs(value) < 2**1022)
 
 
-def _date(milliseconds: float) -> float:
+def valid_date(milliseconds: float) -> float:
     if not 0 <= milliseconds < 2.5e14:  # Python's dates end in the year 9999
         raise ValueError("it has an impossible date")
     return milliseconds

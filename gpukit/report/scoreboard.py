@@ -4,8 +4,8 @@ import collections
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from gpukit.bench.quantities import duration, rounded
 from gpukit.report.model import Result
-from gpukit.report.quantities import duration, rounded
 from gpukit.report.targets import Target
 
 HEADINGS = ("Benchmark", "Time", "Peer", "Peer's time", "Speed-up", "Limit", "Commit")
@@ -14,7 +14,7 @@ NUMERIC = ("Time", "Peer's time", "Speed-up", "Limit")
 
 @dataclass(frozen=True)
 class Row:
-    """A row of the scoreboard. `seconds` is None if the case failed or was skipped, as `state` says.
+    """A row of the scoreboard. `seconds` is None if the case failed, was skipped or is no time, as `state` says.
 
     `peer_commit` is the commit in whose run the peer was timed. A stated baseline has a `peer_source` instead.
     """
@@ -73,14 +73,14 @@ def newest_rows(targets: Sequence[Target], history: Mapping[tuple[str, str], lis
 
 
 def _row(target: Target, own: Result, peer_history: list[Result]) -> Row:
-    timed = [result for result in peer_history if result.number is not None]
+    timed = [result for result in peer_history if result.seconds is not None]
     peer = next(reversed([result for result in timed if result.commit == own.commit] or timed), None)
     stated = own.gpu == target.stated_for
     return Row(
         id=target.id,
-        seconds=own.number,
+        seconds=own.seconds,
         peer=target.peer,
-        peer_seconds=peer.value if peer else target.peer_seconds if stated else None,
+        peer_seconds=peer.seconds if peer else target.peer_seconds if stated else None,
         limit_seconds=target.limit_seconds if stated else None,
         gpu=own.gpu,
         commit=own.commit,
@@ -89,7 +89,13 @@ def _row(target: Target, own: Result, peer_history: list[Result]) -> Row:
         work=target.work,
         peer_commit=peer.commit if peer else None,
         peer_source=target.peer_source if stated and target.peer_seconds else None,
-        state="skipped" if own.skipped else "failed" if own.number is None else "ok",
+        state="skipped"
+        if own.skipped
+        else "failed"
+        if own.number is None
+        else "no time"
+        if own.seconds is None
+        else "ok",
     )
 
 

@@ -23,7 +23,7 @@ class Store:
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self.folder = Path(folder)
         if not self.folder.exists():
-            raise SetupError(f"there is no results folder at {self.folder}; `asv run` makes one")
+            raise SetupError(f"there is no results folder at {self.folder}; `asv run` or `gpukit import` makes one")
         self._commits: dict[str, list[Result]] = collections.defaultdict(list)
         with results_in(folder) as folder:
             self.benchmarks = read_benchmarks(folder / "benchmarks.json")

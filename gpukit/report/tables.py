@@ -6,11 +6,11 @@ import math
 import re
 from typing import Any
 
+from gpukit.bench.quantities import quantity
 from gpukit.report.attribution import cause
 from gpukit.report.comparison import Comparison, Section
 from gpukit.report.export import spread_record, state
 from gpukit.report.model import Result
-from gpukit.report.quantities import quantity
 from gpukit.report.verdicts import Change, Verdict
 
 FORMAT = 1

@@ -5,10 +5,10 @@ import itertools
 import textwrap
 from collections.abc import Iterator, Sequence
 
+from gpukit.bench.quantities import counted
 from gpukit.report import tables
 from gpukit.report.attribution import Cause, cause, signed
 from gpukit.report.comparison import Comparison
-from gpukit.report.quantities import counted
 from gpukit.report.verdicts import Change, Verdict
 
 MAX_KERNEL_NAME = 32

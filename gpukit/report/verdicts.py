@@ -177,7 +177,7 @@ def _stored(change: Change, rules: Rules) -> Change:
     apart, error = drift.distance(ratio), math.hypot(*map(drift.sampling_error, (base, head)))
     usual = math.log1p(LEAST[noise])
     least = usual if threshold is None else math.log1p(threshold)
-    samples = min(result.spread.samples if result.spread else 0 for result in (base, head))
+    samples = min(result.spread.samples or math.inf if result.spread else 0 for result in (base, head))
     before, after = (disturbances(result.series) for result in (base, head))
 
     def verdict(verdict: Verdict, doubt: str | None = None) -> Change:

@@ -7,17 +7,16 @@ import tomllib
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from gpukit.errors import SetupError
+from gpukit.errors import ArgumentError, SetupError
 from gpukit.files import write_text
 from gpukit.report.project import CONFIG_NAMES, Project
-from gpukit.scaffold.source import requirement
-from gpukit.scaffold.workflows import template, workflows
+from gpukit.report.results import IMPORTED
+from gpukit.report.site.building import FRONT_PAGE
+from gpukit.scaffold.config import asv_config
+from gpukit.scaffold.source import libraries, requirement
+from gpukit.scaffold.workflows import ASV_RUN, template, workflows
 
-_PIP = "in-dir={env_dir} python -m pip install --quiet"
-_ON_PATH = (
-    "in-dir={env_dir} python -c \"import site, sys; open(site.getsitepackages()[0] + '/project.pth', 'w')"
-    ".write(sys.argv[1] + chr(10) + sys.argv[1] + '/src')\" {build_dir}"
-)
+_NO_ROWS = "# The rows of `gpukit scoreboard`, and of the site's front page.\nversion = 1\n"
 _IGNORED = ["/.asv/", ".writing-*", "/site/", "__pycache__/"]
 
 
@@ -26,14 +25,22 @@ class Outcome:
     created: list[str] = field(default_factory=list)
     kept: list[str] = field(default_factory=list)
     advice: list[str] = field(default_factory=list)
+    has_command: bool = False
 
 
-def init(folder: str | os.PathLike[str], source: str | None = None) -> Outcome:
-    """Add what is missing. A file that exists is kept, with advice if it needs a line of ours."""
+def init(
+    folder: str | os.PathLike[str], source: str | None = None, *, build: str | None = None, run: str | None = None
+) -> Outcome:
+    """Add what is missing. A file that exists is kept, with advice if it needs a line of ours.
+
+    `build` and `run` are shell commands, for a project that is timed by a harness of its own.
+    """
+    if (build is not None and run is None) or any(line is not None and not line.strip() for line in (build, run)):
+        raise ArgumentError("--run needs a shell command, and --build needs one and --run")
     root, outcome = Path(folder).resolve(), Outcome()
     if root.exists() and not root.is_dir():
         raise SetupError(f"{root} is not a folder")
-    files = _plan(root, requirement(source), outcome.advice)
+    files = _plan(root, source, build, run, outcome)
     for name in files:
         if blocked := next((p for p in (root / name).parents if os.path.lexists(p) and not p.is_dir()), None):
             raise SetupError(f"{blocked} is not a folder, so {name} cannot be made")
@@ -42,32 +49,39 @@ def init(folder: str | os.PathLike[str], source: str | None = None) -> Outcome:
     return outcome
 
 
-def _plan(root: Path, gpukit: str, advice: list[str]) -> dict[str, str]:
+def _plan(root: Path, source: str | None, build: str | None, run: str | None, outcome: Outcome) -> dict[str, str]:
     # Quoted in JSON and YAML, and a word in asv's commands.
     name = re.sub(r"[^\w.-]+", "-", root.name).strip("-.") or "project"
-    package, suite, results = _is_package(root), "benchmarks", "benchmarks/results"
-    files = {}
+    package, suite, advice = _is_package(root), "benchmarks", outcome.advice
+    results = "results" if (root / "results" / IMPORTED).exists() else "benchmarks/results"
+    files, has_suite = {}, False
     if any((root / config).exists() for config in CONFIG_NAMES):
         project = Project.find(root)
         suite, results = (_plain_path(project.config[key]) for key in ("benchmark_dir", "results_dir"))
-        if ".gpukit.bench.asv_plugin" not in str(project.config.get("plugins")):
+        if run and run != project.command:
+            advice.append(f'In asv\'s configuration, set "gpukit": {json.dumps({"command": run})} and "build_command".')
+        run, has_suite = run or project.command, any(path.stem != "__init__" for path in (root / suite).rglob("*.py"))
+        if not run and ".gpukit.bench.asv_plugin" not in str(project.config.get("plugins")):
             advice.append(
-                'In asv\'s configuration, set "plugins": [".gpukit.bench.asv_plugin"] and "launch_method": '
-                f'"forkserver", and install {suite}/requirements.txt into its environments.'
+                'Your benchmarks work as they are. To add a GpuBenchmark, set "plugins": [".gpukit.bench.asv_plugin"] '
+                f'and "launch_method": "forkserver" for asv, and install {suite}/requirements.txt in its environments.'
             )
     if not (root / CONFIG_NAMES[1]).exists():
-        files[CONFIG_NAMES[0]] = _asv_config(name, package, results)
+        extension = "torch" in _text(root / "setup.py")
+        files[CONFIG_NAMES[0]] = asv_config(name, results, package=package, extension=extension, build=build, run=run)
+    if not (run or has_suite):
+        files |= {f"{suite}/__init__.py": "", f"{suite}/sample.py": template("sample.py")}
+    gpukit, outcome.has_command = requirement(source, "bench,snapshot" if run else "bench"), bool(run)
+    needed = [gpukit, *([] if build else libraries()), *(["pytest"] if run and "pytest" in run else [])]
     files |= {
-        f"{suite}/__init__.py": "",
-        f"{suite}/sample.py": template("sample.py"),
-        f"{suite}/scoreboard.toml": template("scoreboard.toml"),
-        f"{suite}/requirements.txt": template("requirements.txt", gpukit=gpukit),
+        f"{suite}/scoreboard.toml": template("scoreboard.toml") if f"{suite}/sample.py" in files else _NO_ROWS,
+        f"{suite}/requirements.txt": template("requirements.txt", gpukit="\n".join(needed)),
         ".gitignore": "".join(f"{line}\n" for line in _IGNORED),
     }
     docs = f"{suite}/docs" if (root / "docs").exists() else "docs"
     files["mkdocs.yml"] = template("mkdocs.yml", name=json.dumps(name, ensure_ascii=False), docs=docs)
     if not (root / "mkdocs.yml").exists():
-        files[f"{docs}/index.md"] = template("index.md")
+        files[f"{docs}/index.md"] = FRONT_PAGE.read_text("utf-8")
     elif "gpukit" not in _text(root / "mkdocs.yml"):
         advice.append("In mkdocs.yml, add `gpukit` to the plugins; put `<!-- gpukit:scoreboard -->` in a page.")
     test = f"python -m pip install --quiet pytest{' .' if package else ''} && python -m pytest"
@@ -78,7 +92,10 @@ def _plan(root: Path, gpukit: str, advice: list[str]) -> dict[str, str]:
         test=test,
         gpu_test=test,
         results=results,
+        timing="gpukit snapshot run HEAD --executor local" if run else ASV_RUN,
     )
+    if build:  # its tests are not pytest's
+        del files[".github/workflows/tests.yml"]
 
     if (root / ".gitignore").exists() and ".asv" not in _text(root / ".gitignore"):
         advice.append(f"Add these to .gitignore: {' '.join(_IGNORED)}")
@@ -87,33 +104,6 @@ def _plan(root: Path, gpukit: str, advice: list[str]) -> dict[str, str]:
     if not (root / ".git").exists():
         advice.append("This is not the root of a git repository, which asv and the workflows expect.")
     return files
-
-
-def _asv_config(name: str, package: bool, results: str) -> str:
-    # The first install brings the dependencies. The second replaces a build that has the same version number.
-    install = [f"{_PIP} {{wheel_file}}", f"{_PIP} --no-deps --force-reinstall {{wheel_file}}"]
-    build = ["python -m pip wheel --quiet --no-deps -w {build_cache_dir} {build_dir}"]
-    config = {
-        "version": 1,
-        "project": name,
-        "project_url": "../",
-        "repo": ".",
-        "branches": ["HEAD"],
-        "plugins": [".gpukit.bench.asv_plugin"],
-        "environment_type": "virtualenv",
-        "launch_method": "forkserver",
-        "build_command": build if package else [],
-        "install_command": [
-            f"{_PIP} -r {{conf_dir}}/benchmarks/requirements.txt",
-            *(install if package else [_ON_PATH]),
-        ],
-        "uninstall_command": [],
-        "regressions_thresholds": {r".*\.(time_call|track_energy)": 0.25, r"sample\.HostCopy\.": 1.0},
-        "env_dir": ".asv/env",
-        "results_dir": results,
-        "html_dir": ".asv/html",
-    }
-    return json.dumps(config, indent=4) + "\n"
 
 
 def _is_package(root: Path) -> bool:

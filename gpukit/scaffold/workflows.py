@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 TEMPLATES = Path(__file__).with_name("templates")
+ASV_RUN = "asv run --show-stderr 'HEAD^!'"
 
 
 def template(name: str, /, **values: str) -> str:
@@ -11,9 +12,11 @@ def template(name: str, /, **values: str) -> str:
     return re.sub(r"@([a-z_]+)@", lambda place: values[place[1]], (TEMPLATES / f"{name}.in").read_text("utf-8"))
 
 
-def workflows(*, install: str, site_install: str, test: str, gpu_test: str, results: str) -> dict[str, str]:
-    """Return the workflows' text by path. The installs are pip's arguments, and the tests are shell commands."""
+def workflows(
+    *, install: str, site_install: str, test: str, gpu_test: str, results: str, timing: str = ASV_RUN
+) -> dict[str, str]:
+    """Return the workflows' text by path. The installs are pip's arguments, and all else runs in a shell."""
     values = {"install": install, "site_install": site_install, "test": test, "gpu_test": gpu_test, "results": results}
     names = ("tests.yml", "gpu-benchmarks.yml", "gpu-comment.yml", "site.yml", "pages.yml")
-    files = {f".github/workflows/{name}": template(name, **values) for name in names}
+    files = {f".github/workflows/{name}": template(name, timing=timing, **values) for name in names}
     return files | {".github/actionlint.yaml": template("actionlint.yaml")}

@@ -16,6 +16,7 @@ import gpukit
 from gpukit import files
 from gpukit.errors import FileError, SetupError
 from gpukit.report.archive import RESULTS, write_archive
+from gpukit.report.importers.storing import read_listing, write_listing
 from gpukit.report.merging import machine_record, merge_benchmarks, merge_into
 from gpukit.report.project import Project
 from gpukit.report.results import FORMAT, load, result_paths
@@ -23,7 +24,7 @@ from gpukit.report.store import timestamp
 from gpukit.snapshot import slurm
 from gpukit.snapshot.builds import Build, remove_environments
 from gpukit.snapshot.folder import Folder
-from gpukit.snapshot.journal import Entry
+from gpukit.snapshot.journal import LISTING, Entry
 from gpukit.snapshot.plan import Item, Plan
 from gpukit.snapshot.progress import failures, finished
 from gpukit.snapshot.suite import fingerprint
@@ -43,15 +44,22 @@ def collect(folder: Folder, plan: Plan) -> int:
 
 def _merge(results: Path, plan: Plan, entries: Mapping[Item, Entry], *, current: bool) -> None:
     """A file that cannot take its results holds up none of the others."""
-    by_file, errors = collections.defaultdict(list), []
+    by_file, errors, found = collections.defaultdict(list), [], []
     for item, entry in entries.items():
         by_file[item.commit, item.environment].append(entry)
     for group in by_file.values():
         try:
-            merge_into(results, map(Entry.document, group))
+            documents = list(map(Entry.document, group))
+            found += [listed for document in documents for listed in document.pop(LISTING, ())]
+            merge_into(results, documents)
         except FileError as error:
             errors.append(str(error))
-    if entries:
+    if found:
+        listing = read_listing(results)
+        for listed in found:
+            listing.extend(listed)
+        write_listing(results, listing.imported)
+    elif entries:
         merge_benchmarks(results, plan.benchmarks, current=current)
     if errors:
         raise FileError("\n".join([*dict.fromkeys(errors), "The snapshot keeps them for `gpukit snapshot merge`."]))

@@ -19,6 +19,9 @@ from gpukit.snapshot.plan import ANY_MACHINE, Item, machine_key
 
 FORMAT = 1
 
+LISTING = "gpukit_listing"
+"""The key under which the result file of a project's own command has the entries for asv's list of benchmarks."""
+
 _log = logging.getLogger(__name__)
 
 

@@ -12,10 +12,16 @@ from asv import runner, util
 from asv.benchmarks import Benchmarks
 from asv.results import Results
 
+from gpukit import command
 from gpukit.bench import recording
 from gpukit.bench.machine import describe, find_gpu
 from gpukit.errors import NoDeviceError, SetupError
+from gpukit.report.importers import Run
+from gpukit.report.importers.documents import Listing
+from gpukit.report.project import Project
+from gpukit.report.results import read_benchmarks
 from gpukit.snapshot.environments import EnvironmentStore
+from gpukit.snapshot.journal import LISTING
 from gpukit.snapshot.suite import Selection
 
 _FROM_OUTSIDE = {-signal.SIGKILL, -signal.SIGTERM, -signal.SIGINT, -signal.SIGHUP}
@@ -92,7 +98,7 @@ class Bench:
                 raise NoDeviceError(f"this task was given the GPU {given}, but {reason}") from None
         os.environ["PYTHONDONTWRITEBYTECODE"] = "1"  # the environments and the suite are shared with other tasks
         recording.install()
-        self._store, self._benchmarks = store, benchmarks
+        self._store, self._benchmarks, self._project = store, benchmarks, Project.find()
         self.machine = named_machine(machine)
         self._at: tuple[str, str] | None = None
         self._spawner: KeptSpawner | None = None
@@ -101,6 +107,8 @@ class Bench:
         """Run a unit. With no `seconds`, nothing runs, and the results are those of a failure."""
         start = time.monotonic()
         self._move_to(commit, environment)
+        if self._project.command:
+            return self._run_command(self._project.command, commit, seconds and start + seconds - time.monotonic())
         chosen = Benchmarks(self._store.config, [dict(self._benchmarks[name]) for name in selection])
         chosen.benchmark_selection.update(selection)
         env, build = self._environment, self._build
@@ -122,6 +130,26 @@ class Bench:
             "failure": failure,
             "late": spawner.out_of_time,
             "killed": spawner.killed,
+        }
+
+    def _run_command(self, line: str, commit: str, seconds: float | None) -> dict[str, Any]:
+        """Run the project's own command. Only now are its benchmarks known, so the result file carries their list."""
+        build, limit, started_at = self._build, self._project.command_timeout, int(time.time() * 1000)
+        if seconds is None or not build.built:
+            outcome = command.Outcome(
+                [], "crashed" if build.built else "the commit does not build", build.failure or ""
+            )
+        else:
+            outcome = command.run(line, self._environment, min(seconds, limit))
+        print(outcome.log)
+        listing = Listing(read_benchmarks(self._project.results / "benchmarks.json"))
+        run = Run("", outcome.measurements, self.machine, commit, build.date, started_at)
+        document = command.document_in(self._environment, run, listing, outcome.seconds)
+        failed = sum(each.value is None for each in outcome.found)
+        return {
+            "document": document | {LISTING: [listing[name] for name in document["results"]]},
+            "failure": outcome.failure or (f"{failed} of {len(outcome.found)} cases failed" if failed else None),
+            "late": outcome.timed_out and seconds is not None and seconds < limit,
         }
 
     def _move_to(self, commit: str, environment: str) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import hashlib
 import json
 import sys
 import tempfile
@@ -15,8 +16,10 @@ from asv.repo import NoSuchNameError
 from asv.results import get_existing_hashes
 from asv_runner.discovery import _discover
 
+from gpukit import command
 from gpukit.bench import optional
 from gpukit.errors import ArgumentError, SetupError
+from gpukit.report.project import Project
 from gpukit.report.results import read_benchmarks
 from gpukit.snapshot.environments import EnvironmentStore
 
@@ -29,7 +32,13 @@ def survey(store: EnvironmentStore, commits: str, steps: int | None, bench: list
     hashes = util.pick_n(hashes, steps) if steps else hashes
     if not store.installs and hashes != [store.repo.get_hash_from_name("HEAD")]:
         raise ArgumentError("an existing environment holds only what is installed in it, so the range must be HEAD")
-    found = _discover_in_environment(store, hashes) if build else _discover_here(store)
+    if line := Project.find().command:
+        if bench:
+            raise ArgumentError("a snapshot runs this project's command whole, so it takes no --bench")
+        version = hashlib.sha256(line.encode()).hexdigest()  # work that was done with another command is not this
+        found = [{"name": command.NAME, "version": version, "params": [], "param_names": []}]
+    else:
+        found = _discover_in_environment(store, hashes) if build else _discover_here(store)
     chosen = optional.leave_out(Benchmarks(store.config, found, regex=bench), store.config)
     if not chosen:
         raise ArgumentError(f"none of the {len(found):,} benchmarks matches {' or '.join(bench) or 'anything'}")

@@ -150,7 +150,7 @@ def test_only_short_work_is_timed_on_several_placements(seconds, prepared, monke
     case = Placed()
     case.setup(seconds)
     assert len({instance.out.pointer for instance in case.instances}) == prepared
-    assert all(instance.runs > 2 * bench.measure.GROUP for instance in case.instances)
+    assert all(instance.runs > 2 * bench.case.GROUP for instance in case.instances)
     assert np.array_equal(case.track_placements(seconds), math.nan if seconds else 3, equal_nan=True)
 
 

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gpukit import SetupError
 from gpukit.report import read_results, read_targets, scoreboard
 from tests.report.samples import TARGETS, around, save
 
@@ -84,3 +85,16 @@ def test_any_value_anywhere_in_a_file_leaves_the_other_machines_rows(place, valu
         (folder / "rows.toml").write_text(TARGETS)
         cells = [row.cells() for row in scoreboard(read_targets(folder / "rows.toml"), read_results(folder))]
     assert [time for _, time, *_, commit in cells if commit == "a0000000"] == ["1.00 s", "2.00 s"]
+
+
+def test_files_in_asvs_first_format_get_one_message(tmp_path, caplog):
+    for name in "benchmarks.json", "m/a.json", "m/b.json":
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text('{"version": 1}')
+    with pytest.raises(SetupError, match=r"2 of 2 result files .* `asv update`"):
+        read_results(tmp_path)
+    assert not caplog.records
+    (tmp_path / "benchmarks.json").unlink()
+    save(tmp_path, "c" * 40, {"Sum.time_device": [1, 2]})
+    assert len(read_results(tmp_path)) == 2
+    assert ["2 of 3 result files" in record.message for record in caplog.records] == [True]

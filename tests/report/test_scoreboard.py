@@ -4,8 +4,8 @@ import re
 import pytest
 
 from gpukit import SetupError
+from gpukit.bench.quantities import duration
 from gpukit.report import read_results, read_targets, scoreboard
-from gpukit.report.quantities import duration
 from gpukit.report.scoreboard import by_machine, footnotes
 from tests.report.samples import H100, TARGETS, annotate, save
 

@@ -94,3 +94,23 @@ def test_sample_benchmark_passes_its_check(tmp_path):
     case = runpy.run_path(tmp_path / "benchmarks/sample.py")["Copy"]()
     case.setup(2**20)
     assert case.track_ps_per_byte(2**20) > 0
+
+
+def test_existing_suite_gets_no_sample_that_its_environments_could_not_import(tmp_path):
+    (tmp_path / "asv.conf.json").write_text("{}")
+    (tmp_path / "benchmarks").mkdir()
+    (tmp_path / "benchmarks/mine.py").write_text("def time_it(): pass")
+    assert not [name for name in scaffold.init(tmp_path).created if name.endswith(".py")]
+    assert "[[row]]" not in (tmp_path / "benchmarks/scoreboard.toml").read_text()
+
+
+def test_build_command_reaches_a_shell_as_it_was_typed(tmp_path):
+    from asv.util import interpolate_command
+
+    typed = "make -j${JOBS:-2} && echo 'a \"b\"' {x}"
+    scaffold.init(tmp_path, build=typed, run="./bench")
+    config = json.loads((tmp_path / "asv.conf.json").read_text())
+    assert interpolate_command(config["build_command"][0], {})[0] == ["/bin/sh", "-c", typed]
+    assert "gpukit snapshot run HEAD" in (tmp_path / ".github/workflows/gpu-benchmarks.yml").read_text()
+    with pytest.raises(ArgumentError, match="--build needs one and --run"):
+        scaffold.init(tmp_path, build="make")

@@ -9,8 +9,8 @@ import urllib.request
 import pytest
 
 from gpukit import scaffold
+from gpukit.bench.quantities import duration
 from gpukit.report import Project, build_site, read_results
-from gpukit.report.quantities import duration
 from tests.report.samples import around, commit_all, git, kernel, save
 from tests.support import ROOT
 

@@ -73,7 +73,7 @@ def test_results_off_the_branch_reach_the_scoreboard_and_earn_a_warning(project,
     save(project.results, "abc", {"Sum.time_device": [1.5, 2.0]})
     build_site(project, out)
     assert "1.50 s" in (out / "index.html").read_text()
-    assert "git fetch --unshallow" in caplog.text
+    assert "not in the history of HEAD" in caplog.text
 
 
 def test_shallow_clone_builds_and_says_what_it_lacks(project, out, tmp_path):
@@ -192,3 +192,21 @@ def test_failed_build_leaves_the_last_site(project, out):
     with pytest.raises(SetupError, match="mkdocs failed"):
         build_site(project, out)
     assert (out / "index.html").read_text() == before
+
+
+def test_existing_project_needs_no_manual_and_keeps_the_results_of_merged_branches(project, out, caplog):
+    (project.root / "mkdocs.yml").unlink()
+    start = commit_all(project.root)
+    commits = {"start": start}
+    for branch in "merged", "abandoned", "trunk":
+        git(project.root, "checkout", "-b", branch, start)
+        (project.root / branch).touch()
+        commits[branch] = commit_all(project.root)
+    git(project.root, "merge", "--no-ff", "--no-edit", "merged")
+    for value, commit in enumerate(commits.values(), 1):
+        save(project.results, commit, {"Sum.time_device": [value, value]}, day=value)
+    build_site(project, out)
+    assert sorted(points(out, "h100")) == [[1, 1], [2, 2], [4, 4]]
+    assert "1 result file of commits that are not in the history of HEAD" in caplog.text
+    assert "shallow" not in caplog.text
+    assert "asv/index.html" in (out / "index.html").read_text()

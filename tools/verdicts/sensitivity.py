@@ -15,11 +15,11 @@ import tempfile
 import time
 from pathlib import Path
 
-from gpukit.bench.measure import Case
+from gpukit.bench.case import Case
 from gpukit.bench.placement import PLACEMENTS, spread
+from gpukit.bench.quantities import duration
 from gpukit.bench.sampling import Budget
 from gpukit.bench.timer import nothing
-from gpukit.report.quantities import duration
 from tools.verdicts import workloads
 from tools.verdicts.scratch import Scratch, compared
 

@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Callable, Sequence
 from html import escape
 
-from gpukit.report.quantities import duration, rounded
+from gpukit.bench.quantities import duration, rounded
 from gpukit.report.scoreboard import Row, by_machine, footnotes
 from gpukit.report.site.facts import Facts
 

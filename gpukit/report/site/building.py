@@ -1,14 +1,20 @@
 """Builds the site with mkdocs."""
 
+import io
+import json
+import os
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from gpukit import files
 from gpukit.errors import SetupError
 from gpukit.extras import require
 from gpukit.report.project import Project
 from gpukit.report.site.installing import install
+
+FRONT_PAGE = Path(__file__).with_name("front_page") / "index.md"
 
 
 def build_site(project: Project, out: files.PathLike, results: Iterable[files.PathLike] = ()) -> None:
@@ -27,7 +33,9 @@ def build_site(project: Project, out: files.PathLike, results: Iterable[files.Pa
         raise SetupError(f"{out} is not a folder")
     with tempfile.TemporaryDirectory() as built:
         try:
-            config = load_config(str(project.root / "mkdocs.yml"), site_dir=built)
+            manual = project.root / "mkdocs.yml"
+            source = str(manual) if os.path.lexists(manual) else io.StringIO(json.dumps(_without_manual(project)))
+            config = load_config(source, config_file_path=str(manual), site_dir=built)
             if "gpukit" not in config.plugins:
                 raise SetupError(f"{config.config_file_path} must list `gpukit` under `plugins`")
             if out.is_relative_to(Path(config.docs_dir).resolve()):
@@ -37,3 +45,14 @@ def build_site(project: Project, out: files.PathLike, results: Iterable[files.Pa
         except MkDocsException as error:
             raise SetupError(f"mkdocs failed: {error.format_message()}") from None
         install(Path(built), out)
+
+
+def _without_manual(project: Project) -> dict[str, Any]:
+    """Return mkdocs's configuration for a project that has none: one page, with the changes and the graphs."""
+    return {
+        "site_name": str(project.config.get("project", "Benchmarks")),
+        "docs_dir": str(FRONT_PAGE.parent),
+        "use_directory_urls": False,
+        "theme": {"name": "material", "font": False},
+        "plugins": ["gpukit"],
+    }

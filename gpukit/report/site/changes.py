@@ -7,13 +7,13 @@ import re
 from collections.abc import Iterator, Sequence
 from html import escape
 
+from gpukit.bench.quantities import counted, rounded
 from gpukit.errors import SetupError
 from gpukit.report.ancestry import ancestry_of
 from gpukit.report.attribution import cause
 from gpukit.report.comparison import notes
 from gpukit.report.measures import measure_of
 from gpukit.report.model import Result, lines
-from gpukit.report.quantities import counted, rounded
 from gpukit.report.site.facts import Facts
 from gpukit.report.store import timestamp
 from gpukit.report.tables import value

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from html import escape
 from typing import Any
 
+from gpukit.bench.quantities import duration
 from gpukit.report.model import Result
 from gpukit.report.project import Project
-from gpukit.report.quantities import duration
 from gpukit.report.results import parameter_names
 from gpukit.report.scoreboard import Row, histories, newest_rows
 from gpukit.report.targets import Board, read_board
@@ -59,7 +59,7 @@ class Facts:
         """Return a case's newest time as a link to its history, from the scoreboard's GPU if that has one."""
         found = [history[-1] for (_, label), history in self.history.items() if label == case]
         result = max(found, key=lambda result: result.gpu == self.board.stated_for, default=None)
-        seconds = (result.value or 0) if result else 0
+        seconds = (result.seconds or 0) if result else 0
         return self.graph(result, root, duration(seconds)) if result and seconds > 0 else "not measured"
 
     def subject(self, commit: str) -> str | None:

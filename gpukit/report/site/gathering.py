@@ -24,6 +24,7 @@ from gpukit.report.results import (
     result_paths,
     results_of,
     skipping,
+    skipping_files,
     still_current,
 )
 
@@ -48,15 +49,16 @@ def gather(folders: Sequence[Path], merged: Path, others: Sequence[Path] = ()) -
         _add(source, merged, sources)
     results: list[Result] = []
     seen = collections.defaultdict[Path, collections.Counter[str]](collections.Counter)
-    for target in sorted(sources, key=lambda target: -_date(sources[target][0])):
-        for path in sources[target]:
-            with skipping(path):
-                document = _thinned(load(path, FORMAT), seen[target.parent])
-                if found := results_of(document, path):
-                    _describe_machine(target.parent, path.with_name("machine.json"), found[0].machine)
-                    target.write_text(json.dumps(_for_asv(document, found)))
-                    results += found
-                    break
+    with skipping_files(sum(map(len, sources.values()))) as skipping_file:
+        for target in sorted(sources, key=lambda target: -_date(sources[target][0])):
+            for path in sources[target]:
+                with skipping_file(path):
+                    document = _thinned(load(path, FORMAT), seen[target.parent])
+                    if found := results_of(document, path):
+                        _describe_machine(target.parent, path.with_name("machine.json"), found[0].machine)
+                        target.write_text(json.dumps(_for_asv(document, found)))
+                        results += found
+                        break
     listed = read_benchmarks(merged / "benchmarks.json")
     for entry in listed.values():
         _shorten_axes(entry.get("params"))

@@ -7,10 +7,10 @@ import re
 import shutil
 from pathlib import Path
 
+from gpukit.bench.quantities import counted
 from gpukit.bench.series import UNITS
 from gpukit.errors import SetupError
-from gpukit.report.project import Project
-from gpukit.report.quantities import counted
+from gpukit.report.project import Project, git
 from gpukit.report.site import feed, patches, scripts
 
 ASSETS = Path(__file__).with_name("assets")
@@ -46,9 +46,11 @@ _NO_HISTORY = """<!doctype html>
 def publish(project: Project, results: Path, out: Path) -> list[str]:
     """Write asv's HTML, or else a page that says why there is none. Returns a sentence for each thing that it lacks."""
     if not any(results.glob("*/*.json")):
-        return _explain(out, "There are no results yet. `asv run` makes some.")
+        return _explain(out, "There are no results yet. `asv run` or `gpukit import` makes some.")
     unwatched = {_NO_REGRESSION: None} | (project.config.get("regressions_first_commits") or {})
-    project = dataclasses.replace(project, config=project.config | {"regressions_first_commits": unwatched})
+    plugins = [*(project.config.get("plugins") or ()), f".{__package__}.merged_branches"]
+    config = {"branches": ["HEAD"]} | project.config | {"regressions_first_commits": unwatched, "plugins": plugins}
+    project = dataclasses.replace(project, config=config)
     done = project.asv(["publish", "--no-pull", "--html-dir", str(out)], results, quiet=True)
     if done.returncode and project.git("rev-parse", "HEAD") is None:
         return _explain(out, "The graphs need the git history, and this copy of the project has none.")
@@ -63,11 +65,15 @@ def publish(project: Project, results: Path, out: Path) -> list[str]:
     feed.rewrite(out)
     lacks = _adapt_page(out)
     if dropped := done.stdout.count("Couldn't find"):
-        lacks.append(
-            f"The graphs leave out {counted(dropped, 'result file')} of commits that are not on this branch. "
-            "In a shallow clone, run `git fetch --unshallow`."
-        )
+        lacks.append(f"The graphs leave out {counted(dropped, 'result file')} {_why_dropped(project)}.")
     return lacks
+
+
+def _why_dropped(project: Project) -> str:
+    if git(project.repository, "rev-parse", "--is-shallow-repository") == "true":
+        return "of commits that this shallow clone does not have; run `git fetch --unshallow`"
+    branches = " or ".join(map(str, project.config["branches"]))
+    return f"of commits that are not in the history of {branches}; `branches` in asv's configuration can name others"
 
 
 def _adapt_page(out: Path) -> list[str]:

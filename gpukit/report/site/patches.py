@@ -41,6 +41,7 @@ PATCHES = {
         ("$.each(item[1], ", "$.each(own_graphs === orig_graphs ? item[1] : [], "),
     ],
     "summarygrid.js": [
+        ("bm_name.slice(0, i)", "bm_name.slice(0, Math.max(i, 0))"),  # an imported name may have no dot
         _as_link("bm.name"),
         _as_text("summarygrid-'", "bm.name"),
         _as_text("\">'", "display_name"),

@@ -9,9 +9,9 @@ from collections.abc import Iterable
 from html import escape
 from typing import Any
 
+from gpukit.bench.quantities import duration
 from gpukit.errors import SetupError
 from gpukit.report.model import Result
-from gpukit.report.quantities import duration
 from gpukit.report.site.drawing import COLOURS, MARKERS, figure, prefixed
 
 Curves = dict[str, dict[int, Result]]

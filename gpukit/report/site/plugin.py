@@ -38,7 +38,7 @@ class Plugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-call]
     def on_files(self, files: Files, /, *, config: MkDocsConfig) -> Files:
         self._scratch = tempfile.TemporaryDirectory()
         merged, html = Path(self._scratch.name, "results"), Path(self._scratch.name, "asv")
-        project = Project.find(Path(config.config_file_path).parent)
+        project = Project.find_or_assume(Path(config.config_file_path).parent)
         others = [project.root / source for source in self.config["results"]]
         results = gather([project.results, project.local_results], merged, others)
         self._facts = Facts(

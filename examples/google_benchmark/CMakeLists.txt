@@ -1,0 +1,5 @@
+cmake_minimum_required(VERSION 3.16)
+project(search CXX)
+find_package(benchmark REQUIRED)
+add_executable(bench bench.cc)
+target_link_libraries(bench benchmark::benchmark_main)

@@ -1,0 +1,96 @@
+"""Runs a project's own harness in one of asv's environments, for projects that name a command in place of a suite."""
+
+import contextlib
+import os
+import shlex
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from gpukit.errors import FileError
+from gpukit.report.importers import Measurement, Run, read_runs
+from gpukit.report.importers.documents import COLUMNS, Listing, document
+from gpukit.report.importers.model import FAILED
+from gpukit.report.measures import EXIT_STATUS
+from gpukit.report.merging import Document
+
+NAME = "command"
+"""The benchmark that stands for the command as a whole. Its value is 0, unless the command failed."""
+
+OUTPUT = "{output}"
+MAX_LOG = 20_000
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What one run of the command gave. `failure` says briefly why it failed, and `log` is the end of its output."""
+
+    found: list[Measurement]
+    failure: str | None = None
+    log: str = ""
+    seconds: float = 0.0
+    timed_out: bool = False
+
+    @property
+    def measurements(self) -> list[Measurement]:
+        value, record = (FAILED, {"reason": self.failure}) if self.failure else (0, {})
+        return [Measurement(NAME, value, unit=EXIT_STATUS, record=record), *self.found]
+
+
+def variables_of(environment: Any) -> dict[str, str]:
+    """Return the environment variables that asv gives to a benchmark."""
+    variables = {**os.environ, **environment.env_vars, **environment._global_env_vars}
+    variables.pop("PYTHONPATH", None)
+    programs = str(Path(environment.find_executable("python")).parent)
+    return variables | {"PATH": os.pathsep.join([programs, variables.get("PATH", os.defpath)])}
+
+
+def run(command: str, environment: Any, timeout: float) -> Outcome:
+    """Run a shell command in the environment's checkout, and read what it writes to `{output}`, or else prints."""
+    checkout = (
+        Path(environment._build_root, environment._repo_subdir or "") if environment.can_install_project() else None
+    )
+    start, failure, timed_out, found = time.monotonic(), None, False, []
+    with tempfile.TemporaryDirectory(prefix="gpukit-") as scratch:
+        output, log = Path(scratch, "output.json"), Path(scratch, "log")
+        with log.open("ab") as errors, (log if OUTPUT in command else output).open("ab") as printed:
+            process = subprocess.Popen(
+                ["sh", "-c", command.replace(OUTPUT, shlex.quote(str(output)))],
+                cwd=checkout,
+                env=variables_of(environment),
+                stdin=subprocess.DEVNULL,
+                stdout=printed,
+                stderr=errors,
+                start_new_session=True,
+            )
+            try:
+                if status := process.wait(max(timeout, 0)):
+                    failure = f"crashed ({signal.strsignal(-status)})" if status < 0 else f"exited with status {status}"
+            except subprocess.TimeoutExpired:
+                failure, timed_out = f"timed out after {timeout:.0f} s", True
+            finally:
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+                process.wait()
+        try:  # some harnesses exit with an error if any one case fails, and still report the others
+            found = list(read_runs(output, "its output")[0].measurements)
+        except FileError as error:
+            failure = failure or str(error)
+        with log.open("rb") as file:
+            file.seek(max(log.stat().st_size - MAX_LOG, 0))
+            return Outcome(found, failure, file.read().decode(errors="replace"), time.monotonic() - start, timed_out)
+
+
+def document_in(environment: Any, run: Run, listing: Listing, seconds: float | None = None) -> Document:
+    """Return the result file of a run in asv's `environment`. `seconds` is how long the command took."""
+    about: Mapping[str, Any] = {key: getattr(environment, key) for key in ("python", "requirements", "env_vars")}
+    made = document(run, listing) | {**about, "env_name": environment.name}
+    if seconds is not None:
+        row, place = made["results"][NAME], COLUMNS.index("duration")
+        row[:] = [*(row + [None] * place)[:place], seconds]
+    return made | {"params": {**run.setting, "python": environment.python, **environment.requirements}}
