@@ -10,7 +10,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from gpukit.errors import FileError
 from gpukit.report.importers import Measurement, Run, read_runs
@@ -28,13 +28,17 @@ MAX_LOG = 20_000
 
 @dataclass(frozen=True)
 class Outcome:
-    """What one run of the command gave. `failure` says briefly why it failed, and `log` is the end of its output."""
+    """What one run of the command gave. `failure` says briefly why it failed, and `log` is the end of its output.
+
+    `killed_by` is the signal that ended it, other than at its time limit.
+    """
 
     found: list[Measurement]
     failure: str | None = None
     log: str = ""
     seconds: float = 0.0
     timed_out: bool = False
+    killed_by: int | None = None
 
     @property
     def measurements(self) -> list[Measurement]:
@@ -52,38 +56,45 @@ def variables_of(environment: Any) -> dict[str, str]:
 
 def run(command: str, environment: Any, timeout: float) -> Outcome:
     """Run a shell command in the environment's checkout, and read what it writes to `{output}`, or else prints."""
-    checkout = (
-        Path(environment._build_root, environment._repo_subdir or "") if environment.can_install_project() else None
-    )
-    start, failure, timed_out, found = time.monotonic(), None, False, []
+    start, found = time.monotonic(), []
     with tempfile.TemporaryDirectory(prefix="gpukit-") as scratch:
         output, log = Path(scratch, "output.json"), Path(scratch, "log")
         with log.open("ab") as errors, (log if OUTPUT in command else output).open("ab") as printed:
-            process = subprocess.Popen(
-                ["sh", "-c", command.replace(OUTPUT, shlex.quote(str(output)))],
-                cwd=checkout,
-                env=variables_of(environment),
-                stdin=subprocess.DEVNULL,
-                stdout=printed,
-                stderr=errors,
-                start_new_session=True,
-            )
-            try:
-                if status := process.wait(max(timeout, 0)):
-                    failure = f"crashed ({signal.strsignal(-status)})" if status < 0 else f"exited with status {status}"
-            except subprocess.TimeoutExpired:
-                failure, timed_out = f"timed out after {timeout:.0f} s", True
-            finally:
-                with contextlib.suppress(ProcessLookupError):
-                    os.killpg(process.pid, signal.SIGKILL)
-                process.wait()
+            status = _status(command.replace(OUTPUT, shlex.quote(str(output))), environment, timeout, printed, errors)
+        # A shell reports a child's signal as 128 more than its number.
+        killed_by = next((each for each in signal.Signals if status in (-each, 128 + each)), None)
+        failure = f"crashed ({signal.strsignal(killed_by)})" if killed_by else f"exited with status {status}"
+        failure = f"timed out after {timeout:.0f} s" if status is None else failure if status else ""
         try:  # some harnesses exit with an error if any one case fails, and still report the others
             found = list(read_runs(output, "its output")[0].measurements)
         except FileError as error:
             failure = failure or str(error)
         with log.open("rb") as file:
             file.seek(max(log.stat().st_size - MAX_LOG, 0))
-            return Outcome(found, failure, file.read().decode(errors="replace"), time.monotonic() - start, timed_out)
+            end = file.read().decode(errors="replace")
+    return Outcome(found, failure or None, end, time.monotonic() - start, status is None, killed_by)
+
+
+def _status(command: str, environment: Any, timeout: float, printed: BinaryIO, errors: BinaryIO) -> int | None:
+    """Return the command's exit status, or None if it timed out. Nothing that it started outlives it."""
+    checkout = Path(environment._build_root, environment._repo_subdir or "")
+    process = subprocess.Popen(
+        ["/bin/sh", "-c", command],
+        cwd=checkout if environment.can_install_project() else None,
+        env=variables_of(environment),
+        stdin=subprocess.DEVNULL,
+        stdout=printed,
+        stderr=errors,
+        start_new_session=True,
+    )
+    try:
+        return process.wait(max(timeout, 0))
+    except subprocess.TimeoutExpired:
+        return None
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
 
 
 def document_in(environment: Any, run: Run, listing: Listing, seconds: float | None = None) -> Document:

@@ -150,6 +150,7 @@ class Bench:
             "document": document | {LISTING: [listing[name] for name in document["results"]]},
             "failure": outcome.failure or (f"{failed} of {len(outcome.found)} cases failed" if failed else None),
             "late": outcome.timed_out and seconds is not None and seconds < limit,
+            "killed": -(outcome.killed_by or 0) in _FROM_OUTSIDE,
         }
 
     def _move_to(self, commit: str, environment: str) -> None:

@@ -62,7 +62,8 @@ def test_command_that_hangs_is_ended_with_its_children_and_its_output_is_shown(t
 
 def test_snapshot_stores_each_commits_cases_and_its_failures(tmp_path):
     pytest.importorskip("submitit")
-    project = project_with(tmp_path / "p", "python harness.py > {output}")
+    once = shlex.quote(str(tmp_path / "killed"))  # a kill from outside is not the commit's fault
+    project = project_with(tmp_path / "p", f"mkdir {once} && kill $$; python harness.py > {{output}}")
     commits = [project.git("rev-parse", "HEAD"), project.commit({"cost": "2"}), project.commit({"cost": "broken"})]
     done = project.run("gpukit", "snapshot", "run", "ALL", "--executor", "local")
     assert "3 of 3 runs done (100%), 1 failed" in done.stdout, done.stdout + done.stderr

@@ -30,7 +30,7 @@ def board(facts: Facts, prefix: str, root: str, address_of: Callable[[str], str]
     """Draw each machine's rows whose ids start with `prefix`. `address_of` turns a page's source into a link."""
     rows = facts.rows(prefix)
     if not rows:
-        return _NONE
+        return _NONE if facts.board.targets else ""
     parts = []
     for title, own in by_machine(sorted(rows, key=lambda row: row.gpu is None)).items():
         parts.append(f'<p class="gk-machine"><strong>{escape(title)}</strong>{_tally(own)}</p>')
