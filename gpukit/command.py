@@ -54,6 +54,17 @@ def variables_of(environment: Any) -> dict[str, str]:
     return variables | {"PATH": os.pathsep.join([programs, variables.get("PATH", os.defpath)])}
 
 
+def fields_of(environment: Any, machine: Mapping[str, str]) -> Document:
+    """Return the part of a result file that names its machine and asv's environment."""
+    return {
+        "env_name": environment.name,
+        "params": {**machine, "python": environment.python, **environment.requirements},
+        "python": environment.python,
+        "requirements": environment.requirements,
+        "env_vars": environment.env_vars,
+    }
+
+
 def run(command: str, environment: Any, timeout: float) -> Outcome:
     """Run a shell command in the environment's checkout, and read what it writes to `{output}`, or else prints."""
     start, found = time.monotonic(), []
@@ -63,8 +74,12 @@ def run(command: str, environment: Any, timeout: float) -> Outcome:
             status = _status(command.replace(OUTPUT, shlex.quote(str(output))), environment, timeout, printed, errors)
         # A shell reports a child's signal as 128 more than its number.
         killed_by = next((each for each in signal.Signals if status in (-each, 128 + each)), None)
-        failure = f"crashed ({signal.strsignal(killed_by)})" if killed_by else f"exited with status {status}"
-        failure = f"timed out after {timeout:.0f} s" if status is None else failure if status else ""
+        if status is None:
+            failure: str | None = f"timed out after {timeout:.0f} s"
+        elif killed_by:
+            failure = f"crashed ({signal.strsignal(killed_by)})"
+        else:
+            failure = f"exited with status {status}" if status else None
         try:  # some harnesses exit with an error if any one case fails, and still report the others
             found = list(read_runs(output, "its output")[0].measurements)
         except FileError as error:
@@ -72,7 +87,7 @@ def run(command: str, environment: Any, timeout: float) -> Outcome:
         with log.open("rb") as file:
             file.seek(max(log.stat().st_size - MAX_LOG, 0))
             end = file.read().decode(errors="replace")
-    return Outcome(found, failure or None, end, time.monotonic() - start, status is None, killed_by)
+    return Outcome(found, failure, end, time.monotonic() - start, status is None, killed_by)
 
 
 def _status(command: str, environment: Any, timeout: float, printed: BinaryIO, errors: BinaryIO) -> int | None:
@@ -99,9 +114,8 @@ def _status(command: str, environment: Any, timeout: float, printed: BinaryIO, e
 
 def document_in(environment: Any, run: Run, listing: Listing, seconds: float | None = None) -> Document:
     """Return the result file of a run in asv's `environment`. `seconds` is how long the command took."""
-    about: Mapping[str, Any] = {key: getattr(environment, key) for key in ("python", "requirements", "env_vars")}
-    made = document(run, listing) | {**about, "env_name": environment.name}
+    made = document(run, listing) | fields_of(environment, run.setting)
     if seconds is not None:
         row, place = made["results"][NAME], COLUMNS.index("duration")
         row[:] = [*(row + [None] * place)[:place], seconds]
-    return made | {"params": {**run.setting, "python": environment.python, **environment.requirements}}
+    return made

@@ -1,10 +1,14 @@
-"""When to stop taking samples."""
+"""When to stop taking samples, and in which order several things take turns."""
 
 import gc
 import math
+import random
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
+
+Turn = TypeVar("Turn")
 
 Z_99 = 2.576
 
@@ -21,11 +25,22 @@ class Budget:
     seconds: float
 
 
-def settled(samples: Sequence[float], tolerance: float) -> bool:
-    """Whether the median's 99% confidence interval, from order statistics, is within `tolerance` of it."""
-    ordered, n = sorted(samples), len(samples)
+def median_interval(ordered: Sequence[float]) -> tuple[float, float]:
+    """Return the median's 99% confidence interval, from the order statistics of sorted samples."""
+    n = len(ordered)
     outside = max(math.floor((n - Z_99 * math.sqrt(n)) / 2), 0)
-    return ordered[n - 1 - outside] - ordered[outside] <= 2 * tolerance * ordered[n // 2]
+    return ordered[outside], ordered[n - 1 - outside]
+
+
+def settled(samples: Sequence[float], tolerance: float) -> bool:
+    """Whether the median's interval is within `tolerance` of it."""
+    low, high = median_interval(ordered := sorted(samples))
+    return high - low <= 2 * tolerance * ordered[len(ordered) // 2]
+
+
+def next_order(last: list[Turn], rounds: int) -> list[Turn]:
+    """Return the order of turns after so many `rounds`. Every second one undoes the last, which cancels a drift."""
+    return last[::-1] if rounds % 2 else random.SystemRandom().sample(last, len(last))  # a user may seed the module's
 
 
 def collect(

@@ -1,7 +1,6 @@
 """Times a callable in a script or a notebook. It is a GpuBenchmark underneath, so asv's timer takes the samples."""
 
 import math
-import random
 import statistics
 import time
 from collections.abc import Callable, Mapping
@@ -11,7 +10,7 @@ from .benchmark import GpuBenchmark
 from .case import Work
 from .driver import missing_gpu
 from .outcomes import Ratio, Ratios, Timing, notes_on
-from .sampling import Budget, collect
+from .sampling import Budget, collect, next_order
 from .timer import nothing
 
 TURN_SECONDS, LEAST_ROUNDS = 0.01, 6
@@ -79,8 +78,7 @@ def in_turns(samplers: Mapping[str, Callable[[], float]], seconds: float) -> Rat
     rounds: list[dict[str, float]] = []
     order, deadline = list(samplers), time.perf_counter() + seconds * len(samplers)
     while len(rounds) < LEAST_ROUNDS or len(rounds) % 2 or time.perf_counter() < deadline:
-        # Every second round undoes the order of the one before, which cancels a steady drift.
-        order = order[::-1] if len(rounds) % 2 else random.SystemRandom().sample(order, len(order))
+        order = next_order(order, len(rounds))
         rounds.append(
             {name: statistics.median(collect(samplers[name], Budget(1, 10**6, TURN_SECONDS), 0)) for name in order}
         )

@@ -1,12 +1,12 @@
 """The pairs of a project's own command. It runs whole on one side and then on the other, so a pair has every case."""
 
 import math
-import random
 import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from gpukit import command
+from gpukit.bench.sampling import next_order
 from gpukit.errors import ArgumentError, SetupError
 from gpukit.paired.cases import compiled
 from gpukit.paired.environments import MAX_LOG, Side
@@ -30,8 +30,7 @@ class CommandRounds(Rounds):
     def measure(self, judge: Judge, report: Callable[[str], None]) -> None:
         order, seconds, undecided = [0, 1], 0.0, ""
         while True:
-            # Every second pair undoes the order of the one before, which cancels a steady drift.
-            order, outcomes = order[::-1] if len(self._pairs) % 2 else random.sample(order, 2), {}
+            order, outcomes = next_order(order, len(self._pairs)), {}
             for side in order:
                 report(f"Pair {len(self._pairs) + 1}, the {('base', 'head')[side]}{undecided}")
                 outcomes[side] = command.run(self._command, self.sides[side].environment, self._timeout)

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from gpukit.bench import records
+from gpukit.command import fields_of
 from gpukit.paired.cases import Case, Reading
 from gpukit.paired.environments import Side
 from gpukit.paired.rounds import Occasion
@@ -39,16 +40,11 @@ def document(number: int, side: Side, cases: Sequence[Case], occasion: Occasion)
             row(f"{case.owner}.time_device", case.first)  # a series counts as one only beside this
             row(f"{case.owner}.track_{name}", case.first)[0][case.index] = value
             columns[f"{case.owner}.track_{name}"] = []
-    environment = side.environment
     return {
         "version": FORMAT,
         "commit_hash": side.commit,
         "date": side.date,
-        "env_name": environment.name,
-        "params": {**occasion.machine, "python": environment.python, **environment.requirements},
-        "python": environment.python,
-        "requirements": environment.requirements,
-        "env_vars": environment.env_vars,
+        **fields_of(side.environment, occasion.machine),
         "result_columns": _COLUMNS,
         "results": rows,
         records.KEY: records.pack(columns),

@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from gpukit.bench.sampling import next_order
 from gpukit.bench.series import Throttling
 from gpukit.paired.cases import Case, Pair, Reading
 from gpukit.paired.environments import Side
@@ -119,10 +120,9 @@ class Pairing:
         while not rounds or (
             timed and time.monotonic() - start < (SLOW_SECONDS if len(rounds) < LEAST_ROUNDS else PAIR_SECONDS)
         ):
-            order = sides[::-1] if len(rounds) % 2 else random.sample(sides, len(sides))
-            sides = order  # every second round undoes the order of the one before, which cancels a steady drift
-            rounds.append(self._in_turn(order, "turn", method=method, seconds=TURN_SECONDS))
-            if len(rounds[-1]) < len(order):
+            sides = next_order(sides, len(rounds))
+            rounds.append(self._in_turn(sides, "turn", method=method, seconds=TURN_SECONDS))
+            if len(rounds[-1]) < len(sides):
                 return 1.0
         for side in sides:
             samples = [sample for turns in rounds for sample in turns[side]]

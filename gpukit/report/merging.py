@@ -1,11 +1,12 @@
 """Adds results to an asv results folder, case by case, and keeps what is there. Adding them again changes nothing."""
 
 import collections
+import functools
 import itertools
 import json
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -38,17 +39,17 @@ def merge_into(folder: Path, documents: Iterable[Document]) -> int:
     already is left alone: these results go to one with their own GPU in its name.
     """
     merged: dict[Path, Document] = {}
-    stored: dict[Path, Document | None] = {}
+    stored = functools.cache(read_for_merging)  # nothing is written until the end
     gpus = collections.defaultdict[str, set[str]](set)
     for document in documents:
-        path = _destination(folder, document, merged, gpus)
+        path = _destination(folder, document, merged, stored, gpus)
         document = document | {"params": document["params"] | {"machine": path.parent.name}}
-        before = merged.get(path) or stored.setdefault(path, read_for_merging(path, FORMAT))
+        before = merged.get(path) or stored(path, FORMAT)
         try:
             merged[path] = _combined(before, document) if before and _differ(document, before) else before or document
         except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
             raise FileError(f"cannot add results to {path}: it is not a whole result file ({error!r})") from None
-    changed = [path for path, new in merged.items() if new is not stored[path] and _differ(new, stored[path])]
+    changed = [path for path, new in merged.items() if new is not (old := stored(path, FORMAT)) and _differ(new, old)]
     for path in {path.parent: path for path in changed}.values():
         _describe_machine(merged[path], path.with_name("machine.json"))
     for path in changed:
@@ -75,7 +76,13 @@ def machine_record(document: Document) -> dict[str, str]:
     return {key: value for key, value in document["params"].items() if key not in environment}
 
 
-def _destination(folder: Path, document: Document, pending: Mapping[Path, Document], gpus: dict[str, set[str]]) -> Path:
+def _destination(
+    folder: Path,
+    document: Document,
+    pending: Mapping[Path, Document],
+    stored: Callable[[Path, int], Document | None],
+    gpus: dict[str, set[str]],
+) -> Path:
     """Return the file for these results. `gpus` has the models of the machines that `pending` files go to."""
     setting, commit = document["params"], document["commit_hash"]
     machine, gpu = setting["machine"], setting.get("gpu")
@@ -84,11 +91,9 @@ def _destination(folder: Path, document: Document, pending: Mapping[Path, Docume
         raise FileError(f"results cannot be stored as {f'{machine}/{names[0]}'!r}")
     while True:
         for path in (Path(folder, machine, name) for name in names):  # two commits can start alike
-            if (there := pending.get(path) or read_for_merging(path, FORMAT) or {}).get(
-                "commit_hash", commit
-            ) == commit:
+            if (there := pending.get(path) or stored(path, FORMAT) or {}).get("commit_hash", commit) == commit:
                 break
-        known = [there.get("params"), read_for_merging(path.with_name("machine.json"), 1)]
+        known = [there.get("params"), stored(path.with_name("machine.json"), 1)]
         models = gpus[machine] | {str(each["gpu"]) for each in known if isinstance(each, dict) and each.get("gpu")}
         if not models - {gpu} or (not gpu and HARNESS in setting):  # most harnesses never name the GPU
             gpus[machine] |= {gpu} - {None, ""}

@@ -1,7 +1,6 @@
 """Lays out a run as asv does: a result file, and entries for its list of benchmarks."""
 
 import collections
-import copy
 import hashlib
 import itertools
 import math
@@ -36,9 +35,6 @@ _Case = tuple[str, ...]
 
 class Listing(dict[str, dict[str, Any]]):
     """asv's list of benchmarks. Imported ones are marked, and their parameters take every value that was ever seen."""
-
-    def __init__(self, known: Mapping[str, dict[str, Any]] = {}) -> None:
-        super().__init__(copy.deepcopy(dict(known)))
 
     @property
     def imported(self) -> dict[str, dict[str, Any]]:

@@ -5,7 +5,7 @@ import math
 import statistics
 from collections.abc import Sequence
 
-from gpukit.bench.sampling import Z_99
+from gpukit.bench.sampling import median_interval
 from gpukit.report.importers.model import number
 from gpukit.report.model import Spread
 
@@ -25,8 +25,7 @@ def of_samples(samples: Sequence[float]) -> tuple[float, Spread | None]:
     if n < _LEAST_FOR_RANKS:
         half = _half_width(statistics.stdev(ordered), n)
         return median, Spread(n, q25, q75, min(median - half, ordered[0]), max(median + half, ordered[-1]))
-    outside = max(math.floor((n - Z_99 * math.sqrt(n)) / 2), 0)
-    return median, Spread(n, q25, q75, ordered[outside], ordered[-1 - outside])
+    return median, Spread(n, q25, q75, *median_interval(ordered))
 
 
 def of_deviation(value: float, deviation: float, n: int = 0) -> Spread | None:
