@@ -6,8 +6,7 @@ BIN := $(VENV)/bin
 .PHONY: site test test-install test-site test-slurm
 
 site: $(VENV)/bench,site.installed
-	"$(BIN)/gpukit" site --benchmark
-	@echo "To browse it: $(PYTHON) -m http.server --bind 127.0.0.1 --directory site"
+	@"$(BIN)/gpukit" site --benchmark
 
 # The tests marked nvcc compile every kernel.
 test: $(VENV)/dev.installed

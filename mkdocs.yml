@@ -14,7 +14,12 @@ nav:
       - Hash table: speed/table.md
       - TFHE: speed/tfhe.md
       - Calls: speed/calls.md
-      - Every graph: asv/index.html
+  - Results:
+      - Changes: results/changes.md
+      - Cases: results/cases.md
+      - Commits: results/commits.md
+      - Compare: results/compare.md
+      - asv's graphs: asv/index.html
   - Start:
       - Quick start: quickstart.md
       - Install: install.md
@@ -23,6 +28,7 @@ nav:
       - One call, and pytest: measuring.md
       - Importing: importing.md
       - How timing works: timing.md
+      - PyTorch, Triton and more: examples.md
       - Comparing and exporting: comparing.md
       - Pull requests: workflows.md
       - History and scoreboard: history.md
@@ -69,7 +75,9 @@ theme:
       toggle: {icon: material/weather-sunny, name: Light}
 
 plugins:
-  - search
+  - search:
+      # Splits a dotted name only before a class and after gpukit, so that HashTable.find is one word.
+      separator: '[\s\-,:=\[\]()"`/]+|gpukit\.|\.(?![a-z_\d])'
   - gpukit
   - mkdocstrings:
       handlers:
@@ -82,6 +90,7 @@ plugins:
             separate_signature: true
             show_if_no_docstring: true
             show_labels: false
+            show_object_full_path: true
             show_root_heading: true
             show_signature_annotations: true
             show_source: false
@@ -90,5 +99,6 @@ hooks: [tools/cli_reference.py]
 
 markdown_extensions:
   - pymdownx.highlight
+  - pymdownx.snippets: {base_path: !relative $config_dir, check_paths: true}
   - pymdownx.superfences
-  - toc: {permalink: true, toc_depth: 3}
+  - toc: {permalink: true, toc_depth: 4}

@@ -6,10 +6,8 @@ import re
 import pytest
 
 from gpukit.report import Project, Store, compare, read_results, read_targets, scoreboard
-from gpukit.report.attribution import cause
-from gpukit.report.results import read_benchmarks
-from gpukit.report.site.changes import recent
-from gpukit.report.site.facts import Facts
+from gpukit.report.site.changes import all_changes
+from gpukit.report.site.history import History
 from tests.report.samples import commit_all, git
 from tests.support import ROOT, copy_sources, python
 
@@ -65,19 +63,16 @@ def test_our_own_history_has_changes_only_where_kernels_changed(base, head, chan
     assert ("table.Insert.time_device" in found) == bool(changed)
 
 
-def test_each_device_time_in_recent_changes_names_its_commit_and_kernel():
-    project = Project.find(ROOT)
-    facts = Facts(project, read_results(project.results), read_benchmarks(project.results / "benchmarks.json"))
+def test_each_change_of_a_device_time_names_its_commit_and_kernel(tmp_path):
     found = [
-        change
-        for commit in recent(facts, r"[^(]*time_device")
-        for change in commit
-        if change.head.committed_at < RELEASE
+        entry
+        for entry in all_changes(History.read(Project.find(ROOT), tmp_path / "scratch"))
+        if entry.line.benchmark.endswith("time_device") and entry.commit.date < RELEASE
     ]
     assert len(found) > 20
-    for change in found:
-        assert cause(change).parts[0].what not in ("", "same"), change.label
-        assert len(facts.span(change.base.commit, change.head.commit)) <= 1, change.label
+    for entry in found:
+        assert re.search(r": (machine code changed|launch changed|added|gone)", entry.row["causes"][0]), entry.row
+        assert entry.range.commits is None or entry.range.culprits == (entry.commit.hash,), entry.row
 
 
 def test_committed_results_are_named_for_their_gpu_and_hold_no_path():
@@ -97,4 +92,5 @@ def test_manual_builds_strictly_with_every_figure(tmp_path):
         assert (tmp_path / "speed" / f"{page.stem}.html").read_text().count("<small>NVIDIA H100") == wanted > 0, page
     assert not [page for page in tmp_path.glob("speed/*.html") if "not measured" in page.read_text()]
     assert "insert_and_evict" in (tmp_path / "reference/table.html").read_text()
+    assert "@triton" in re.sub("<.*?>", "", (tmp_path / "examples.html").read_text())
     assert "--time-limit" in (tmp_path / "reference/cli.html").read_text()

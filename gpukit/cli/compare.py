@@ -16,6 +16,7 @@ from gpukit.errors import ArgumentError, SetupError
 from gpukit.report import explaining, tables, terminal
 from gpukit.report import export as forms
 from gpukit.report.project import PEERS, config_above
+from gpukit.report.results import IMPORTED
 from gpukit.report.verdicts import Rules
 
 INTERRUPTED = 130
@@ -133,7 +134,8 @@ def export(
     """Write a record for each case of a commit, with its parameters and hardware."""
     writers = {"json": forms.to_json, "csv": forms.to_csv, "github-action-benchmark": forms.to_github_action_benchmark}
     store = _store(results)
-    inputs = store.folder, store.folder / "benchmarks.json", *store.folder.glob("*/*.json"), config_above(Path())
+    lists = store.folder / "benchmarks.json", store.folder / IMPORTED
+    inputs = store.folder, *lists, *store.folder.glob("*/*.json"), config_above(Path())
     deliver(writers[form](report.records(store, commit, machine)), output, filter(None, inputs))
 
 

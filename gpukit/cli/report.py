@@ -2,14 +2,22 @@
 
 import dataclasses
 import json
+import shlex
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from gpukit import report
-from gpukit.cli.output import print_table, printable
+from gpukit.bench.quantities import counted
+from gpukit.cli import progress
+from gpukit.cli.output import print_lines, print_table, printable, width
 from gpukit.report.scoreboard import HEADINGS, NUMERIC, by_machine, footnotes
+from gpukit.report.site.timing import Outcome, time_head
+from gpukit.report.terminal import wrapped
+
+MAX_FAILURES = 5
 
 
 def scoreboard(
@@ -45,15 +53,38 @@ def site(
         typer.Option(exists=True, help="A packed snapshot or a results folder to show as well. May be repeated."),
     ] = None,
 ) -> None:
-    """Build the manual, with asv's graphs under asv/. Exits 1 if a benchmark fails."""
+    """Build the manual, with the pages of results and asv's graphs. Exits 1 if a benchmark fails."""
     project = report.Project.find_or_assume()
     out = out or project.root / "site"
     if benchmark and project.git("rev-parse", "HEAD") is None:
         print("Nothing is timed: asv needs a commit, and this copy of the project has no git history.")
         benchmark = False
-    passed = not benchmark or project.benchmark_head()
-    report.build_site(project, out, results or ())
-    print(printable(f"The site is in {out}"))
-    if not passed:
-        print("asv could not time all of HEAD; `asv run --show-stderr 'HEAD^!'` says why.")
+    with progress.showing() as show:
+        timed = time_head(project, show) if benchmark else None
+        summary = report.build_site(project, out, results or (), show)
+    shown = f"{counted(summary.cases, 'case')} on {counted(summary.commits, 'commit')}"
+    found = f"{counted(summary.changes, 'change')} and {counted(summary.regressions, 'standing regression')}"
+    for sentence in [*(_timing(timed) if timed else ()), f"The site has {shown}, with {found}."]:
+        print_lines(wrapped(sentence, width(), later="  "))
+    serve = shlex.join(["python3", "-m", "http.server", "--bind", "127.0.0.1", "--directory", _near(out)])
+    print_lines([f"To browse it, run  {serve}", "and open           http://127.0.0.1:8000/"])
+    if timed and not timed.passed:
         raise typer.Exit(1)
+
+
+def _timing(timed: Outcome) -> Iterator[str]:
+    skipped = sum(result.skipped for result in timed.results)
+    yield f"Timed {counted(len(timed.results) - skipped - len(timed.failed), 'case')} of HEAD."
+    if skipped:
+        yield f"Skipped {counted(skipped, 'case')}" + (f": {timed.why_skipped}" if timed.why_skipped else ".")
+    for result in timed.failed[:MAX_FAILURES]:
+        yield f"Failed: {result.label}" + (f": {result.record.reason}" if result.record.reason else "")
+    if len(timed.failed) > MAX_FAILURES:
+        yield f"{counted(len(timed.failed) - MAX_FAILURES, 'more case')} failed."
+    yield f"asv's output is in {_near(timed.log)}" + ("." if timed.passed else ", and says why it could not time all.")
+
+
+def _near(path: Path) -> str:
+    """Spell a path from the current folder, if it lies within that."""
+    whole = path.absolute()
+    return str(whole.relative_to(Path.cwd()) if whole.is_relative_to(Path.cwd()) else whole)

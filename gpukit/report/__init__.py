@@ -4,10 +4,9 @@ from gpukit.report.comparison import Comparison, compare
 from gpukit.report.export import records
 from gpukit.report.model import Result
 from gpukit.report.project import Project
-from gpukit.report.results import read_results
 from gpukit.report.scoreboard import Row, scoreboard
 from gpukit.report.site import build_site
-from gpukit.report.store import Store
+from gpukit.report.store import Store, read_results
 from gpukit.report.targets import Target, read_targets
 from gpukit.report.verdicts import Verdict
 

@@ -49,6 +49,8 @@ def causes(base: Series, head: Series) -> list[str]:
 
 
 def disturbances(series: Series) -> list[str]:
+    if not (series.get("marks") or series.get("throttling") or series.get("other_processes")):
+        return []
     marks, others = int(series.get("marks", 0)), series.get("other_processes")
     return [
         *(words for flag, words in _THROTTLING.items() if int(series.get("throttling", 0)) & flag),

@@ -1,18 +1,22 @@
 """Two commits, case by case: is it slower, is that real, and why."""
 
 import collections
+import functools
 import re
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
 from gpukit.errors import ArgumentError
+from gpukit.report.drift import Step
 from gpukit.report.measures import EXIT_STATUS, measure_of
 from gpukit.report.model import Result
 from gpukit.report.parameters import labels
-from gpukit.report.store import Store
-from gpukit.report.verdicts import Change, Rules, Verdict, judge, state
+from gpukit.report.verdicts import Change, Rules, Verdict, judge, may_be_change, state
+
+if TYPE_CHECKING:
+    from gpukit.report.store import Store
 
 MAX_NAMED_CASES = 3
 """A command that settles more cases of a benchmark names the whole benchmark."""
@@ -20,6 +24,8 @@ MAX_NAMED_CASES = 3
 _NOTED = {"driver": "driver", "toolkit": "toolkit", "python": "Python", "cpu": "CPU", "machine": "machine"}
 
 Benchmarks = Mapping[str, Mapping[str, Any]]
+History = Callable[[Sequence[tuple[Result, Result]]], Iterable[Sequence[Step]]]
+"""Gives, for each base and head, the steps of their case before the earlier of the two."""
 
 
 @dataclass(frozen=True)
@@ -86,7 +92,7 @@ class Comparison:
 
 
 def compare(
-    store: Store,
+    store: "Store",
     base: str,
     head: str,
     machine: str | None = None,
@@ -98,7 +104,7 @@ def compare(
     Cases that match one of the patterns in `peers` are never findings.
     """
     before, after = store.results(base, machine), store.results(head, machine)
-    sections = sections_of(before, after, store.benchmarks, Rules(thresholds or {}, peers), store.histories)
+    sections = sections_of(before, after, store.benchmarks, Rules(thresholds or {}, peers), store.steps)
     return Comparison(before[0].commit, after[0].commit, sections)
 
 
@@ -107,12 +113,13 @@ def sections_of(
     after: Sequence[Result],
     benchmarks: Benchmarks,
     rules: Rules,
-    histories: Mapping[object, Sequence[Result]] = {},
+    history: History | None = None,
 ) -> tuple[Section, ...]:
-    """Judge each pair of runs. `benchmarks` is asv's list, and `histories` has results by `Result.line`."""
+    """Judge each pair of runs. `benchmarks` is asv's list."""
     runs = list(_matching_runs(before, after))
-    changes = [list(_changes(old, new, benchmarks, histories)) for old, new in runs]
-    judged = iter(judge([change for section in changes for change in section], rules))
+    changes = [list(_changes(old, new, benchmarks)) for old, new in runs]
+    flat = [change for section in changes for change in section]
+    judged = iter(judge(_with_steps(flat, rules, history) if history else flat, rules))
     gpus = collections.Counter((new or old)[0].gpu for old, new in runs)
     return tuple(
         Section(
@@ -122,6 +129,18 @@ def sections_of(
         )
         for (old, new), section in zip(runs, changes, strict=True)
     )
+
+
+def _with_steps(changes: Sequence[Change], rules: Rules, history: History) -> list[Change]:
+    """Ask the history only about the cases whose verdict it can decide, since that means reading more files."""
+    asked = {
+        i: (change.base, change.head)
+        for i, change in enumerate(changes)
+        if change.verdict is Verdict.SAME and change.base and change.head and not change.pairs
+        if may_be_change(change.base, change.head, change.measure, rules.threshold(change.label))
+    }
+    steps = dict(zip(asked, history(list(asked.values())), strict=True))
+    return [replace(change, steps=steps[i]) if i in steps else change for i, change in enumerate(changes)]
 
 
 def _title(result: Result, gpus: Mapping[str | None, int]) -> str:
@@ -161,9 +180,8 @@ def _runs(results: Sequence[Result]) -> dict[tuple[str, str], list[Result]]:
     return dict(runs)
 
 
-def _changes(
-    base: list[Result], head: list[Result], benchmarks: Benchmarks, histories: Mapping[object, Sequence[Result]]
-) -> Iterator[Change]:
+def _changes(base: list[Result], head: list[Result], benchmarks: Benchmarks) -> Iterator[Change]:
+    is_listed = _listing(benchmarks)
     before, after = ({(result.benchmark, result.params): result for result in results} for results in (base, head))
     cases = {
         key: result
@@ -172,21 +190,30 @@ def _changes(
     }
     for key, label in labels(cases).items():
         old, new, either = before.get(key), after.get(key), cases[key]
-        verdict = state(old, new, listed=_is_listed(either, benchmarks))
-        measure = measure_of(either, benchmarks)
+        verdict = state(old, new, listed=is_listed(either))
+        measure = measure_of(either.benchmark, benchmarks)
         if not (measure.unit == EXIT_STATUS and verdict is Verdict.SAME and old and new and old.value == new.value):
-            yield Change(label, measure, old, new, verdict, histories.get(either.line, ()))
+            yield Change(label, measure, old, new, verdict)
 
 
-def _is_listed(result: Result, benchmarks: Benchmarks) -> bool:
-    """Say whether the suite still lists a case. Without a list, nothing shows that it was removed."""
-    if result.benchmark not in benchmarks:
-        return not benchmarks
-    axes = benchmarks[result.benchmark].get("params")
-    if not isinstance(axes, list):
-        return True
-    pairs = zip(result.params, axes, strict=False)
-    return len(axes) == len(result.params) and all(isinstance(axis, list) and value in axis for value, axis in pairs)
+def _listing(benchmarks: Benchmarks) -> Callable[[Result], bool]:
+    """Return a test of whether the suite still lists a case. Without a list, nothing shows that one was removed."""
+
+    @functools.cache
+    def axes(name: str) -> list[set[str]] | None:
+        listed = benchmarks[name].get("params")
+        if not isinstance(listed, list):
+            return None
+        return [set(map(str, axis)) if isinstance(axis, list) else set() for axis in listed]
+
+    def is_listed(result: Result) -> bool:
+        if result.benchmark not in benchmarks:
+            return not benchmarks
+        if (known := axes(result.benchmark)) is None:
+            return True
+        return len(known) == len(result.params) and all(map(set.__contains__, known, result.params))
+
+    return is_listed
 
 
 def notes(base: Result, head: Result) -> tuple[str, ...]:

@@ -4,13 +4,14 @@ Each is one observation of its occasion, so more samples within it cannot show a
 above the largest differences between this repository's results of unchanged code, on several H100s and their hosts.
 """
 
-import itertools
+import enum
 import math
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from gpukit.report.causes import disturbances
-from gpukit.report.measures import Noise
+from gpukit.report.measures import Measure, Noise
 from gpukit.report.model import Result
 
 BETWEEN_OCCASIONS = {Noise.DEVICE: 0.05, Noise.HOST: 0.5, Noise.NONE: 0.0}
@@ -18,7 +19,8 @@ WITHIN_AN_OCCASION = {Noise.DEVICE: 0.02, Noise.HOST: 0.25, Noise.NONE: 0.0}
 OF_A_PEER = {Noise.DEVICE: 0.15, Noise.HOST: 1.0, Noise.NONE: 0.0}
 """A peer's code is the same on both commits, so only the machine can have moved it."""
 
-LEAST_FROM_HISTORY = {Noise.DEVICE: 0.02, Noise.HOST: 0.1}
+LEAST_DRIFT = {Noise.DEVICE: 0.02, Noise.HOST: 0.1, Noise.NONE: 0.0}
+"""No allowance is smaller, however steady a case has been."""
 
 PLACEMENT_SECONDS = 0.5e-6
 """How far the place of its arrays and its process's offset can move a short kernel. Several placements halve it."""
@@ -26,10 +28,48 @@ PLACEMENT_SECONDS = 0.5e-6
 MAX_OFFSET = 0.5e-6
 """Controls that differ by more than this show something else than the offset, such as another clock."""
 
-LEAST_STEPS, LATEST_RESULTS = 8, 50
-"""A case's own history replaces the default once it has so many steps among so many of its latest results."""
+LEAST_STEPS, WINDOW = 8, 50
+"""A case's own history replaces the default once it has so many steps within so many result files of its machine.
+
+The window ends at the earlier of the two results. So it never holds the change that is being judged, and later results
+never change a verdict.
+"""
 
 _MAD = 1.4826  # a normal distribution's standard deviation, in median absolute deviations
+
+# The 99.9% quantile of Student's t for each number of steps from LEAST_STEPS, with half as many degrees of freedom.
+# It is a table because the site runs this module in a browser, without SciPy.
+T_QUANTILES = (
+    7.173, 6.421, 5.893, 5.505, 5.208, 4.974, 4.785, 4.630, 4.501, 4.391, 4.297, 4.215, 4.144, 4.081,
+    4.025, 3.975, 3.930, 3.889, 3.852, 3.818, 3.787, 3.759, 3.733, 3.709, 3.686, 3.665, 3.646, 3.628,
+    3.610, 3.594, 3.579, 3.565, 3.552, 3.539, 3.527, 3.516, 3.505, 3.495, 3.485, 3.476, 3.467, 3.458,
+)  # fmt: skip
+
+
+class Separation(enum.IntEnum):
+    """How far apart two results were measured."""
+
+    NONE = 0
+    OCCASION = 1
+    CARD = 2
+
+    @classmethod
+    def of(cls, base: Result, head: Result) -> "Separation":
+        if base.record.card != head.record.card:
+            return cls.CARD
+        return (
+            cls.NONE
+            if base.record.occasion is not None and base.record.occasion == head.record.occasion
+            else cls.OCCASION
+        )
+
+
+class Step(NamedTuple):
+    """The `distance` between two successive results of a case, which shows its drift."""
+
+    distance: float
+    noise: Noise
+    separation: Separation
 
 
 def offset(base_control: float, head_control: float) -> float:
@@ -45,7 +85,7 @@ def ratio(base: Result, head: Result, noise: Noise) -> float:
         return 1.0
     change = head.value - base.value
     if noise is Noise.DEVICE:
-        change -= offset(*(result.series.get("control", math.nan) for result in (base, head)))
+        change -= offset(base.series.get("control", math.nan), head.series.get("control", math.nan))
     if math.isinf(base.value):
         return 0.0 if change < 0 else math.inf
     return 1 + change / abs(base.value) if base.value else math.copysign(math.inf, change)
@@ -64,17 +104,18 @@ def sampling_error(result: Result) -> float:
     return math.inf if math.isnan(error) else error
 
 
-def allowance(base: Result, head: Result, noise: Noise, history: Sequence[Result], *, peer: bool) -> float:
-    """The `distance` that drift can explain. `history` has the case's results, oldest first."""
-    together = _same_occasion(base, head)
+def allowance(base: Result, head: Result, noise: Noise, steps: Iterable[Step], *, peer: bool) -> float:
+    """The `distance` that drift can explain. Of the case's `steps`, those count that were measured as far apart."""
+    separation = Separation.of(base, head)
+    alike = [step.distance for step in steps if step.noise is noise and step.separation >= separation]
     if peer:
         share = OF_A_PEER[noise]
     elif noise is Noise.NONE:
         share = 0.0
-    elif len(steps := list(_steps(base, head, noise, history[-LATEST_RESULTS:]))) >= LEAST_STEPS:
-        share = _from_history(steps, noise)
+    elif len(alike) >= LEAST_STEPS:
+        share = _from_history(alike, noise)
     else:  # the same code is evidence that nothing changed, so it takes a larger difference to say otherwise
-        share = (WITHIN_AN_OCCASION if together and not same_code(base, head) else BETWEEN_OCCASIONS)[noise]
+        share = (BETWEEN_OCCASIONS if separation or same_code(base, head) else WITHIN_AN_OCCASION)[noise]
     if noise is Noise.DEVICE and base.number:
         placed = min(result.series.get("placements", 1) for result in (base, head)) >= 4
         share = max(share, PLACEMENT_SECONDS / (2 if placed else 1) / abs(base.number))
@@ -86,36 +127,18 @@ def same_code(base: Result, head: Result) -> bool:
     return fingerprint is not None and fingerprint == head.record.fingerprint
 
 
-def _same_occasion(base: Result, head: Result) -> bool:
-    return base.record.occasion is not None and base.record.occasion == head.record.occasion and _same_card(base, head)
-
-
-def _same_card(base: Result, head: Result) -> bool:
-    return base.record.card == head.record.card
-
-
-def _steps(base: Result, head: Result, noise: Noise, history: Sequence[Result]) -> Iterator[float]:
-    """The distances between neighbours, newest first, that were measured at least as far apart as these two.
-
-    Those between the two are left out, since they hold the change that is being judged.
-    """
-    first, last = sorted((base.order, head.order))
-    for new, old in itertools.pairwise(result for result in reversed(history) if result.number):
-        if (
-            (new.order < first or old.order > last or new.order == first or old.order == last)
-            and old.version == new.version
-            and (_same_occasion(base, head) or not _same_occasion(old, new))
-            and (_same_card(base, head) or not _same_card(old, new))
-            and (noise is Noise.HOST or same_code(old, new))
-            and not (disturbances(old.series) or disturbances(new.series))
-        ):
-            yield distance(ratio(old, new, noise))
+def step(old: Result, new: Result, measure: Measure) -> Step | None:
+    """Return the step between a case's successive numbers, unless something else than drift may have made it."""
+    noise = measure.noise(old, new)
+    if noise is Noise.NONE or old.version != new.version or (noise is Noise.DEVICE and not same_code(old, new)):
+        return None
+    if disturbances(old.series) or disturbances(new.series):
+        return None
+    return Step(distance(ratio(old, new, noise)), noise, Separation.of(old, new))
 
 
 def _from_history(steps: Sequence[float], noise: Noise) -> float:
     """The median passes over real changes. A rare card can lie far out, so the largest plausible step counts too."""
-    from scipy.special import stdtrit
-
-    usual = float(stdtrit(len(steps) / 2, 0.999)) * _MAD * statistics.median(steps)
+    usual = T_QUANTILES[len(steps) - LEAST_STEPS] * _MAD * statistics.median(steps)
     rare = max((step for step in steps if step < math.log1p(BETWEEN_OCCASIONS[noise])), default=0)
-    return max(math.expm1(min(max(usual, 1.25 * rare), 100)), LEAST_FROM_HISTORY[noise])
+    return max(math.expm1(min(max(usual, 1.25 * rare), 100)), LEAST_DRIFT[noise])

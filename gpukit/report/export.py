@@ -1,7 +1,6 @@
 """One record for each case of a commit, with its parameters and hardware. docs/export.schema.json describes them."""
 
 import csv
-import dataclasses
 import io
 import json
 import math
@@ -13,6 +12,7 @@ from gpukit.report.causes import disturbances
 from gpukit.report.measures import measure_of
 from gpukit.report.model import GPU_TIMES, Result
 from gpukit.report.store import Store, timestamp
+from gpukit.report.tables import spread_record, state
 
 FORMAT = 1
 
@@ -27,16 +27,6 @@ def records(store: Store, commit: str, machine: str | None = None) -> list[Recor
     return [_record(store, result) for result in store.results(commit, machine) if result.record.selected is not False]
 
 
-def state(result: Result) -> str:
-    return "failed" if result.value is None else "skipped" if result.skipped else "ok"
-
-
-def spread_record(result: Result) -> Record | None:
-    if result.spread is None:
-        return None
-    return {key: value if math.isfinite(value) else None for key, value in dataclasses.asdict(result.spread).items()}
-
-
 def _record(store: Store, result: Result) -> Record:
     series = dict(result.series) if result.method != "time_call" else {}
     operator, _, _ = result.benchmark.rpartition(".")
@@ -48,7 +38,7 @@ def _record(store: Store, result: Result) -> Record:
         "state": state(result),
         "value": result.number,
         "unit": store.unit(result),
-        "higher_is_better": measure_of(result, store.benchmarks).higher_is_better,
+        "higher_is_better": measure_of(result.benchmark, store.benchmarks).higher_is_better,
         "text": result.text or (str(result.value) if result.value in (math.inf, -math.inf) else None),
         "spread": spread_record(result),
         "throughput": {rate: 1e12 / series[name] for rate, name in _RATES.items() if series.get(name, 0) > 1e-100},

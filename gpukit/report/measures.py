@@ -1,6 +1,7 @@
 """What a benchmark measures: its unit, which way is better, and which kind of noise it has."""
 
 import enum
+import functools
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -39,22 +40,26 @@ class Measure:
     higher_is_better: bool = False
     declared: bool = False
 
-    @property
+    @functools.cached_property
     def is_time(self) -> bool:
         return bool(_TIME.fullmatch(self.unit.strip()))
 
     def noise(self, *results: Result) -> Noise:
-        if all(r.method == "time_device" and not int(r.series.get("marks", 0)) & Mark.UNGATED for r in results):
-            return Noise.DEVICE
-        return Noise.HOST if self.is_time or is_rate(self.unit) else Noise.NONE
+        for result in results:
+            if result.method != "time_device" or int(result.series.get("marks", 0)) & Mark.UNGATED.value:
+                return Noise.HOST if self.is_time or is_rate(self.unit) else Noise.NONE
+        return Noise.DEVICE
 
 
-def measure_of(result: Result, benchmarks: Mapping[str, Mapping[str, Any]]) -> Measure:
-    """Find what a result measures. asv copies attributes such as `higher_is_better` into `benchmarks`."""
-    unit, declared = unit_of(result, benchmarks), benchmarks.get(result.benchmark, {}).get("higher_is_better")
-    if isinstance(declared, bool):
-        return Measure(unit, declared, declared=True)
-    return Measure(unit, is_rate(unit))
+def measure_of(benchmark: str, benchmarks: Mapping[str, Mapping[str, Any]]) -> Measure:
+    """Find what a benchmark measures. asv copies attributes such as `higher_is_better` into `benchmarks`."""
+    unit, declared = unit_of(benchmark, benchmarks), benchmarks.get(benchmark, {}).get("higher_is_better")
+    return _measure(unit, declared if isinstance(declared, bool) else None)
+
+
+@functools.lru_cache(maxsize=1024)
+def _measure(unit: str, declared: bool | None) -> Measure:
+    return Measure(unit, is_rate(unit)) if declared is None else Measure(unit, declared, declared=True)
 
 
 def is_rate(unit: str) -> bool:

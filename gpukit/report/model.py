@@ -1,8 +1,7 @@
 """One case's result on one commit, as every report sees it."""
 
-import collections
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from gpukit.report.parameters import spelled
@@ -90,12 +89,3 @@ class Result:
     def age(self) -> tuple[int, float, float]:
         """Sorts the oldest first."""
         return self.order, self.committed_at, self.started_at
-
-
-def lines(results: Iterable[Result]) -> dict[object, list[Result]]:
-    """Group results into each case's history, oldest first, under its `line`."""
-    found = collections.defaultdict[object, list[Result]](list)
-    for result in sorted(results, key=lambda result: result.age):
-        if result.selected:
-            found[result.line].append(result)
-    return dict(found)

@@ -33,6 +33,8 @@ def short_names(axis: tuple[str, ...]) -> tuple[str, ...]:
 
     A parameter set is known by its `name`, with the fields that tell it from any other set of that name.
     """
+    if not any("=" in text or "{" in text for text in axis):  # none is a set
+        return tuple(numbered(axis))
     values = [value if isinstance(value := read(text), dict) else {} for text in axis]
     names = [repr(v["name"]) if isinstance(v.get("name"), str) else text for v, text in zip(values, axis, strict=True)]
     namesakes = collections.defaultdict(list)

@@ -15,8 +15,6 @@ from typing import Any, Self
 import json5
 
 from gpukit import files
-from gpukit.bench.machine import describe
-from gpukit.bench.series import UNITS
 from gpukit.errors import SetupError
 from gpukit.extras import require
 from gpukit.report.targets import read_targets
@@ -120,8 +118,18 @@ class Project:
 
     @property
     def local_results(self) -> Path:
-        """The folder that `benchmark_head` writes to, so that tracked files stay as they are."""
+        """The folder that `gpukit site --benchmark` writes to, so that tracked files stay as they are."""
         return self.root / ".asv" / "results"
+
+    @property
+    def site_cache(self) -> Path:
+        return self.root / ".asv" / "site" / "timelines.zip"
+
+    @property
+    def commit_url(self) -> str:
+        """asv's `show_commit_url`, which a hash completes. It is empty unless it is the address of a page."""
+        address = str(self.config.get("show_commit_url") or "")
+        return address if address.startswith(("https://", "http://", "/")) else ""
 
     @property
     def suite(self) -> Path:
@@ -154,6 +162,18 @@ class Project:
         return [*filter(None, [stated]), *(f"{re.escape(case)}$" for case in sorted(cases))]
 
     @property
+    def sources(self) -> dict[str, list[str]]:
+        """`gpukit.sources`: for the cases that match a pattern, git's pathspecs of the code that they time."""
+        sources = self._own.get("sources", {})
+        with contextlib.suppress(AttributeError, TypeError, re.error):
+            if all(
+                re.compile(key) and isinstance(paths, list) and all(map(str.strip, paths))
+                for key, paths in sources.items()
+            ):
+                return dict(sources)
+        raise SetupError("gpukit.sources in asv's configuration must map patterns to lists of paths")
+
+    @property
     def command(self) -> str | None:
         """The shell command that runs the project's own harness, if it has one in place of a suite of asv's."""
         command = self._own.get("command")
@@ -183,28 +203,22 @@ class Project:
     def git(self, *arguments: str) -> str | None:
         return git(self.root, *arguments)
 
-    def benchmark_head(self) -> bool:
-        """Run the suite on HEAD, with asv's output shown. False means that a benchmark or the build failed."""
-        if self.command:
-            raise SetupError("this project is timed by its own command, so run `gpukit snapshot run HEAD` first")
-        # Without a GPU, asv says once why its cases are skipped. They and their series need not all say so again.
-        chosen = ["--show-stderr"] if "gpu" in describe() else ["--bench", rf"^(?!.*\.track_({'|'.join(UNITS)})\b)"]
-        return not self.asv(["run", "--no-pull", *chosen, "HEAD^!"], self.local_results).returncode
-
-    def asv(self, arguments: Sequence[str], results: Path, *, quiet: bool = False) -> subprocess.CompletedProcess[str]:
-        """Run asv with another results folder. If `quiet`, its output is returned instead of shown."""
+    @contextlib.contextmanager
+    def asv(self, arguments: Sequence[str], results: Path) -> Iterator["subprocess.Popen[str]"]:
+        """Run asv with another results folder, for the length of the block. All its output is in `stdout`."""
         require("asv", "bench")
         # asv has no option for the folder, and takes relative paths from where its configuration is.
         files.sweep(self.root)
         with tempfile.NamedTemporaryFile("w", dir=self.root, prefix=files.STAGING, suffix=".json") as config:
             json.dump(self.config | {"results_dir": str(results)}, config)
             config.flush()
-            return subprocess.run(
-                [sys.executable, "-m", "asv", *arguments, "--config", config.name],
+            with subprocess.Popen(
+                [sys.executable, "-u", "-m", "asv", *arguments, "--config", config.name],
                 cwd=self.root,
                 stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE if quiet else None,
-                stderr=subprocess.STDOUT if quiet else None,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
                 text=True,
                 errors="replace",
-            )
+            ) as process:
+                yield process

@@ -1,5 +1,6 @@
 """A case's record, checked and typed. gpukit/bench/records.py writes them."""
 
+import functools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -55,7 +56,7 @@ class Record:
     series: Mapping[str, float] = field(default_factory=dict)
     seconds: float | None = None
 
-    @property
+    @functools.cached_property
     def fingerprint(self) -> tuple[str, ...] | None:
         """Equal for the same machine code and launches. None if some of the code is not known."""
         if self.kernels is None or not all(kernel.is_known for kernel in self.kernels):

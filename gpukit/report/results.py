@@ -1,4 +1,4 @@
-"""asv's result files, read without asv. Their repository, if there is one, gives only the order of the commits."""
+"""asv's result files, read without asv."""
 
 import contextlib
 import itertools
@@ -6,6 +6,7 @@ import json
 import logging
 import math
 import os
+import re
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,11 +15,8 @@ from typing import Any
 from gpukit.bench import records
 from gpukit.bench.series import is_series
 from gpukit.errors import SetupError
-from gpukit.report.ancestry import ordered
-from gpukit.report.archive import results_in
 from gpukit.report.model import GPU_TIMES, Result, Spread
 from gpukit.report.parameters import numbered, short_names, spelled
-from gpukit.report.project import repositories
 from gpukit.report.records import ABSENT, read_record
 
 FORMAT = 2
@@ -33,16 +31,12 @@ MAX_CASES = 100_000
 _UNITS_BY_PREFIX = {"time": "seconds", "timeraw": "seconds", "mem": "bytes", "peakmem": "bytes"}
 SPREAD_COLUMNS = ("stats_repeat", "stats_q_25", "stats_q_75", "stats_ci_99_a", "stats_ci_99_b")
 
+_HEADING = re.compile(rb'\s*{\s*"commit_hash":\s*"(\w+)",\s*"env_name":\s*"[^"]*",\s*"date":\s*(\d{1,20}),')
+_HEADING_BYTES = 1024
+
 _Series = dict[tuple[str, tuple[str, ...]], dict[str, float]]
 
 _log = logging.getLogger(__name__)
-
-
-def read_results(folder: str | os.PathLike[str]) -> list[Result]:
-    """The results in an asv results folder or a packed snapshot, without those of workloads that have changed since."""
-    with results_in(folder) as unpacked:
-        results = [result for _, found in result_files(unpacked) for result in found]
-        return ordered(still_current(results, read_benchmarks(unpacked / "benchmarks.json")), repositories(folder))
 
 
 def leader(name: str, among: Container[str]) -> str:
@@ -58,9 +52,8 @@ def still_current(results: Iterable[Result], benchmarks: Mapping[str, Mapping[st
     return [r for r in results if r.version is None or current.get(r.benchmark) in (None, r.version)]
 
 
-def result_files(folder: str | os.PathLike[str]) -> Iterator[tuple[Path, list[Result]]]:
+def result_files(paths: Sequence[Path]) -> Iterator[tuple[Path, list[Result]]]:
     """Yield each result file with its results. A damaged one is named in a logged warning, and skipped."""
-    paths = result_paths(folder)
     with skipping_files(len(paths)) as skipping_file:
         for path in paths:
             with skipping_file(path):
@@ -115,9 +108,11 @@ def read_benchmarks(path: Path) -> dict[str, dict[str, Any]]:
     return entries
 
 
-def unit_of(result: Result, benchmarks: Mapping[str, Mapping[str, Any]]) -> str:
-    unit = benchmarks.get(result.benchmark, {}).get("unit")
-    return unit if isinstance(unit, str) else _UNITS_BY_PREFIX.get(result.method.partition("_")[0], "unit")
+def unit_of(benchmark: str, benchmarks: Mapping[str, Mapping[str, Any]]) -> str:
+    unit = benchmarks.get(benchmark, {}).get("unit")
+    return (
+        unit if isinstance(unit, str) else _UNITS_BY_PREFIX.get(benchmark.rpartition(".")[2].partition("_")[0], "unit")
+    )
 
 
 def parameter_names(result: Result, benchmarks: Mapping[str, Mapping[str, Any]]) -> list[str]:
@@ -143,6 +138,15 @@ def load(path: Path, version: int) -> dict[str, Any]:
             OldFormatError(f"{message}; `asv update` converts it") if data.get("version") == 1 else ValueError(message)
         )
     return data
+
+
+def heading(path: Path) -> tuple[str, float]:
+    """Return a result file's commit and date. asv writes them first, so the rest is seldom read."""
+    with path.open("rb") as file:
+        if found := _HEADING.match(file.read(_HEADING_BYTES)):
+            return found[1].decode(), valid_date(int(found[2]))
+    data = load(path, FORMAT)
+    return _field(data, "commit_hash", str), valid_date(_field(data, "date", int, float))
 
 
 def results_of(data: dict[str, Any], source: object = "a result file") -> list[Result]:

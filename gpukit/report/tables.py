@@ -9,7 +9,6 @@ from typing import Any
 from gpukit.bench.quantities import quantity
 from gpukit.report.attribution import cause
 from gpukit.report.comparison import Comparison, Section
-from gpukit.report.export import spread_record, state
 from gpukit.report.model import Result
 from gpukit.report.verdicts import Change, Verdict
 
@@ -33,6 +32,16 @@ def percent(ratio: float | None) -> str:
 
 def interval(change: Change) -> str:
     return " to ".join(map(percent, change.interval or ()))
+
+
+def state(result: Result) -> str:
+    return "failed" if result.value is None else "skipped" if result.skipped else "ok"
+
+
+def spread_record(result: Result) -> dict[str, Any] | None:
+    if result.spread is None:
+        return None
+    return {key: value if math.isfinite(value) else None for key, value in dataclasses.asdict(result.spread).items()}
 
 
 def value(result: Result | None, unit: str, *, spread: bool = True) -> str:
@@ -143,4 +152,4 @@ def _record(comparison: Comparison, change: Change, section: Section) -> dict[st
 
 def on_one_line(text: str) -> str:
     """Replace control characters by spaces, since neither a Markdown cell nor XML can hold them."""
-    return "".join(c if c.isprintable() else " " for c in text)
+    return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)

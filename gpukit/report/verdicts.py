@@ -90,7 +90,7 @@ class Rules:
 
 @dataclass(frozen=True)
 class Change:
-    """One case. `ratio` is head over base. `history` has its results on this machine, oldest first.
+    """One case. `ratio` is head over base. `steps` show its drift before the earlier result.
 
     A paired run gives the ratio an `interval`, and `p`, which is adjusted for the number of cases. `doubt` says why a
     verdict is undecided.
@@ -101,7 +101,7 @@ class Change:
     base: Result | None
     head: Result | None
     verdict: Verdict
-    history: Sequence[Result] = ()
+    steps: Sequence[drift.Step] = ()
     peer: bool = False
     ratio: float | None = None
     interval: tuple[float, float] | None = None
@@ -146,6 +146,17 @@ def state(base: Result | None, head: Result | None, *, listed: bool = True) -> V
     return Verdict.SAME if base.version == head.version or None in (base.version, head.version) else Verdict.CHANGED
 
 
+def may_be_change(base: Result, head: Result, measure: Measure, threshold: float | None) -> bool:
+    """Say quickly whether a case's verdict could be a change. Only then do its `steps` matter."""
+    if (verdict := state(base, head)) is not Verdict.SAME:
+        return verdict.is_change
+    if isinstance(head.value, bool) or head.record.pairs:
+        return True
+    noise = measure.noise(base, head)
+    least = max(LEAST[noise] if threshold is None else threshold, drift.LEAST_DRIFT[noise])
+    return drift.distance(drift.ratio(base, head, noise)) >= math.log1p(least)
+
+
 def judge(changes: Sequence[Change], rules: Rules) -> list[Change]:
     """Give a verdict on those that have two values."""
     judged = [replace(change, peer=rules.is_peer(change.label)) for change in changes]
@@ -183,7 +194,7 @@ def _stored(change: Change, rules: Rules) -> Change:
     def verdict(verdict: Verdict, doubt: str | None = None) -> Change:
         return replace(change, verdict=verdict, ratio=ratio, doubt=doubt)
 
-    changed = apart >= least and apart - error > drift.allowance(base, head, noise, change.history, peer=change.peer)
+    changed = apart >= least and apart - error > drift.allowance(base, head, noise, change.steps, peer=change.peer)
     if samples == 1 or (not samples and change.measure.is_time and not changed):
         return verdict(Verdict.TOO_FEW, "a time needs several samples")
     if apart + error <= (0 if noise is Noise.NONE and not samples else min(least, usual)) and before == after:

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from gpukit import FileError
 from gpukit.report import Store, archive, read_results
 from gpukit.report.merging import merge_benchmarks, merge_into
+from gpukit.report.results import result_files
 from gpukit.report.site.gathering import gather
 from tests.report.samples import H100, around, kernel, save
 
@@ -121,7 +122,8 @@ def packed(tmp_path):
 
 def test_site_adds_an_archive_to_a_file_of_the_same_commit(packed, tmp_path):
     save(tmp_path / "own", "a", {"Sum.time_device": [5.0, 6.0]})
-    merged = gather([tmp_path / "own"], tmp_path / "merged", [packed])
+    [paths] = gather([tmp_path / "own"], tmp_path / "merged", [packed])
+    [(_, merged)] = result_files(paths)
     assert sorted((result.value, result.gpu) for result in merged) == [(1, H100), (5, H100), (6, H100)]
 
 

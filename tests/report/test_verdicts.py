@@ -3,16 +3,17 @@
 import json
 import math
 import shlex
+from pathlib import Path
 
 import pytest
 from asv.benchmarks import Benchmarks
 from asv.config import Config
+from scipy.special import stdtrit
 
 from gpukit.paired.cases import choose
 from gpukit.report import Store, attribution, compare, drift, export, tables
-from gpukit.report.measures import Noise
 from gpukit.report.parameters import labels
-from tests.report.samples import annotate, around, benchmark, kernel, launch, save, traced
+from tests.report.samples import annotate, around, benchmark, commit_all, git, kernel, launch, save, traced
 from tests.report.test_comparison import compared, only, verdicts
 
 
@@ -194,9 +195,35 @@ def test_sets_of_one_name_are_different_cases_with_different_labels(tmp_path):
     assert list(labels([("f", ("a, b", "c")), ("f", ("a", "b, c"))]).values()) == ["f(a, b, c)", "f(a, b, c) #2"]
 
 
-def test_steps_between_the_two_commits_are_no_drift_and_those_on_either_side_are(tmp_path):
-    for day, micros in enumerate([100, 101, 103, 106, 110, 115], 1):
+def test_only_the_steps_within_the_window_up_to_the_earlier_commit_are_drift(tmp_path, monkeypatch):
+    monkeypatch.setattr(drift, "WINDOW", 3)
+    monkeypatch.setattr(drift, "LEAST_STEPS", 2)
+    for day, micros in enumerate([100, 101, 103, 106, 110, 115, 121], 1):
         traced(tmp_path, f"{day:04}", micros, launch("k", 100), day=day)
-    history = next(iter(Store(tmp_path).histories.values()))
-    steps = drift._steps(history[1], history[4], Noise.DEVICE, history)
-    assert list(map(math.exp, steps)) == pytest.approx([115 / 110, 101 / 100])
+    store = Store(tmp_path)
+    [base], [head] = store.results("0004"), store.results("0006")
+    for steps in store.steps([(base, head), (head, base)]):
+        assert [math.exp(step.distance) for step in steps] == pytest.approx([103 / 101, 106 / 103])
+
+
+def test_table_of_quantiles_is_students_for_every_size_of_window():
+    expected = [stdtrit(steps / 2, 0.999) for steps in range(drift.LEAST_STEPS, drift.WINDOW)]
+    assert pytest.approx(expected, abs=1e-3) == drift.T_QUANTILES
+
+
+@pytest.mark.parametrize(("micros", "read"), [(100.1, {11, 12}), (120, {*range(2, 13)})])
+def test_comparison_opens_two_files_and_the_window_only_if_a_case_moved(tmp_path, monkeypatch, micros, read):
+    git(tmp_path, "init")
+    commits = [commit_all(tmp_path) for _ in range(14)]
+    paths = [traced(tmp_path, commit, micros if i == 12 else 100, launch("k", 100)) for i, commit in enumerate(commits)]
+    opened, plain = set(), Path.open
+    monkeypatch.setattr(drift, "WINDOW", 10)
+    monkeypatch.setattr(Path, "open", lambda path, *rest, **more: opened.add(path) or plain(path, *rest, **more))
+    assert only(compare(Store(tmp_path), "HEAD~2", "HEAD~")).verdict.is_change == (micros == 120)
+    assert {number for number, path in enumerate(paths) if path in opened} == read
+
+
+def test_result_file_is_found_under_any_name(tmp_path):
+    traced(tmp_path, "aaaa", 100, launch("k", 100)).rename(tmp_path / "h100/before.json")
+    traced(tmp_path, "bbbb", 200, launch("k", 200), day=2)
+    assert only(judged(tmp_path)).verdict == "slower"

@@ -1,14 +1,16 @@
 import json
 import math
+import re
 import shutil
+import subprocess
+import sys
 from xml.etree import ElementTree
 
 import pytest
 
 from gpukit import SetupError
 from gpukit.report import Project, build_site
-from gpukit.report.site import patches
-from tests.report.samples import commit_all, git, make_project, save
+from tests.report.samples import annotate, commit_all, git, make_project, save
 from tests.support import python
 
 pytest.importorskip("mkdocs")
@@ -38,7 +40,9 @@ def test_site_joins_the_committed_history_and_this_machines_and_links_both_ways(
     build_site(project, out)
     front = (out / "index.html").read_text()
     assert all(text in front for text in ["1.25 µs", "7.00 s", "* Book is a stated baseline: page 7.", head[:8]])
-    assert 'href="asv/index.html#Sum.time_device?machine=h100&amp;p-n=1"' in front
+    [case] = set(re.findall(r'href="results/case/\?id=([^&]*)&amp;machine=h100">sum<', front))
+    curves = json.loads((out / f"results/data/1/cases/{case}.json").read_text())["curves"]
+    assert {curve["machine"]: curve["values"] for curve in curves} == {"h100": [3e-6, 1.25e-6], "t4": [7]}
     assert '<a href="../index.html">Manual</a>' in (out / "asv/index.html").read_text()
     assert points(out, "h100") == [[3e-6, 4e-6], [1.25e-6, 2e-6]]
     assert points(out, "t4") == [[7, 8]]
@@ -68,12 +72,13 @@ def test_damaged_files_cost_only_themselves(project, out, caplog):
     assert str(path) in caplog.text
 
 
-def test_results_off_the_branch_reach_the_scoreboard_and_earn_a_warning(project, out, caplog):
+def test_results_of_an_unknown_commit_are_shown_and_earn_a_warning(project, out, caplog):
     commit_all(project.root)
     save(project.results, "abc", {"Sum.time_device": [1.5, 2.0]})
     build_site(project, out)
     assert "1.50 s" in (out / "index.html").read_text()
-    assert "not in the history of HEAD" in caplog.text
+    assert points(out, "h100") == [[1.5, 2]]
+    assert "git does not know 1 commit with results" in caplog.text
 
 
 def test_shallow_clone_builds_and_says_what_it_lacks(project, out, tmp_path):
@@ -84,12 +89,12 @@ def test_shallow_clone_builds_and_says_what_it_lacks(project, out, tmp_path):
     commit_all(project.root)
     git(tmp_path, "clone", "--depth=1", project.root.as_uri(), "shallow")
     build_site(Project.find(tmp_path / "shallow"), out)
-    assert all(words in (out / "index.html").read_text() for words in ["2.00 s", "leave out 2 result files"])
-    assert all(words in (out / "changes/index.html").read_text() for words in ["slower", "lacks the commit"])
+    assert all(words in (out / "index.html").read_text() for words in ["2.00 s", "git fetch --unshallow"])
+    assert all(words in (out / "changes/index.html").read_text() for words in ["slower", "git does not know here"])
 
 
 def test_series_are_drawn_for_the_latest_results_and_times_for_all(project, out, monkeypatch):
-    monkeypatch.setattr("gpukit.report.site.gathering.SERIES_FILES", 2)
+    monkeypatch.setattr("gpukit.report.site.timeline.SERIES_RUNS", 2)
     for day in (1, 2, 3):
         values = {"Sum.time_device": [day, day], "Sum.track_syncs": [day, day], "Sum.track_own": [day, day]}
         save(project.results, commit_all(project.root), values, day=day)
@@ -98,30 +103,30 @@ def test_series_are_drawn_for_the_latest_results_and_times_for_all(project, out,
     assert firsts == {"Sum.time_device": 1, "Sum.track_syncs": 2, "Sum.track_own": 1}
 
 
-def test_asv_lists_a_set_by_its_name_and_no_condition_as_a_regression(project, out):
+def test_asv_lists_a_set_by_its_name_and_no_series_as_a_regression(project, out):
     sets = [[repr({"name": name, "rows": 8}) for name in ("wide", "tall")]]
     for day in range(1, 9):
-        values = {f"Sum.{name}": [1.0 + (day > 4), 1.0] for name in ("time_device", "track_syncs", "track_marks")}
+        values = {f"Sum.{name}": [1.0 + (day > 4), 1.0] for name in ("time_device", "track_syncs")}
         save(project.results, commit_all(project.root), values, day=day, sizes=sets)
     build_site(project, out)
     listed = json.loads((out / "asv/regressions.json").read_text())["regressions"]
-    assert sorted(entry[0] for entry in listed) == ["Sum.time_device('wide')", "Sum.track_syncs('wide')"]
+    assert sorted(entry[0] for entry in listed) == ["Sum.time_device('wide')"]
 
 
 def test_feed_of_regressions_keeps_text_as_text(project, out):
     name, sizes = "Sum.time_device", [['"><img src=x>\x01', "2"]]
     for day in range(1, 9):
-        values = {key: [1.0 + (day > 4), 1.0] for key in (name, "Sum.track_marks")}
+        values = {key: [1.0 + (day > 4), 1.0] for key in (name, "Sum.track_syncs")}
         save(project.results, commit_all(project.root), values, day=day, sizes=sizes)
     listed = json.loads((project.results / "benchmarks.json").read_text())
     listed[name]["unit"] = "<script>"
     (project.results / "benchmarks.json").write_text(json.dumps(listed))
     build_site(project, out)
     [entry] = ElementTree.parse(out / "asv/regressions.xml").findall("{*}entry")
-    assert entry.findtext("{*}title") == '+100.0% Sum.time_device("><img src=x> )'
+    assert entry.findtext("{*}title") == '+100% Sum.time_device("><img src=x> )'
     link = ElementTree.fromstring(entry.findtext("{*}content"))
     assert (link.tag, list(link), link.keys()) == ("a", [], ["href"])
-    assert link.text.startswith("From 1 to 2 <script>, in ")
+    assert link.text.startswith("From 1 <script> to 2 <script> on ")
 
 
 @pytest.mark.parametrize(
@@ -134,12 +139,11 @@ def test_wrong_marker_is_named_with_its_page(project, out, marker, message):
         build_site(project, out)
 
 
-def test_release_of_asv_whose_scripts_cannot_be_corrected_gets_no_graphs(project, out, monkeypatch):
-    monkeypatch.setitem(patches.PATCHES, "asv.js", [("not in any release", "")])
-    save(project.results, commit_all(project.root), {"Sum.time_device": [1.0, 1.0]})
-    build_site(project, out)
-    assert [path.name for path in (out / "asv").iterdir()] == ["index.html"]
-    assert "is not as gpukit knows it" in (out / "index.html").read_text()
+def test_page_of_the_manual_is_not_replaced_by_a_page_of_results(project, out):
+    (project.root / "docs/results").mkdir()
+    (project.root / "docs/results/compare.md").write_text("# Mine")
+    with pytest.raises(SetupError, match=r"writes results/compare\.md itself"):
+        build_site(project, out)
 
 
 def test_without_results_or_a_repository_the_site_says_so(project, out):
@@ -150,7 +154,8 @@ def test_without_results_or_a_repository_the_site_says_so(project, out):
     save(project.results, "abc", {"Sum.time_device": [1.5, 2.0]})
     build_site(project, out)
     assert "1.50 s" in (out / "index.html").read_text()
-    assert all("need the git history" in (out / page).read_text() for page in ["index.html", "asv/index.html"])
+    assert "git does not know 1 commit" in (out / "index.html").read_text()
+    assert points(out, "h100") == [[1.5, 2]]
 
 
 def test_source_archive_gets_its_site_though_it_cannot_be_timed(project, out):
@@ -158,6 +163,31 @@ def test_source_archive_gets_its_site_though_it_cannot_be_timed(project, out):
     done = python("-m", "gpukit", "site", "--benchmark", "--out", out, cwd=project.root)
     assert (done.returncode, "has no git history" in done.stdout) == (0, True)
     assert (out / "index.html").exists()
+
+
+def test_timing_head_prints_a_short_summary_and_the_address(project, run_gpukit, monkeypatch):
+    def asv(self, arguments, results):
+        script = "for i in range(500): print(f'[{i / 5:6.2f}%] ' + 'x' * 450)\nexit(2)"
+        values = {"Sum.time_device": [1.0, math.nan], "Loop.time_sum": [None]}
+        reasons = {"Sum.time_device": [None, {"reason": "needs a GPU"}], "Loop.time_sum": [{"reason": "KeyError: 1"}]}
+        annotate(save(results, head, values), reasons)
+        return subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, text=True)
+
+    head = commit_all(project.root)
+    monkeypatch.setattr(Project, "asv", asv)
+    monkeypatch.chdir(project.root)
+    done = run_gpukit("site", "--benchmark")
+    assert (done.status, len(done.err.splitlines()) < 10) == (1, True)
+    assert done.out.splitlines() == [
+        "Timed 1 case of HEAD.",
+        "Skipped 1 case: needs a GPU",
+        "Failed: Loop.time_sum: KeyError: 1",
+        "asv's output is in .asv/run.log, and says why it could not time all.",
+        "The site has 2 cases on 1 commit, with 0 changes and 0 standing regressions.",
+        "To browse it, run  python3 -m http.server --bind 127.0.0.1 --directory site",
+        "and open           http://127.0.0.1:8000/",
+    ]
+    assert (project.root / ".asv/run.log").read_text().count("\n") == 500
 
 
 def test_rebuild_drops_its_own_stale_pages_and_keeps_other_files(project, out):
@@ -207,6 +237,6 @@ def test_existing_project_needs_no_manual_and_keeps_the_results_of_merged_branch
         save(project.results, commit, {"Sum.time_device": [value, value]}, day=value)
     build_site(project, out)
     assert sorted(points(out, "h100")) == [[1, 1], [2, 2], [4, 4]]
-    assert "1 result file of commits that are not in the history of HEAD" in caplog.text
+    assert "leave out 1 commit outside the history of HEAD" in caplog.text
     assert "shallow" not in caplog.text
     assert "asv/index.html" in (out / "index.html").read_text()

@@ -1,16 +1,16 @@
-"""The bars, the changes and the rooflines, without building a site."""
+"""The bars and the rooflines, without building a site."""
 
 import math
-import re
 import xml.etree.ElementTree as ET
 
 import pytest
 
 from gpukit.report import Project, read_results
-from gpukit.report.results import read_benchmarks
-from gpukit.report.site import bars, changes, roofline
+from gpukit.report.site import bars, roofline
 from gpukit.report.site.facts import Facts
-from tests.report.samples import H100, TARGETS, around, commit_all, git, kernel, launch, make_project, save, traced
+from gpukit.report.site.links import Links
+from gpukit.report.site.rows import case_id
+from tests.report.samples import H100, TARGETS, kernel, make_project, save
 
 ROOFED = f"""version = 1
 stated_for = "{H100}"
@@ -25,11 +25,11 @@ def project(tmp_path):
 
 
 def facts(project):
-    return Facts(project, read_results(project.results), read_benchmarks(project.results / "benchmarks.json"))
+    return Facts(project, read_results(project.results))
 
 
 def board(project):
-    return ET.fromstring(bars.board(facts(project), "", "../", lambda page: f"to/{page}").replace("<br>", ""))
+    return ET.fromstring(bars.board(facts(project), "", Links("../"), lambda page: f"to/{page}").replace("<br>", ""))
 
 
 def text_of(element):
@@ -56,54 +56,10 @@ def test_bars_are_to_scale_and_a_loss_is_shown_as_a_win_is(project, seconds, kin
 def test_each_row_links_to_its_own_case_and_to_its_groups_method(project):
     project.targets.write_text(TARGETS + '[[group]]\nprefix = "sum.b"\ntitle = "Big"\nmethod = "big.md#how"\n')
     save(project.results, "a", {"Sum.time_device": [1.0, 1.0]})
-    assert [link.get("href") for link in board(project).findall("div//a")] == [
-        "../asv/index.html#Sum.time_device?machine=h100&p-n=1",
-        "#gk-method",
-        "../asv/index.html#Sum.time_device?machine=h100&p-n=%27big%27",
-        "to/big.md#how",
-    ]
-
-
-def test_changes_come_newest_first_with_commit_and_cause(project):
-    history = [(100, 0, "Start"), (102, 0, "Within noise"), (204, 1, "Allocate <b>"), (math.nan, 0, "Skipped")]
-    for day, (micros, allocations, subject) in enumerate([*history, (102, 0, "Mend"), (None, 0, "Break")], 1):
-        commit_all(project.root)
-        git(project.root, "commit", "--amend", "--allow-empty", "--message", subject)
-        samples = around(micros * 1e-6) if micros and micros == micros else micros
-        values = kernel(samples, allocations=allocations) | kernel(around(1e-3 * day), "Peer")
-        save(project.results, git(project.root, "rev-parse", "HEAD"), values, day=day)
-    listed = [text_of(part) for part in ET.fromstring(changes.listing(facts(project), r"K\.", ""))]
-    expected = [
-        "Break",
-        "newly failing K.time_device",
-        "Mend",
-        "2.00. faster K.time_device 204 µs → 102 µs · since \\w+ -1 allocation kernels were not recorded",
-        r"The cause may be in 1 earlier commit \w+ Skipped$",
-        "Skipped",
-        "no longer runs K.time_device 204 µs → skipped",
-        "Allocate <b>",
-        r"2.00. slower K.time_device 102 µs → 204 µs · since \w+ \+1 allocation",
-    ]
-    assert all(re.search(pattern, line) for pattern, line in zip(expected, listed, strict=True)), listed
-    assert "no change beyond the drift" in changes.listing(facts(project), "Absent", "")
-
-
-def test_rebased_commit_is_blamed_for_its_own_kernel_and_a_side_branch_for_nothing(project):
-    def commit(subject, day, micros, code):
-        git(project.root, "commit", "--allow-empty", "--message", subject)
-        traced(project.results, git(project.root, "rev-parse", "HEAD"), micros, launch("<b>", micros, code), day=day)
-
-    commit("Start", 1, 100, "old")
-    git(project.root, "switch", "--create", "side")
-    commit("Side", 2, 100.5, "old")
-    git(project.root, "switch", "--detach", "HEAD~")
-    commit("Docs", 5, 100, "old")
-    commit("Rebased", 3, 200, "new")
-    [title, entry] = map(text_of, ET.fromstring(changes.listing(facts(project), "", "")))
-    assert "Rebased" in title
-    assert re.fullmatch(
-        r"2.00. slower K.time_device 100 µs → 200 µs · since \w+ <b> \+100 µs: machine code changed", entry
-    )
+    small, big = (f"../results/case.html?id={case_id('Sum.time_device', (n,))}&machine=h100" for n in ("1", "'big'"))
+    commit = f"../results/commit.html?id={'a':0<40}"
+    found = [link.get("href") for link in board(project).findall("div//a")]
+    assert found == [small, small, "#gk-method", commit, big, big, "to/big.md#how", commit]
 
 
 @pytest.mark.parametrize(
@@ -122,14 +78,8 @@ def test_value_is_the_newest_time_of_its_case(project):
     for day, seconds in enumerate([1.0, 0.002], 1):
         save(project.results, "ab"[day - 1], {"Sum.time_device": [seconds, 1.0]}, day=day)
     [result, _] = facts(project).history.values()
-    assert "2.00 ms" in facts(project).newest_time(result[-1].label, "")
-    assert facts(project).newest_time("Sum.time_other", "") == "not measured"
-
-
-def test_benchmark_that_asv_no_longer_lists_gets_no_link(project):
-    save(project.results, "a", {"Sum.time_device": [1.0, 1.0]})
-    (project.results / "benchmarks.json").write_text('{"version": 2}')
-    assert {link.get("href") for link in board(project).findall("div//a")} == {"#gk-method"}
+    assert "2.00 ms" in facts(project).newest_time(result[-1].label, Links())
+    assert facts(project).newest_time("Sum.time_other", Links()) == "not measured"
 
 
 def test_machines_with_a_gpu_come_first(project):

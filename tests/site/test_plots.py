@@ -4,7 +4,7 @@ import xml.etree.ElementTree as ET
 import pytest
 
 from gpukit import SetupError
-from gpukit.report.results import read_results
+from gpukit.report import read_results
 from gpukit.report.site import plots
 from tests.report.samples import save
 

@@ -31,8 +31,10 @@ def main(runs: str) -> None:
         print(f"Paired run {number}: {seconds:.0f} s, {pairs} pairs. So far: {dict(verdicts)}", flush=True)
     with tempfile.TemporaryDirectory() as results:
         start = time.monotonic()
-        if (done := project.asv(["run", "HEAD^!", *own], Path(results), quiet=True)).returncode:
-            sys.exit(done.stdout)
+        with project.asv(["run", "HEAD^!", *own], Path(results)) as process:
+            printed = process.communicate()[0]
+        if process.returncode:
+            sys.exit(printed)
         print(f"asv run of {len(cases)} cases: {time.monotonic() - start:.0f} s", flush=True)
 
 

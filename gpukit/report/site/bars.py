@@ -8,6 +8,7 @@ from html import escape
 from gpukit.bench.quantities import duration, rounded
 from gpukit.report.scoreboard import Row, by_machine, footnotes
 from gpukit.report.site.facts import Facts
+from gpukit.report.site.links import Links
 
 LEVEL = 0.02
 """Two times this close are called level."""
@@ -26,7 +27,7 @@ _COUNTED = {
 }
 
 
-def board(facts: Facts, prefix: str, root: str, address_of: Callable[[str], str]) -> str:
+def board(facts: Facts, prefix: str, links: Links, address_of: Callable[[str], str]) -> str:
     """Draw each machine's rows whose ids start with `prefix`. `address_of` turns a page's source into a link."""
     rows = facts.rows(prefix)
     if not rows:
@@ -40,7 +41,7 @@ def board(facts: Facts, prefix: str, root: str, address_of: Callable[[str], str]
                 parts.append(
                     f'<h3 class="gk-group"><a href="{method.partition("#")[0]}">{escape(group.title)}</a></h3>'
                 )
-            parts.extend(_row(facts, row, root, method) for row in members)
+            parts.extend(_row(facts, row, links, method) for row in members)
     notes = "<br>".join(map(escape, [_METHOD, *(f"* {note}" for note in footnotes(rows))]))
     parts.append(f'<p class="gk-note" id="gk-method">{notes}</p>')
     return '<div class="gk-board">{}</div>'.format("\n".join(parts))
@@ -65,7 +66,7 @@ def _tally(rows: Sequence[Row]) -> str:
     return "".join(f' <span class="gk-pill gk-{kind}">{counts[kind]} {_COUNTED[kind]}</span>' for kind in shown)
 
 
-def _row(facts: Facts, row: Row, root: str, method: str) -> str:
+def _row(facts: Facts, row: Row, links: Links, method: str) -> str:
     result, (kind, words) = facts.result(row), verdict(row)
     assert result
     times = [
@@ -83,9 +84,9 @@ def _row(facts: Facts, row: Row, root: str, method: str) -> str:
     )
     if row.limit_seconds and row.seconds:
         words += f"<small>{row.limit_seconds / row.seconds:.0%} of the limit</small>"
-    links = f'{facts.graph(result, root, "history")} · <a href="{method}">method</a>'
+    further = f'{links.case(result, "history")} <a href="{method}">method</a> {links.commit(row.commit)}'
     return (
-        f'<div class="gk-row gk-{kind}"><div class="gk-what"><strong>{escape(row.id)}</strong> '
-        f"<small>{escape(row.work)}</small> <small>{links} · {facts.commit(row.commit)}</small></div> "
+        f'<div class="gk-row gk-{kind}"><div class="gk-what"><strong>{links.case(result, row.id)}</strong> '
+        f'<small>{escape(row.work)}</small> <small class="gk-links">{further}</small></div> '
         f'<div class="gk-bars">{bars}</div> <div class="gk-verdict">{words}</div></div>'
     )

@@ -4,9 +4,10 @@ import io
 import json
 import os
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from gpukit import files
 from gpukit.errors import SetupError
@@ -14,13 +15,45 @@ from gpukit.extras import require
 from gpukit.report.project import Project
 from gpukit.report.site.installing import install
 
+if TYPE_CHECKING:
+    from gpukit.report.site.plugin import Plugin
+
 FRONT_PAGE = Path(__file__).with_name("front_page") / "index.md"
 
+_PALETTE = [
+    {
+        "media": "(prefers-color-scheme: light)",
+        "scheme": "default",
+        "toggle": {"icon": "material/weather-night", "name": "Dark"},
+    },
+    {
+        "media": "(prefers-color-scheme: dark)",
+        "scheme": "slate",
+        "toggle": {"icon": "material/weather-sunny", "name": "Light"},
+    },
+]
 
-def build_site(project: Project, out: files.PathLike, results: Iterable[files.PathLike] = ()) -> None:
-    """Build the manual into `out`, with asv's HTML under `asv/`. If the build fails, `out` stays as it was.
+
+@dataclass(frozen=True)
+class Summary:
+    """What a site shows."""
+
+    commits: int
+    cases: int
+    changes: int
+    regressions: int
+
+
+def build_site(
+    project: Project,
+    out: files.PathLike,
+    results: Iterable[files.PathLike] = (),
+    progress: Callable[[str], None] | None = None,
+) -> Summary:
+    """Build the manual into `out`, with the pages of results and asv's HTML. If the build fails, `out` stays as it was.
 
     `results` are packed snapshots or results folders, which are shown together with the project's own.
+    `progress` is told of each step.
     """
     for module in ("mkdocs", "material", "asv"):
         require(module, "site")
@@ -40,19 +73,22 @@ def build_site(project: Project, out: files.PathLike, results: Iterable[files.Pa
                 raise SetupError(f"{config.config_file_path} must list `gpukit` under `plugins`")
             if out.is_relative_to(Path(config.docs_dir).resolve()):
                 raise SetupError(f"{out} is among the manual's sources; choose another folder")
-            config.plugins["gpukit"].config["results"] += [str(Path(source).absolute()) for source in results]
+            plugin = cast("Plugin", config.plugins["gpukit"])
+            plugin.progress = progress or plugin.progress
+            plugin.config["results"] += [str(Path(source).absolute()) for source in results]
             build(config)
         except MkDocsException as error:
             raise SetupError(f"mkdocs failed: {error.format_message()}") from None
         install(Path(built), out)
+    return plugin.summary
 
 
 def _without_manual(project: Project) -> dict[str, Any]:
-    """Return mkdocs's configuration for a project that has none: one page, with the changes and the graphs."""
+    """Return mkdocs's configuration for a project that has none: a front page beside the results."""
     return {
         "site_name": str(project.config.get("project", "Benchmarks")),
         "docs_dir": str(FRONT_PAGE.parent),
         "use_directory_urls": False,
-        "theme": {"name": "material", "font": False},
+        "theme": {"name": "material", "font": False, "palette": _PALETTE},
         "plugins": ["gpukit"],
     }

@@ -1,91 +1,126 @@
-"""The recent regressions and improvements, with their commits and causes."""
+"""The one list of changes, from which every page, asv's views and the feed are made."""
 
-import collections
-import itertools
+import functools
 import math
 import re
-from collections.abc import Iterator, Sequence
-from html import escape
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
 
-from gpukit.bench.quantities import counted, rounded
 from gpukit.errors import SetupError
-from gpukit.report.ancestry import ancestry_of
-from gpukit.report.attribution import cause
-from gpukit.report.comparison import notes
-from gpukit.report.measures import measure_of
-from gpukit.report.model import Result, lines
-from gpukit.report.site.facts import Facts
+from gpukit.report.culprits import Range, narrowed
+from gpukit.report.project import git
+from gpukit.report.site.history import Commit, History
+from gpukit.report.site.rows import Row, commit_id
+from gpukit.report.site.timeline import Line, Run, State, Timeline
 from gpukit.report.store import timestamp
-from gpukit.report.tables import value
-from gpukit.report.verdicts import Change, Rules, judge, state
 
-SEARCHED, SHOWN_COMMITS, SHOWN_CASES, SHOWN_EARLIER = 50, 6, 8, 50
+MAX_CULPRITS = 50
+"""A page names so many of a range's commits, and counts the rest."""
+
+STANDING, UNDONE, IGNORED = "standing", "undone", "ignored"
 
 
-def recent(facts: Facts, pattern: str) -> Iterator[list[Change]]:
-    """List the changes by commit and machine, newest first. A case is compared with its nearest ancestor."""
+@dataclass(frozen=True)
+class Entry:
+    """A change of a line in one run. A finding has a `status`, and is a regression while that is STANDING."""
+
+    line: Line
+    run: Run
+    row: Row
+    commit: Commit
+    range: Range
+    status: str
+    place: str
+
+
+def all_changes(history: History) -> list[Entry]:
+    """List the changes of the current workloads, newest first, and within a commit findings and large ones first."""
+    found = []
+    for timeline, line in history.lines():
+        runs = set(history.points(line)["run"].tolist()) if line.changes else set()
+        found += [(timeline, line, row) for row in line.changes if row["run"] in runs]
+    asked = [(row["label"], row["base"], timeline.runs[row["run"]].commit) for timeline, _, row in found]
+    ranges, is_ignored = narrowed(history.project, history.ancestry, asked), _ignoring(history)
+    history.subjects([*history.commits, *(commit for span in set(ranges) for commit in span.culprits[:MAX_CULPRITS])])
+    entries = []
+    for (timeline, line, row), span in zip(found, ranges, strict=True):
+        commit, status = history.commits[span.head], ""
+        if row["tone"] == "loss":
+            undone = _is_undone(history, timeline, line, row)
+            status = UNDONE if undone else IGNORED if is_ignored(row["label"], commit) else STANDING
+        entries.append(Entry(line, timeline.runs[row["run"]], row, commit, span, status, history.place(line)))
+    return sorted(entries, key=_importance)
+
+
+def _importance(entry: Entry) -> tuple[object, ...]:
+    size = abs(math.log(entry.row["ratio"] or 1))
+    return -entry.commit.number, entry.row["rank"], -size, entry.row["label"], entry.line.machine
+
+
+def _is_undone(history: History, timeline: Timeline, line: Line, row: Row) -> bool:
+    """Say whether a case has run since it stopped, or else whether its newest number is nearer to that before."""
+    head, points, (before, after) = timeline.runs[row["run"]].commit, history.points(line), row["values"]
+    for point in points[(points["run"] > row["run"]) & (points["state"] <= State.NUMBER)][::-1]:
+        later = history.commits[timeline.runs[int(point["run"])].commit]
+        if later.branches and history.ancestry.leads_to(head, later.hash):
+            return None in (before, after) or bool(abs(point["value"] - before) < abs(point["value"] - after))
+    return False
+
+
+def _ignoring(history: History) -> Callable[[str, Commit], bool]:
+    """Return a test of asv's `regressions_first_commits`, which ignores a case up to a commit, or for null always."""
     try:
-        chosen = re.compile(pattern)
-    except re.error as error:
-        raise SetupError(f"the changes' pattern {pattern} is no regular expression: {error}") from None
-    own = [result for result in facts.results if chosen.match(result.label)]
-    ancestry, rules = ancestry_of(own, [facts.project.repository]), Rules(facts.project.thresholds, facts.project.peers)
-    places = collections.defaultdict(list)
-    for history in lines(own).values():
-        for place, head in enumerate(history):
-            places[head.order, head.commit, head.machine].append((history, place))
+        stated = history.project.config.get("regressions_first_commits") or {}
+        firsts = {re.compile(pattern): first and str(first) for pattern, first in stated.items()}
+    except (AttributeError, re.error) as error:
+        raise SetupError(f"regressions_first_commits must map patterns to commits: {error}") from None
 
-    def compared(history: Sequence[Result], place: int) -> Iterator[Change]:
-        head = history[place]
-        earlier = (history[i] for i in reversed(range(place)) if ancestry.leads_to(history[i].commit, head.commit))
-        if base := next((result for result in earlier if head.skipped or not result.skipped), None):
-            yield Change(head.label, measure_of(head, facts.benchmarks), base, head, state(base, head), history)
+    @functools.cache
+    def up_to(first: str) -> set[str]:
+        return set((git(history.project.repository, "rev-list", "--end-of-options", first, "--") or "").split())
 
-    for key in sorted(places, reverse=True)[:SEARCHED]:
-        judged = judge([change for history, place in places[key] for change in compared(history, place)], rules)
-        if changes := [change for change in judged if change.verdict.is_change and not change.peer]:
-            yield sorted(changes, key=lambda change: change.importance)
+    def is_ignored(label: str, commit: Commit) -> bool:
+        names = [label, *(f"{label}@{branch}" for branch in commit.branches)]
+        own = (first for pattern, first in firsts.items() if any(map(pattern.match, names)))
+        return any(first is None or commit.hash in up_to(first) for first in own)
+
+    return is_ignored
 
 
-def listing(facts: Facts, pattern: str, root: str) -> str:
-    commits = [_commit(facts, changes, root) for changes in itertools.islice(recent(facts, pattern), SHOWN_COMMITS)]
-    if not commits:
-        return "<p>The latest results have no change beyond the drift between runs.</p>"
-    return '<div class="gk-changes" data-search-exclude="">{}</div>'.format("\n".join(commits))
+def credit(span: Range) -> str:
+    """Say what a range tells of a change's origin, where it has other than exactly one culprit."""
+    since = f"since {commit_id(span.base)[:8]}"
+    if span.commits is None:
+        return f"Some commit {since}, which git does not know here"
+    if not span.culprits:
+        return f"No commit {since} touched its code"
+    return f"One of {len(span.culprits):,} commits {since}"
 
 
-def _commit(facts: Facts, changes: list[Change], root: str) -> str:
-    pairs = [(change.base, change.head) for change in changes if change.base and change.head]
-    head, oldest = pairs[0][1], min((base for base, _ in pairs), key=lambda base: base.age)
-    known = facts.subject(head.commit)
-    subject = f"<strong>{escape(known)}</strong>" if known else "<em>This copy of the project lacks the commit.</em>"
-    where = escape(f"{timestamp(head.committed_at)[:10]} · {head.gpu or head.machine}")
-    items = [_item(facts, change, *pair, root) for change, pair in zip(changes, pairs, strict=True)]
-    parts = [f"<p>{facts.commit(head.commit)} {subject} <small>{where}</small></p>"]
-    parts.append(f"<ul>{''.join(items[:SHOWN_CASES])}</ul>")
-    if rest := items[SHOWN_CASES:]:
-        parts.append(_folded(counted(len(rest), "other change"), rest))
-    if untimed := [line.partition(" ") for line in facts.span(oldest.commit, head.commit)[1:]]:
-        listed = [f"<li><span>{facts.commit(commit)}</span> {escape(text)}</li>" for commit, _, text in untimed]
-        parts.append(_folded(f"The cause may be in {counted(len(listed), 'earlier commit')}", listed[:SHOWN_EARLIER]))
-    return "".join(parts)
-
-
-def _folded(summary: str, items: list[str]) -> str:
-    return f"<details><summary>{summary}</summary><ul>{''.join(items)}</ul></details>"
-
-
-def _item(facts: Facts, change: Change, base: Result, head: Result, root: str) -> str:
-    words, ratio = change.verdict.value, change.ratio
-    if ratio is not None and 0 < ratio < math.inf:
-        words = f"{rounded(max(ratio, 1 / ratio))}\N{MULTIPLICATION SIGN} {words}"
-    details = [
-        f"{value(base, change.unit, spread=False)} → {value(head, change.unit, spread=False)}",
-        f"since {base.commit[:8]}",
+def table(history: History, entries: Iterable[Entry]) -> dict[str, Any]:
+    """Return changes as a page loads them. Each row has the place of its range among `ranges`."""
+    ranges: dict[Range, int] = {}
+    rows = [
+        {key: value for key, value in entry.row.items() if key not in ("run", "base", "values")}
+        | {"on": entry.place, "status": entry.status, "range": ranges.setdefault(entry.range, len(ranges))}
+        for entry in entries
     ]
-    found = [*cause(change).lines, *(note.rstrip(".") for note in notes(base, head))]
-    why = "".join(f"<small>{escape(line)}</small>" for line in found)
-    return (
-        f'<li><span class="gk-pill gk-{"slower" if change.verdict.is_finding else "faster"}">{words}</span> '
-        f"<span>{facts.graph(head, root, change.label)} <small>{escape(' · '.join(details))}</small>{why}</span></li>"
-    )
+    return {"rows": rows, "ranges": [_range(history, span) for span in ranges]}
+
+
+def _range(history: History, span: Range) -> dict[str, Any]:
+    subjects, head = history.subjects(()), history.commits[span.head]
+    return {
+        "base": commit_id(span.base),
+        "head": commit_id(span.head),
+        "number": head.number,
+        "date": timestamp(head.date)[:10],
+        "credit": "" if len(span.culprits) == 1 else credit(span),
+        "commits": span.commits,
+        "more": len(span.culprits[MAX_CULPRITS:]),
+        "culprits": [
+            {"id": commit, "subject": subjects.get(commit, ""), "measured": commit in history.commits}
+            for commit in span.culprits[:MAX_CULPRITS]
+        ],
+    }

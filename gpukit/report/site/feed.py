@@ -1,40 +1,29 @@
-"""The Atom feed of regressions. asv's own pastes names and units into its HTML as they are, so this replaces it."""
+"""The Atom feed of regressions. Its ids are those that asv would give, so that a reader shows no entry twice."""
 
 import datetime
-import itertools
-import json
-import urllib.parse
+from collections.abc import Sequence
 from html import escape
 from pathlib import Path
-from typing import Any
 
+from gpukit.report.site.changes import STANDING, Entry, credit
+from gpukit.report.site.history import History
+from gpukit.report.site.links import Links
 from gpukit.report.tables import on_one_line
 
 
-def rewrite(out: Path) -> None:
-    """Write the feed from the list in asv's HTML. It keeps asv's ids, so that a reader shows no entry twice."""
+def write(path: Path, history: History, entries: Sequence[Entry], links: Links) -> None:
     from asv import feed
 
-    index, entries = json.loads((out / "index.json").read_bytes()), []
-    for name, _, setting, case, _, _, steps in json.loads((out / "regressions.json").read_bytes())["regressions"]:
-        benchmark = index["benchmarks"][name.partition("(")[0]]
-        for earlier, later, before, after in steps:
-            commits = [index["revision_to_hash"].get(str(revision), "") for revision in (earlier, later)]
-            date = datetime.datetime.fromtimestamp(index["revision_to_date"][str(later)] / 1000, datetime.UTC)
-            link = _link(benchmark, case, setting | {"commits": "-".join(filter(None, commits))})
-            title = on_one_line(f"{(after - before) / abs(before):+.1%} {name}" if before else name)
-            where = "..".join(commit[:8] for commit in commits if commit)
-            words = escape(on_one_line(f"From {before:.4g} to {after:.4g} {benchmark.get('unit', '')}, in {where}"))
-            entries.append(
-                feed.FeedEntry(title, date, link, f'<a href="{escape(link)}">{words}</a>', [name, *commits], date)
-            )
-    entries.sort(key=lambda entry: entry.updated, reverse=True)
-    project = on_one_line(index["project"])
-    feed.write_atom(str(out / "regressions.xml"), entries, "gpukit", f"{project}: regressions", f"{project}.asv")
-
-
-def _link(benchmark: dict[str, Any], case: int | None, query: dict[str, Any]) -> str:
-    if case is not None:
-        values = next(itertools.islice(itertools.product(*benchmark["params"]), case, None))
-        query = query | {f"p-{name}": value for name, value in zip(benchmark["param_names"], values, strict=False)}
-    return f"index.html#{urllib.parse.quote(benchmark['name'])}?{urllib.parse.urlencode(query)}"
+    items, subjects = {}, history.subjects(())
+    for entry in (entry for entry in entries if entry.status == STANDING and entry.commit.branches):
+        row, span = entry.row, entry.range
+        date = datetime.datetime.fromtimestamp(entry.commit.date / 1000, datetime.UTC)
+        link = links.address("case", id=row["case"], machine=row["machine"])
+        origin = f"{span.culprits[0][:8]} {subjects[span.culprits[0]]}" if len(span.culprits) == 1 else credit(span)
+        sentences = [f"From {row['before']} to {row['after']} on {entry.place}", origin, *row["causes"]]
+        content = f'<a href="{escape(link)}">{escape(on_one_line(". ".join(sentences)))}.</a>'
+        title = on_one_line(f"{row['percent'] or row['verdict']} {row['label']}")
+        context = [on_one_line(row["label"]), "" if span.commits == 1 else span.base, span.head]
+        items[tuple(context)] = feed.FeedEntry(title, date, link, content, context, date)
+    project = on_one_line(str(history.project.config.get("project", "")))
+    feed.write_atom(str(path), list(items.values()), "gpukit", f"{project}: regressions", f"{project}.asv")

@@ -1,20 +1,64 @@
-"""asv's HTML, fitted to the site: its own copies of the libraries, a way back, and both themes."""
+"""asv's HTML, fitted to the site: its own copies of the libraries, a way back, and both themes.
 
-import dataclasses
+asv's scripts are copied as they are. assets/asv.js adds to them, and the graphs work without it.
+"""
+
 import html
-import json
 import re
 import shutil
-from pathlib import Path
+import time
+from collections.abc import Sequence
+from importlib import resources
+from pathlib import Path, PurePosixPath
 
-from gpukit.bench.quantities import counted
-from gpukit.bench.series import UNITS
 from gpukit.errors import SetupError
-from gpukit.report.project import Project, git
-from gpukit.report.site import feed, patches, scripts
+from gpukit.report.site import asv_data, feed, npm
+from gpukit.report.site.changes import Entry
+from gpukit.report.site.history import History
+from gpukit.report.site.links import Links
+from gpukit.report.site.npm import Package
+from gpukit.report.site.writing import ASSETS, write_files
 
-ASSETS = Path(__file__).with_name("assets")
+PACKAGES = [
+    Package(
+        "jquery",
+        "3.3.1",
+        "Ubldcmxp5np52/ENotGxlLe6aGMvmF4R8S6tZjsP6Knsaxd/xp3Zrh50cG93lR6nPXyUFwzN3ZSOQI0wRJNdGg==",
+        ["dist/jquery.min.js"],
+    ),
+    Package(
+        "flot",
+        "0.8.3",
+        "xg2otcTJDvS+ERK+my4wxG/ASq90QURXtoM4LhacCq0jQW2jbyjdttbRNqU2cPykrpMvJ6b2uSp6SAgYAzj9tQ==",
+        [f"jquery.flot{part}.js" for part in ("", ".time", ".selection", ".categories")],
+    ),
+    Package(
+        "flot-orderbars",
+        "1.0.0",
+        "Jv51fvzevUjNXEeozpwEKfPjhiZhfiJddv0WHjduUTCmSF+7T5K7C9c9Y1wIVmUhDBv5fLMjgbwKecT0GIKPZA==",
+        ["js/jquery.flot.orderBars.js"],
+    ),
+    Package(  # asv links to 1.0.1, which npm lacks
+        "stupid-table-plugin",
+        "1.1.3",
+        "2Vk7XouQPxUQPRe9w0Fu7ZZ8kHLK7rDoLMsCgtKxRNJ7f4dSOGvW9CkHsq5wD6QsaEnWoyLBYH3xOEsrK3yWBg==",
+        ["stupidtable.min.js"],
+    ),
+    Package(
+        "blueimp-md5",
+        "2.19.0",
+        "DRQrD6gJyy8FbiE4s+bDoXS9hiW3Vbx5uCdwvcCf3zLHL+Iv7LtGHLpr+GZV8rHG8tK766FGYBwRbu8pELTt+w==",
+        ["js/md5.min.js"],
+    ),
+    Package(
+        "bootstrap",
+        "3.1.1",
+        "TAzqS8E/ISpVHP29gYhy+1NSV+FJwApDVQhDfgLYsIuUDJiqJzH2DfORN5tiu+Ie2iBLrzEG34t4Rf465cigqg==",
+        ["dist/js/bootstrap.min.js", "dist/css/bootstrap.min.css"],
+    ),
+]
 
+_REMOTE = re.compile(r'<(script|link)\b[^>]*\b(?:src|href)="(https?://[^"]+)"[^>]*>')
 _FIRST_TAB = '<li id="nav-li-" '
 _MANUAL_TAB = '<li><a href="../index.html">Manual</a></li>'
 _VIEWPORT = '<meta name="viewport" content="width=device-width, initial-scale=1">'
@@ -22,92 +66,68 @@ _POLICY = (
     '<meta http-equiv="Content-Security-Policy" '
     "content=\"default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:\">"
 )
-# Each time has so many series that their tiles would bury it. They stay in the list, and beside every graph.
-_GRID_STYLE = "{} {{display: none}}\n".format(", ".join(f'.benchmark-container[href$=".track_{n}"]' for n in UNITS))
-# These series tell of a run's conditions, or repeat its time, and would fill asv's list of regressions.
-_NO_REGRESSION = (
-    r"[^(]*\.track_(ps_per_\w+|ceiling_ratio|control|placements|clock_period|throttling|other_processes|marks)\b"
-)
-_NO_HISTORY = """<!doctype html>
+_NO_HISTORY = f"""<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
-{viewport}
+{_VIEWPORT}
 <meta name="color-scheme" content="light dark">
 <link rel="icon" href="data:,">
 <title>No history</title>
 <body style="font-family: sans-serif; max-width: 40em; margin: 3em auto; padding: 0 1em">
 <h1>There is no history to show</h1>
-<p>{reason}</p>
+<p>There are no results yet. <code>asv run</code> or <code>gpukit import</code> makes some.</p>
 <p><a href="../index.html">Back to the manual</a></p>
 </html>
 """
 
 
-def publish(project: Project, results: Path, out: Path) -> list[str]:
-    """Write asv's HTML, or else a page that says why there is none. Returns a sentence for each thing that it lacks."""
-    if not any(results.glob("*/*.json")):
-        return _explain(out, "There are no results yet. `asv run` or `gpukit import` makes some.")
-    unwatched = {_NO_REGRESSION: None} | (project.config.get("regressions_first_commits") or {})
-    plugins = [*(project.config.get("plugins") or ()), f".{__package__}.merged_branches"]
-    config = {"branches": ["HEAD"]} | project.config | {"regressions_first_commits": unwatched, "plugins": plugins}
-    project = dataclasses.replace(project, config=config)
-    done = project.asv(["publish", "--no-pull", "--html-dir", str(out)], results, quiet=True)
-    if done.returncode and project.git("rev-parse", "HEAD") is None:
-        return _explain(out, "The graphs need the git history, and this copy of the project has none.")
-    if done.returncode:
-        reason = "".join(done.stdout.strip().splitlines()[-1:]).strip("· ")
-        return _explain(out, f"`asv publish` failed: {reason}".replace(str(project.root), "."))
+def front_page(history: History, links: Links, out: Path) -> tuple[str, list[str]]:
+    """Return asv's index.html, and a sentence for each thing that it lacks. Its libraries go to `out`."""
+    if not any(commit.branches for commit in history.commits.values()):
+        return _NO_HISTORY, []
+    page, head, lacks = (_template() / "index.html").read_text("utf-8"), _VIEWPORT, []
     try:
-        patches.apply(out)
+        page = localize(page, out)
     except SetupError as error:
-        return _explain(out, f"{error}.")
-    _fill_gaps(out)
-    feed.rewrite(out)
-    lacks = _adapt_page(out)
-    if dropped := done.stdout.count("Couldn't find"):
-        lacks.append(f"The graphs leave out {counted(dropped, 'result file')} {_why_dropped(project)}.")
-    return lacks
-
-
-def _why_dropped(project: Project) -> str:
-    if git(project.repository, "rev-parse", "--is-shallow-repository") == "true":
-        return "of commits that this shallow clone does not have; run `git fetch --unshallow`"
-    branches = " or ".join(map(str, project.config["branches"]))
-    return f"of commits that are not in the history of {branches}; `branches` in asv's configuration can name others"
-
-
-def _adapt_page(out: Path) -> list[str]:
-    page, head, lacks = (out / "index.html").read_text("utf-8"), _VIEWPORT, []
-    try:
-        page = scripts.localize(page, out)
-    except SetupError as error:
-        lacks.append(f"The graphs load their scripts from CDNs, because {error}.")
+        lacks.append(f"asv's graphs load their scripts from CDNs, because {error}.")
     else:
         page = re.sub(r"<script[^>]*>\s*function js_load_failure.*?</script>", "", page, flags=re.DOTALL)
         head += _POLICY
-    (out / "gpukit.css").write_text((ASSETS / "asv.css").read_text("utf-8") + _GRID_STYLE, "utf-8")
-    shutil.copyfile(ASSETS / "asv.js", out / "gpukit.js")
+    script = f'<script src="gpukit.js" data-changes="{html.escape(links.address("changes"))}"></script>'
     page = page.replace("<title>", f"{head}\n<title>").replace(_FIRST_TAB, _MANUAL_TAB + _FIRST_TAB)
-    page = page.replace("</head>", '<link rel="stylesheet" href="gpukit.css"><script src="gpukit.js"></script></head>')
-    (out / "index.html").write_text(page, "utf-8")
-    return lacks
+    return page.replace("</head>", f'<link rel="stylesheet" href="gpukit.css">{script}</head>'), lacks
 
 
-def _fill_gaps(out: Path) -> None:
-    """The page asks for each benchmark's graph on every machine, and asv writes only those that have results."""
-    from asv.graph import Graph
+def publish(history: History, entries: Sequence[Entry], links: Links, out: Path) -> None:
+    """Write all of asv's HTML but its front page."""
+    if not any(commit.branches for commit in history.commits.values()):
+        return
+    own = {path.name: path for path in _template().iterdir() if path.is_file() and path.name != "index.html"}
+    for name, path in (own | {"gpukit.css": ASSETS / "asv.css", "gpukit.js": ASSETS / "asv.js"}).items():
+        shutil.copyfile(path, out / name)
+    write_files(out, asv_data.data_files(history, entries, links.commit_url or links.address("commit", id="")))
+    write_files(out, [("info.json", {"timestamp": int(1000 * time.time())})])
+    feed.write(out / "regressions.xml", history, entries, links)
 
-    index = json.loads((out / "index.json").read_bytes())
-    for setting in [*index["graph_param_list"], {"summary": ""}]:
-        for name in index["benchmarks"]:
-            path = out / f"{Graph.get_file_path(setting, name)}.json"
-            if not path.exists():
-                path.parent.mkdir(parents=True, exist_ok=True)
-                path.write_text("[]")
+
+def localize(page: str, out: Path) -> str:
+    """Return `page` with its links turned to copies in `out`. If any cannot be had, nothing is written."""
+    paths = {_library(member): package.path(member) for package in PACKAGES for member in package.members}
+
+    def local(tag: re.Match[str]) -> str:
+        if not (path := paths.get(_library(tag[2]))):
+            raise SetupError(f"this release of asv loads {tag[2]}, for which gpukit knows no package")
+        return f'<script src="{path}">' if tag[1] == "script" else f'<link rel="stylesheet" href="{path}">'
+
+    page = _REMOTE.sub(local, page)
+    npm.copy(PACKAGES, out)
+    return page
 
 
-def _explain(out: Path, reason: str) -> list[str]:
-    shutil.rmtree(out, ignore_errors=True)
-    out.mkdir()
-    (out / "index.html").write_text(_NO_HISTORY.format(viewport=_VIEWPORT, reason=html.escape(reason)), "utf-8")
-    return [f"There are no graphs. {reason}"]
+def _library(address: str) -> str:
+    """A file's name without its version and `.min`, in which a CDN and npm differ."""
+    return re.sub(r"-[\d.]+(?=\.min)|\.min", "", PurePosixPath(address).name)
+
+
+def _template() -> Path:
+    return Path(str(resources.files("asv"))) / "www"

@@ -28,7 +28,9 @@ def install(built: Path, out: Path) -> None:
     if clashes := sorted(others & (new | folders) | _folders(others) & new):
         raise SetupError(f"{out / clashes[0]} is not from an earlier build; remove it or choose another folder")
     with files.staging(out) as staging:
-        arriving = shutil.copytree(built, staging / "site")  # the slow part, which can fill the disk, comes first
+        # The slow part, which can fill the disk, comes first.
+        changed = (name for name in new if name not in old or not _is_same(built / name, out / name))
+        arriving = {name: Path(shutil.copy(built / name, staging / str(i))) for i, name in enumerate(changed)}
         with interrupts.deferred():
             write_manifest(out, old | new)
             for name in old - new:
@@ -38,8 +40,8 @@ def install(built: Path, out: Path) -> None:
                     (out / name).rmdir()
             for name in sorted(folders):
                 (out / name).mkdir(exist_ok=True)
-            for name in new:
-                (arriving / name).replace(out / name)
+            for name, path in arriving.items():
+                path.replace(out / name)
             write_manifest(out, new)
 
 
@@ -49,11 +51,12 @@ def write_manifest(out: Path, names: Iterable[str]) -> None:
 
 def files_in(root: Path, tops: Iterable[str]) -> set[str]:
     """The relative paths of the files at or below these entries of `root`. A link counts as a file."""
-    found, waiting = set(), [name for name in tops if os.path.lexists(root / name)]
+    found, names = set(), set(tops)
+    waiting = [(entry.name, entry) for entry in os.scandir(root) if entry.name in names]
     while waiting:
-        path = root / (name := waiting.pop())
-        if path.is_dir() and not path.is_symlink():
-            waiting += [f"{name}/{child.name}" for child in path.iterdir()]
+        name, entry = waiting.pop()
+        if entry.is_dir(follow_symlinks=False):
+            waiting += [(f"{name}/{child.name}", child) for child in os.scandir(entry)]
         else:
             found.add(name)
     return found
@@ -68,6 +71,10 @@ def _last_build(out: Path, new: set[str]) -> set[str]:
         return set()
     present = files_in(out, {path.name for path in out.iterdir()} & set(map(_top, listed)))
     return present & (listed | new if manifest["version"] == 1 else listed)
+
+
+def _is_same(new: Path, old: Path) -> bool:
+    return not old.is_symlink() and old.stat().st_size == new.stat().st_size and old.read_bytes() == new.read_bytes()
 
 
 def _top(name: str) -> str:

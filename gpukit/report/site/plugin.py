@@ -1,7 +1,9 @@
-"""The mkdocs plugin `gpukit`: puts asv's HTML under `asv/`, and figures wherever a page has a marker for one."""
+"""The mkdocs plugin `gpukit`: adds the pages of results and asv's HTML, and fills in the markers of a page."""
 
+import dataclasses
 import logging
 import re
+import shutil
 import tempfile
 from html import escape
 from pathlib import Path
@@ -10,16 +12,18 @@ from mkdocs.config import config_options
 from mkdocs.config.base import LegacyConfig
 from mkdocs.config.defaults import MkDocsConfig
 from mkdocs.plugins import BasePlugin
-from mkdocs.structure.files import File, Files
+from mkdocs.structure.files import File, Files, InclusionLevel
 from mkdocs.structure.pages import Page
 
 from gpukit.errors import Error, SetupError
-from gpukit.report.ancestry import ordered
 from gpukit.report.project import Project
-from gpukit.report.results import read_benchmarks
-from gpukit.report.site import bars, changes, graphs, installing, plots, roofline
+from gpukit.report.site import bars, graphs, installing, pages, plots, recent, roofline
+from gpukit.report.site.building import Summary
+from gpukit.report.site.changes import STANDING, all_changes
 from gpukit.report.site.facts import Facts
-from gpukit.report.site.gathering import gather
+from gpukit.report.site.history import History, Progress
+from gpukit.report.site.links import FOLDER, Links
+from gpukit.report.site.writing import ASSETS
 
 MARKER = re.compile(r"<!-- gpukit:(?P<kind>\w+) ?(?P<subject>.*?)(?: \| (?P<title>.*?))? -->")
 STYLE = "assets/gpukit.css"
@@ -29,6 +33,13 @@ _log = logging.getLogger(__name__)
 
 class Plugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-call]
     config_scheme = (("results", config_options.ListOfItems(config_options.Type(str), default=[])),)
+    progress: Progress = staticmethod(lambda _: None)
+
+    @property
+    def summary(self) -> Summary:
+        cases = {(line.benchmark, line.params) for _, line in self._history.lines() if line.has_run}
+        listed = [entry for entry in self._changes if entry.commit.branches]
+        return Summary(len(self._history.commits), len(cases), len(listed), sum(e.status == STANDING for e in listed))
 
     def on_config(self, config: MkDocsConfig) -> None:
         config.extra_css.insert(0, STYLE)
@@ -37,19 +48,27 @@ class Plugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-call]
 
     def on_files(self, files: Files, /, *, config: MkDocsConfig) -> Files:
         self._scratch = tempfile.TemporaryDirectory()
-        merged, html = Path(self._scratch.name, "results"), Path(self._scratch.name, "asv")
+        self._libraries = Path(self._scratch.name, "libraries")
         project = Project.find_or_assume(Path(config.config_file_path).parent)
         others = [project.root / source for source in self.config["results"]]
-        results = gather([project.results, project.local_results], merged, others)
-        self._facts = Facts(
-            project, ordered(results, [project.repository]), read_benchmarks(merged / "benchmarks.json")
-        )
-        self._lacks = graphs.publish(project, merged, html)
+        self._history = History.read(project, Path(self._scratch.name, "results"), others, self.progress)
+        self._changes, self._facts = all_changes(self._history), Facts(project, self._history.newest)
+        self._links = Links("../", "/" if config.use_directory_urls else ".html", project.commit_url)
+        self.progress("Writing the manual")
+        front_page, lacks = graphs.front_page(self._history, self._links, self._libraries / "asv")
+        self._lacks = [*self._history.lacks, *lacks, *pages.fetch_libraries(self._history, self._libraries / FOLDER)]
         for sentence in self._lacks:
             _log.warning("%s", sentence)
-        for path in filter(Path.is_file, html.rglob("*")):
-            files.append(File.generated(config, f"asv/{path.relative_to(html).as_posix()}", abs_src_path=str(path)))
-        files.append(File.generated(config, STYLE, abs_src_path=str(graphs.ASSETS / "site.css")))
+        added = [File.generated(config, "asv/index.html", content=front_page)]
+        added.append(File.generated(config, STYLE, abs_src_path=str(ASSETS / "site.css")))
+        for name in pages.TITLES:
+            listed = name in pages.LISTED and config.nav is None  # a nav that the project wrote may name them itself
+            inclusion = InclusionLevel.INCLUDED if listed else InclusionLevel.NOT_IN_NAV
+            added.append(File.generated(config, f"{FOLDER}/{name}.md", content=pages.source(name), inclusion=inclusion))
+        for file in added:
+            if files.get_file_from_path(file.src_uri):
+                raise SetupError(f"gpukit writes {file.src_uri} itself; give the manual's own file another name")
+            files.append(file)
         return files
 
     def on_page_content(self, html: str, /, *, page: Page, config: MkDocsConfig, files: Files) -> str:
@@ -60,13 +79,19 @@ class Plugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-call]
             raise SetupError(f"{page.file.src_uri}: {error}") from None
 
     def on_post_build(self, *, config: MkDocsConfig) -> None:
-        self._scratch.cleanup()
+        # These are thousands of files, so they go straight to the site.
+        self.progress("Writing the pages of results")
         out = Path(config.site_dir)
+        if self._libraries.exists():
+            shutil.copytree(self._libraries, out, dirs_exist_ok=True)
+        pages.publish(self._history, self._facts, self._changes, out / FOLDER)
+        graphs.publish(self._history, self._changes, self._links, out / "asv")
+        self._scratch.cleanup()
         shown = (path.name for path in out.iterdir() if not path.name.startswith("."))
         installing.write_manifest(out, installing.files_in(out, shown))
 
     def _fill(self, page: Page, files: Files, kind: str, subject: str, title: str) -> str:
-        facts, root = self._facts, "../" * page.url.count("/")
+        facts, links = self._facts, dataclasses.replace(self._links, root="../" * page.url.count("/"))
 
         def address_of(source: str) -> str:
             path, sign, anchor = source.partition("#")
@@ -74,13 +99,15 @@ class Plugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-call]
                 raise SetupError(f"{facts.project.targets.name} names the page {path}, which the site does not have")
             return file.url_relative_to(page.file) + sign + anchor
 
+        lacks = "".join(f'<p class="gk-lack">{_with_code(sentence)}</p>' for sentence in self._lacks)
         if kind == "scoreboard":
-            lacks = "".join(f'<p class="gk-lack">{_with_code(sentence)}</p>' for sentence in self._lacks)
-            return lacks + bars.board(facts, subject, root, address_of)
+            return lacks + bars.board(facts, subject, links, address_of)
         if kind == "changes":
-            return changes.listing(facts, subject, root)
+            return recent.listing(self._history, self._changes, subject, links)
+        if kind == "page" and subject in pages.TITLES:
+            return pages.content(subject, self._history, links, lacks if subject == "commits" else "")
         if kind == "value":
-            return facts.newest_time(subject, root)
+            return facts.newest_time(subject, links)
         if kind == "roofline":
             arithmetic, _, prefix = subject.partition(" ")
             return roofline.figures(facts, arithmetic, prefix, title)

@@ -1,0 +1,70 @@
+"""Compares two commits for the site's page, inside the visitor's browser, with the code of `gpukit compare`.
+
+comparing.py ships this module and all that it imports, so none of them may need more than the standard library.
+"""
+
+import base64
+import functools
+import json
+import zlib
+from array import array
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from gpukit.errors import Error
+from gpukit.report import drift, tables
+from gpukit.report.comparison import Comparison, sections_of
+from gpukit.report.model import Result
+from gpukit.report.results import results_of
+from gpukit.report.site import rows, steps
+from gpukit.report.verdicts import Rules
+
+RULES_FILE = "compare/rules.zlib"
+
+
+def run_file(digest: str) -> str:
+    return f"compare/{digest}.zlib"
+
+
+def steps_file(timeline: int, chunk: int) -> str:
+    """A chunk has the steps of `drift.WINDOW` runs, so a window lies within two."""
+    return f"compare/steps-{timeline}-{chunk}.zlib"
+
+
+def compare(fetch: Callable[[str], bytes], base: str, head: str) -> dict[str, Any]:
+    """Compare two commits, by their ids. `fetch` returns the content of one of the site's data files."""
+
+    @functools.cache
+    def load(name: str) -> Any:
+        return json.loads(zlib.decompress(fetch(name)))
+
+    places: dict[int, list[int]] = {}  # of each result: its commit's rank, its timeline, and its run in that
+
+    def results(commit: str) -> Iterator[Result]:
+        for digest, *place in load(RULES_FILE)["runs"][commit]:
+            for result in results_of(load(run_file(digest))):
+                places[id(result)] = place
+                yield result
+
+    def history(pairs: Sequence[tuple[Result, Result]]) -> Iterator[list[drift.Step]]:
+        for pair in pairs:
+            earlier = min(pair, key=lambda result: places[id(result)][0])
+            _, timeline, run = places[id(earlier)]
+            packed, last = array("d"), run // drift.WINDOW
+            for chunk in range(max(last - 1, 0), last + 1) if run >= drift.LEAST_STEPS else ():
+                packed.frombytes(base64.b64decode(load(steps_file(timeline, chunk)).get(json.dumps(earlier.line), "")))
+            yield steps.window(packed, run)
+
+    before, after, shared = list(results(base)), list(results(head)), load(RULES_FILE)
+    try:
+        sections = sections_of(before, after, shared["benchmarks"], Rules(**shared["rules"]), history)
+    except Error as error:
+        return {"error": str(error)}
+    comparison = Comparison(before[0].commit, after[0].commit, sections)
+    return {
+        "summary": tables.summary(comparison),
+        "empty": comparison.why_empty,
+        "settle": " ".join(comparison.settling(comparison.changes)),
+        "notes": [f"{section.title}: {note}" for section in sections for note in section.notes],
+        "rows": [rows.row_of(change) | {"on": section.title} for section in sections for change in section.changes],
+    }
