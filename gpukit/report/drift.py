@@ -8,7 +8,6 @@ import enum
 import math
 import statistics
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
 from gpukit.report.causes import disturbances
 from gpukit.report.measures import Measure, Noise
@@ -64,12 +63,8 @@ class Separation(enum.IntEnum):
         )
 
 
-class Step(NamedTuple):
-    """The `distance` between two successive results of a case, which shows its drift."""
-
-    distance: float
-    noise: Noise
-    separation: Separation
+Step = tuple[float, float, float]
+"""The `distance` between two successive results of a case, which shows its drift, with their Noise and Separation."""
 
 
 def offset(base_control: float, head_control: float) -> float:
@@ -107,7 +102,7 @@ def sampling_error(result: Result) -> float:
 def allowance(base: Result, head: Result, noise: Noise, steps: Iterable[Step], *, peer: bool) -> float:
     """The `distance` that drift can explain. Of the case's `steps`, those count that were measured as far apart."""
     separation = Separation.of(base, head)
-    alike = [step.distance for step in steps if step.noise is noise and step.separation >= separation]
+    alike = [size for size, kind, apart in steps if kind == noise and apart >= separation]
     if peer:
         share = OF_A_PEER[noise]
     elif noise is Noise.NONE:
@@ -134,11 +129,12 @@ def step(old: Result, new: Result, measure: Measure) -> Step | None:
         return None
     if disturbances(old.series) or disturbances(new.series):
         return None
-    return Step(distance(ratio(old, new, noise)), noise, Separation.of(old, new))
+    return distance(ratio(old, new, noise)), noise, Separation.of(old, new)
 
 
 def _from_history(steps: Sequence[float], noise: Noise) -> float:
     """The median passes over real changes. A rare card can lie far out, so the largest plausible step counts too."""
     usual = T_QUANTILES[len(steps) - LEAST_STEPS] * _MAD * statistics.median(steps)
-    rare = max((step for step in steps if step < math.log1p(BETWEEN_OCCASIONS[noise])), default=0)
+    plausible = math.log1p(BETWEEN_OCCASIONS[noise])
+    rare = max([step for step in steps if step < plausible], default=0)
     return max(math.expm1(min(max(usual, 1.25 * rare), 100)), LEAST_DRIFT[noise])

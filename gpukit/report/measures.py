@@ -14,6 +14,7 @@ from gpukit.report.results import unit_of
 EXIT_STATUS = "exit status"
 """The unit of the result that says whether a project's own command succeeded."""
 
+_UNGATED = Mark.UNGATED.value  # a flag's own `&` is slow
 _SECOND = r"(?:[nuµμm]?s|(?:nano|micro|milli)?sec(?:ond)?s?|min(?:ute)?s?|h(?:ou)?rs?)"
 _TIME = re.compile(rf"{_SECOND}(?:\s*(?:/|per\s).*)?", re.IGNORECASE)
 _RATE = re.compile(
@@ -21,7 +22,7 @@ _RATE = re.compile(
 )
 
 
-class Noise(enum.Enum):
+class Noise(enum.IntEnum):
     DEVICE = enum.auto()
     """A gated time on the GPU."""
 
@@ -46,9 +47,13 @@ class Measure:
 
     def noise(self, *results: Result) -> Noise:
         for result in results:
-            if result.method != "time_device" or int(result.series.get("marks", 0)) & Mark.UNGATED.value:
-                return Noise.HOST if self.is_time or is_rate(self.unit) else Noise.NONE
+            if result.method != "time_device" or (result.series and int(result.series.get("marks", 0)) & _UNGATED):
+                return self._ungated_noise
         return Noise.DEVICE
+
+    @functools.cached_property
+    def _ungated_noise(self) -> Noise:
+        return Noise.HOST if self.is_time or is_rate(self.unit) else Noise.NONE
 
 
 def measure_of(benchmark: str, benchmarks: Mapping[str, Mapping[str, Any]]) -> Measure:

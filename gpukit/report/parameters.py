@@ -49,7 +49,10 @@ def short_names(axis: tuple[str, ...]) -> tuple[str, ...]:
 
 def numbered(names: Iterable[str]) -> Iterator[str]:
     """A name that has been given already gets a number."""
-    counts = collections.Counter[str]()
+    names, counts = list(names), collections.Counter[str]()
+    if len(set(names)) == len(names):
+        yield from names
+        return
     for name in names:
         given = name
         while counts[given]:

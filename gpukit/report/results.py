@@ -33,6 +33,7 @@ SPREAD_COLUMNS = ("stats_repeat", "stats_q_25", "stats_q_75", "stats_ci_99_a", "
 
 _HEADING = re.compile(rb'\s*{\s*"commit_hash":\s*"(\w+)",\s*"env_name":\s*"[^"]*",\s*"date":\s*(\d{1,20}),')
 _HEADING_BYTES = 1024
+_MAX_INTEGER = 2**1022
 
 _Series = dict[tuple[str, tuple[str, ...]], dict[str, float]]
 
@@ -255,7 +256,7 @@ def _cases(row: dict[str, Any], *columns: str) -> Iterator[tuple[tuple[str, ...]
 
 
 def _is_number(value: object) -> bool:
-    return isinstance(value, float) or (isinstance(value, int) and abs(value) < 2**1022)
+    return isinstance(value, float) or (isinstance(value, int) and -_MAX_INTEGER < value < _MAX_INTEGER)
 
 
 def valid_date(milliseconds: float) -> float:

@@ -203,7 +203,7 @@ def test_only_the_steps_within_the_window_up_to_the_earlier_commit_are_drift(tmp
     store = Store(tmp_path)
     [base], [head] = store.results("0004"), store.results("0006")
     for steps in store.steps([(base, head), (head, base)]):
-        assert [math.exp(step.distance) for step in steps] == pytest.approx([103 / 101, 106 / 103])
+        assert [math.exp(distance) for distance, *_ in steps] == pytest.approx([103 / 101, 106 / 103])
 
 
 def test_table_of_quantiles_is_students_for_every_size_of_window():

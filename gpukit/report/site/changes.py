@@ -42,7 +42,7 @@ def all_changes(history: History) -> list[Entry]:
         found += [(timeline, line, row) for row in line.changes if row["run"] in runs]
     asked = [(row["label"], row["base"], timeline.runs[row["run"]].commit) for timeline, _, row in found]
     ranges, is_ignored = narrowed(history.project, history.ancestry, asked), _ignoring(history)
-    history.subjects([*history.commits, *(commit for span in set(ranges) for commit in span.culprits[:MAX_CULPRITS])])
+    history.read_subjects(commit for span in set(ranges) for commit in span.culprits[:MAX_CULPRITS])
     entries = []
     for (timeline, line, row), span in zip(found, ranges, strict=True):
         commit, status = history.commits[span.head], ""
@@ -110,7 +110,7 @@ def table(history: History, entries: Iterable[Entry]) -> dict[str, Any]:
 
 
 def _range(history: History, span: Range) -> dict[str, Any]:
-    subjects, head = history.subjects(()), history.commits[span.head]
+    subjects, head = history.subjects, history.commits[span.head]
     return {
         "base": commit_id(span.base),
         "head": commit_id(span.head),

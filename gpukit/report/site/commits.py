@@ -43,7 +43,7 @@ def _summary(history: History, commit: Commit, entries: Sequence[Entry]) -> dict
     tones = collections.Counter(entry.row["tone"] for entry in entries)
     return {
         "id": commit_id(commit.hash),
-        "subject": history.subjects(()).get(commit.hash),
+        "subject": history.subjects.get(commit.hash),
         "date": timestamp(commit.date)[:10],
         "tags": commit.tags,
         "outside": not commit.branches,

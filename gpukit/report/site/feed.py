@@ -14,7 +14,7 @@ from gpukit.report.tables import on_one_line
 def write(path: Path, history: History, entries: Sequence[Entry], links: Links) -> None:
     from asv import feed
 
-    items, subjects = {}, history.subjects(())
+    items, subjects = {}, history.subjects
     for entry in (entry for entry in entries if entry.status == STANDING and entry.commit.branches):
         row, span = entry.row, entry.range
         date = datetime.datetime.fromtimestamp(entry.commit.date / 1000, datetime.UTC)

@@ -35,12 +35,13 @@ class Source:
     date: float
     digest: str
 
-    def read(self, skipping_file: Skipping) -> tuple[Document, list[Result]]:
+    def read(self, skipping_file: Skipping) -> tuple[Path, Document, list[Result]]:
+        """Return the path that counts, its content and its results, of which a damaged file has none."""
         for path in self.paths:
             with skipping_file(path):
                 if found := results_of(document := load(path, FORMAT), path):
-                    return document, found
-        return {}, []
+                    return path, document, found
+        return self.paths[0], {}, []
 
 
 def gather(folders: Sequence[Path], merged: Path, others: Sequence[Path] = ()) -> list[list[Path]]:

@@ -53,7 +53,8 @@ class History:
         self.tags = {tag: commit for tag, commit in self._tags() if commit in self.revisions}
         self.lacks: list[str] = []
         self.commits = self._commits()
-        self._subjects: dict[str, str] = {}
+        self.subjects: dict[str, str] = {}
+        self.read_subjects(self.commits)
 
     @classmethod
     def read(
@@ -122,13 +123,12 @@ class History:
         found = {(run, line.key): judge.results(run)[line.key] for (judge, run), own in wanted.items() for line in own}
         return [replace(result, order=self.ancestry.order[result.commit]) for result in found.values()]
 
-    def subjects(self, commits: Iterable[str]) -> dict[str, str]:
-        """Return the subjects of these commits, as far as git knows them, and of any that were asked for before."""
-        if asked := "".join(f"{c}\n" for c in set(commits) - self._subjects.keys() if self.ancestry.knows(c)):
+    def read_subjects(self, commits: Iterable[str]) -> None:
+        """Add to `subjects` those of these commits that git knows."""
+        if asked := "".join(f"{commit}\n" for commit in set(commits) if self.ancestry.knows(commit)):
             arguments = "log", "--no-walk", "--stdin", "--no-show-signature", "--format=%H %s"
             printed = git(self.project.repository, *arguments, stdin=asked) or ""
-            self._subjects |= dict(line.partition(" ")[::2] for line in printed.split("\n"))
-        return self._subjects
+            self.subjects |= dict(line.partition(" ")[::2] for line in printed.split("\n"))
 
     def _tags(self) -> Iterator[tuple[str, str]]:
         fields = "--format=%(refname:lstrip=2) %(objectname) %(*objectname)"

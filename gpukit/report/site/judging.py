@@ -7,15 +7,14 @@ import json
 import logging
 import zlib
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 
-from gpukit.bench import records
 from gpukit.report import drift, kernel_changes
 from gpukit.report.ancestry import Ancestry
 from gpukit.report.comparison import Benchmarks, notes
 from gpukit.report.measures import Measure, measure_of
 from gpukit.report.merging import Document
 from gpukit.report.model import Result
-from gpukit.report.results import SPREAD_COLUMNS
 from gpukit.report.site import steps
 from gpukit.report.site.gathering import Skipping, Source
 from gpukit.report.site.rows import Row, row_of
@@ -25,8 +24,8 @@ from gpukit.report.verdicts import Change, Rules, judge, may_be_change, state
 HELD_RUNS = 8
 """The results of this many files stay in memory. Those of any other are read again when they are needed."""
 
-_COLUMNS = ["result", "params", "version", "started_at", *SPREAD_COLUMNS]
-_KEYS = ("version", "commit_hash", "date", "env_name", "params", records.KEY)
+_UNPUBLISHED = ("samples", "profile")
+"""These columns are large, and a profile holds local paths."""
 
 Results = dict[tuple[object, ...], Result]
 
@@ -62,7 +61,7 @@ class Judge:
         """Return a run's results by line."""
         if run not in self._held:
             with _warnings(shown=False):  # they were given when it was added
-                self._hold(run, self._sources[run].read(lambda _: contextlib.suppress(OSError, ValueError))[1])
+                self._hold(run, self._sources[run].read(lambda _: contextlib.suppress(OSError, ValueError))[-1])
         self._held.move_to_end(run)
         return self._held[run]
 
@@ -73,15 +72,15 @@ class Judge:
 
     def _add(self, source: Source, skipping_file: Skipping) -> None:
         with _warnings(shown=True) as given:
-            document, found = source.read(skipping_file)
+            path, document, found = source.read(skipping_file)
         number = len(self.timeline.runs)
         run = Run(source.digest, source.commit, self._ancestry.knows(source.commit), faulty=bool(given) or not found)
         self.timeline.runs.append(run)
         if not found:
             return
-        variables = document.get("env_vars") if isinstance(document.get("env_vars"), dict) else {}
-        run.setting = document["params"] | {f"env-{name}": value for name, value in (variables or {}).items()}
-        run.cases, run.packed = sum(result.selected and not result.skipped for result in found), _packed(document)
+        variables = stated.items() if isinstance(stated := document.get("env_vars"), dict) else ()
+        run.setting = document["params"] | {f"env-{name}": value for name, value in variables}
+        run.cases, run.packed = sum(result.selected and not result.skipped for result in found), _packed(path, document)
         self._hold(number, found)
         is_ancestor = functools.cache(lambda run: self._ancestry.leads_to(self._sources[run].commit, source.commit))
         candidates = []
@@ -136,15 +135,14 @@ def _code_changes(base: Result, head: Result) -> list[str]:
     return [f"{part.name}: {part.what}" for part in kernel_changes.parts(old, new) if part.what != kernel_changes.SAME]
 
 
-def _packed(document: Document) -> bytes:
-    """Return what a comparison needs of a result file. Samples and profiles are large, and may hold local paths."""
-    places = [document["result_columns"].index(name) for name in _COLUMNS if name in document["result_columns"]]
-    rows = {name: row for name, row in document["results"].items() if isinstance(row, list)}
-    kept = {key: document[key] for key in _KEYS if key in document} | {
-        "result_columns": [document["result_columns"][place] for place in places],
-        "results": {name: [row[place] if place < len(row) else None for place in places] for name, row in rows.items()},
-    }
-    return zlib.compress(json.dumps(kept, separators=(",", ":")).encode(), 1)
+def _packed(path: Path, document: Document) -> bytes:
+    """Return the site's copy of a result file."""
+    places = [place for place, name in enumerate(document["result_columns"]) if name in _UNPUBLISHED]
+    rows = (row for row in document["results"].values() if isinstance(row, list))
+    filled = [(row, place) for row in rows for place in places if place < len(row) and row[place]]
+    for row, place in filled:
+        row[place] = None
+    return zlib.compress(json.dumps(document).encode() if filled else path.read_bytes(), 1)
 
 
 @contextlib.contextmanager

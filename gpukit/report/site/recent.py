@@ -52,7 +52,7 @@ def _group(history: History, entries: Sequence[Entry], links: Links) -> str:
 
 
 def _culprits(history: History, span: Range, links: Links) -> list[str]:
-    subjects, tag = history.subjects(()), "strong" if len(span.culprits) == 1 else "span"
+    subjects, tag = history.subjects, "strong" if len(span.culprits) == 1 else "span"
     return [
         f"{links.commit(commit, measured=commit in history.commits)} <{tag}>{escape(subjects[commit])}</{tag}>"
         for commit in span.culprits[:MAX_CULPRITS]

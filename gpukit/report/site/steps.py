@@ -4,14 +4,13 @@ import bisect
 from array import array
 
 from gpukit.report import drift
-from gpukit.report.measures import Noise
 
 WIDTH = 5
 """A row has the numbers of its later and its earlier run, and then the fields of a `drift.Step`."""
 
 
 def append(steps: "array[float]", earlier: int, later: int, step: drift.Step) -> None:
-    steps.extend((later, earlier, step.distance, step.noise.value, step.separation))
+    steps.extend((later, earlier, *step))
 
 
 def between(rows: "array[float]", start: int, stop: int, width: int = WIDTH) -> "array[float]":
@@ -25,14 +24,7 @@ def between(rows: "array[float]", start: int, stop: int, width: int = WIDTH) -> 
 def window(steps: "array[float]", run: int) -> list[drift.Step]:
     """Return the steps within the window that ends at this run."""
     start = run + 1 - drift.WINDOW
-    numbers = between(steps, start, run + 1)
-    columns = zip(*(numbers[column::WIDTH] for column in range(1, WIDTH)), strict=True)
-    return [
-        drift.Step(distance, _NOISES[noise], _SEPARATIONS[separation])
-        for earlier, distance, noise, separation in columns
-        if earlier >= start
-    ]
-
-
-_NOISES = {float(noise.value): noise for noise in Noise}
-_SEPARATIONS = {float(separation): separation for separation in drift.Separation}
+    rows = between(steps, start, run + 1)
+    if rows and rows[1] < start:  # only the first step can begin before the window
+        del rows[:WIDTH]
+    return list(zip(rows[2::WIDTH], rows[3::WIDTH], rows[4::WIDTH], strict=True))
