@@ -73,6 +73,10 @@ def repositories(results: str | os.PathLike[str]) -> Iterator[Path]:
     yield Path()
 
 
+def _has_results(root: Path) -> bool:
+    return (root / "results/benchmarks.json").exists() or any(root.glob("results/*/machine.json"))
+
+
 @dataclass(frozen=True)
 class Project:
     """A project that uses asv. `root` is the folder that holds asv's configuration."""
@@ -107,7 +111,7 @@ class Project:
         if not config_above(start):
             here = Path(start).resolve()
             roots = here, Path(git(here, "rev-parse", "--show-toplevel") or here)
-            if found := [root for root in roots if (root / "results/benchmarks.json").exists()] or [roots[1]] * empty:
+            if found := list(filter(_has_results, roots)) or [roots[1]] * empty:
                 about = {"version": 1, "project": found[0].name or "project", "project_url": "../", "repo": "."}
                 return cls(found[0], _FOLDERS | about)
         return cls.find(start)

@@ -71,7 +71,7 @@ def test_tile_moves_only_when_a_case_does(project):
 
 
 def test_no_name_holds_markup_or_leaves_the_folder(project):
-    markup = "<img src=x>\"'&/#?%("
+    markup = "<img src=x>\"'&/#?%(::*|^\\"
     save(project.results, commit(project), {markup: [1.0], "x" * 300: [1.0]}, **{markup: markup, "..": ""})
     listed = json.loads((path := project.results / "benchmarks.json").read_text())
     listed[markup] |= dict.fromkeys(["code", "unit", "pretty_name"], markup)
@@ -83,4 +83,4 @@ def test_no_name_holds_markup_or_leaves_the_folder(project):
         data["index.json"]["params"]
     )
     assert "<" not in json.dumps(pasted)
-    assert len(data["index.json"]["benchmarks"]) == 2
+    assert [f"graphs/summary/{name}.json" in data for name in data["index.json"]["benchmarks"]] == [True, True]

@@ -40,7 +40,7 @@ def _full_width(characters: str) -> dict[int, int]:
     return {ord(character): ord(character) + 0xFEE0 for character in characters}
 
 
-_MARKUP, _IN_ADDRESSES = _full_width("<>"), _full_width('<>"&/#?%(')
+_MARKUP, _IN_ADDRESSES = _full_width("<>"), _full_width('<>"&/#?%(:\\^|*')
 
 
 def _text(value: object) -> str:

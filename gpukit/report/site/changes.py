@@ -114,6 +114,7 @@ def _range(history: History, span: Range) -> dict[str, Any]:
     return {
         "base": commit_id(span.base),
         "head": commit_id(span.head),
+        "subject": "" if span.culprits else subjects.get(span.head),
         "number": head.number,
         "date": timestamp(head.date)[:10],
         "credit": "" if len(span.culprits) == 1 else credit(span),

@@ -41,6 +41,8 @@ def _group(history: History, entries: Sequence[Entry], links: Links) -> str:
     where = f"{timestamp(commit.date)[:10]} · {escape(entries[0].place)}"
     if span.culprits != (commit.hash,):
         where += f" · timed at {links.commit(commit.hash)}"
+    if not span.culprits:
+        where += f" {escape(history.subjects.get(commit.hash, ''))}"
     culprits = _culprits(history, span, links)
     if len(culprits) == 1:
         parts = [f"<p>{culprits[0]} <small>{where}</small></p>"]

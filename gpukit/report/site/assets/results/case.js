@@ -70,7 +70,9 @@ function pointsOf(data, curve, commits) {
     };
     curve.commits.forEach((number, i) => {
         const value = curve.values[i];
-        const [low, high] = [curve.q25[i], curve.q75[i]].map((share) => value === null ? null : value * (1 + share / 1e4));
+        // Quartiles that were estimated from an imported deviation can lie below zero.
+        const [low, high] = [curve.q25[i], curve.q75[i]].map((share) => (
+            value === null ? null : value * Math.max(1 + share / 1e4, 0.01)));
         const spread = high !== low ? ` ± ${((curve.q75[i] - curve.q25[i]) / 200).toFixed(1).replace('-', '')}%` : '';
         const text = value === null ? curve.states[number] ?? 'no number' : quantity(value, data.unit) + spread;
         Object.assign(at(number), {isOwn: true, value, low, high, text});

@@ -47,7 +47,7 @@ export function changeTable(page, data, {ofOneCase = false} = {}) {
     const when = {key: 'commit', title: 'Commit', order: (row) => range(row).number, cell: (row) => origin(page, range(row))};
     if (ofOneCase) return table(page, {columns: [when, verdict, change, cause], rows: data.rows});
     const commits = (row) => range(row).culprits.map((commit) => `${commit.id} ${commit.subject}`);
-    const text = (row) => [words(row), range(row).head, range(row).date, ...commits(row)].join(' ');
+    const text = (row) => [words(row), range(row).head, range(row).subject, range(row).date, ...commits(row)].join(' ');
     return table(page, {columns: [label, verdict, change, when, cause], rows: data.rows, noun: 'change', text, views: VIEWS});
 }
 
@@ -57,7 +57,7 @@ function origin(page, range) {
     const timed = range.credit || range.culprits[0].id !== range.head;
     const when = h('small', {}, joined([
         range.date,
-        timed && ['timed at ', page.commitLink(range.head)],
+        timed && ['timed at ', page.commitLink(range.head), ' ', range.subject],
         page.link('compare', {base: range.base, head: range.head}, 'compare'),
     ]));
     if (named.length > SHOWN_CULPRITS) return [h('details', {}, h('summary', {}, range.credit), named), when];

@@ -65,7 +65,11 @@ export function chart(page, data, curve, points) {
         plot?.destroy();
         if (!area.clientWidth) return;
         const size = {width: area.clientWidth, height: area.clientHeight};
-        const hooks = {drawAxes: [(own) => drawMarks(own, points)], setCursor: [(own) => own.cursor.idx != null && choose(own.cursor.idx)]};
+        const hooks = {
+            drawAxes: [(own) => drawMarks(own, points)],
+            draw: [(own) => drawChanges(own, points)],
+            setCursor: [(own) => own.cursor.idx != null && choose(own.cursor.idx)],
+        };
         plot = new uPlot({...size, ...options(data, curve, points, shown, least), hooks}, columns(), area);
         plot.over.addEventListener('click', click);
     }
@@ -79,6 +83,7 @@ export function chart(page, data, curve, points) {
     const legend = h('div', {class: 'gk-legend'},
         h('span', {}, swatch('own'), page.settings.project, points.some((point) => point.low !== point.high) && ', with its quartiles'),
         curve.marks.length > 0 && h('span', {}, swatch('mark'), 'machine code changed'),
+        points.some((point) => point.change) && h('span', {}, swatch('change'), 'a change'),
         curve.peer && toggle('peer', curve.peer.name, swatch('peer')),
         curve.limit && toggle('limit', 'hardware’s limit', swatch('limit')),
         least > 0 && toggle('log', 'log scale'));
@@ -99,7 +104,8 @@ function options(data, curve, points, shown, least) {
         const bottom = (min + max) / 2 - 0.6 * span;
         return [least < 0 ? bottom : Math.max(bottom, 0), (min + max) / 2 + 0.6 * span];
     };
-    const margin = (_, min, max) => [min - 0.03 * (max - min) - 0.2, max + 0.03 * (max - min) + 0.2];
+    const margin = (_, min, max) => (
+        points.length > 1 ? [min - 0.03 * (max - min) - 0.2, max + 0.03 * (max - min) + 0.2] : [-1, 1]);
     return {
         legend: {show: false},
         cursor: {y: false},
@@ -153,6 +159,22 @@ function drawMarks(plot, points) {
         if (!point.mark || x < bbox.left || x > bbox.left + bbox.width) return;
         ctx.stroke(new Path2D(`M ${x} ${bbox.top} v ${bbox.height}`));
         ctx.fill(new Path2D(`M ${x} ${bbox.top} l ${-5 * unit} ${-9 * unit} h ${10 * unit} z`));
+    });
+    ctx.restore();
+}
+
+function drawChanges(plot, points) {
+    const {ctx, bbox} = plot;
+    ctx.save();
+    ctx.lineWidth = 2 * devicePixelRatio;
+    ctx.setLineDash([]);
+    points.forEach((point, i) => {
+        const x = plot.valToPos(i, 'x', true);
+        if (!point.change || x < bbox.left || x > bbox.left + bbox.width) return;
+        ctx.strokeStyle = colour(point.change.tone);
+        ctx.beginPath();
+        ctx.arc(x, plot.valToPos(point.value ?? plot.scales.y.min, 'y', true), 7 * devicePixelRatio, 0, 2 * Math.PI);
+        ctx.stroke();
     });
     ctx.restore();
 }
