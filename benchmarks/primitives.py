@@ -72,4 +72,4 @@ class Cpu(WallClock):
         np.testing.assert_array_equal(self.time_call(operation), expected)
 
     def time_call(self, operation: str) -> np.ndarray:
-        return self.call(self.x, device="cpu")
+        return self.call(self.x, device="cpu", **({"dtype": np.uint32} if operation == "scan" else {}))

@@ -1,11 +1,12 @@
 """The benchmarks' population, and the oracle that checks their answers."""
 
 import ast
+import itertools
 
 import numpy as np
 import pytest
 
-from benchmarks import oracle, population
+from benchmarks import expr, oracle, population, primitives, table, tfhe
 from gpukit.expr import Batch
 from tests.support import SHARED, python
 
@@ -54,3 +55,9 @@ def test_flops_are_the_operators_of_the_population():
     work = population.Workload.make(200, 1)
     trees = (ast.parse(text.replace("^", "**")) for text in work.expressions)
     assert work.operators == sum(isinstance(node, (ast.BinOp, ast.Call)) for tree in trees for node in ast.walk(tree))
+
+
+@pytest.mark.parametrize("family", [expr, primitives, table, tfhe], ids=lambda family: family.__name__)
+def test_cpu_cases_which_make_site_times_pass_their_own_checks(family):
+    for params in itertools.product(*getattr(family.Cpu, "params", [])):
+        family.Cpu().setup(*params)  # it raises if the answer is wrong

@@ -74,7 +74,7 @@ def repositories(results: str | os.PathLike[str]) -> Iterator[Path]:
 
 
 def _has_results(root: Path) -> bool:
-    return (root / "results/benchmarks.json").exists() or any(root.glob("results/*/machine.json"))
+    return (root / "results/benchmarks.json").exists() or any(root.glob("results/*/*-*.json"))
 
 
 @dataclass(frozen=True)

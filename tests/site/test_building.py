@@ -158,6 +158,12 @@ def test_without_results_or_a_repository_the_site_says_so(project, out):
     assert points(out, "h100") == [[1.5, 2]]
 
 
+def test_results_alone_make_a_site(tmp_path, out):
+    save(tmp_path / "results", "abc", {"Sum.time_device": [1.5, 2.0]})
+    (tmp_path / "results/benchmarks.json").unlink()
+    assert build_site(Project.find_or_assume(tmp_path), out).cases == 2
+
+
 def test_source_archive_gets_its_site_though_it_cannot_be_timed(project, out):
     shutil.rmtree(project.root / ".git")
     done = python("-m", "gpukit", "site", "--benchmark", "--out", out, cwd=project.root)

@@ -39,16 +39,19 @@ def timed(project, micros, subject="Change", path="src/kernel.cu", name="K"):
 def test_changes_are_those_of_gpukit_compare(tmp_path_factory, seed):
     project = Project.find(make_project(tmp_path_factory.mktemp("project")))
     names = random_history(project.results, seed, 24)
-    store, expected, ran = Store(project.results), set(), {}
+    store, expected, ran, sound = Store(project.results), set(), {}, {}
     compared = functools.cache(lambda base, head: compare(store, base, head, peers=project.peers))
     for number, head in enumerate(names):
         for result in store.results(head):
-            base = names[number - 1] if result.skipped and number else ran.get(result.label)
-            for change in compared(base, head).changes if base else ():
+            nearest = names[number - 1] if result.skipped and number else ran.get(result.label)
+            bases = {nearest, sound.get(result.label) if result.number is not None else None} - {None}
+            for base, change in ((own, change) for own in bases for change in compared(own, head).changes):
                 if change.label == result.label and change.verdict.is_change and not change.peer:
                     expected.add((base, head, change.label, change.verdict.value, *cause(change).lines))
             if not result.skipped:
                 ran[result.label] = head
+            if result.number is not None:
+                sound[result.label] = head
     found = {(e.range.base, e.range.head, e.row["label"], e.row["verdict"], *e.row["causes"]) for e in read(project)[1]}
     assert found == expected
     assert len(found) > 5
@@ -147,13 +150,22 @@ def test_every_change_is_listed_however_old(project):
         ([200, 100, 200], "standing"),
         ([200, None], "standing"),
         ([None, None], "standing"),
-        ([None, 300], "undone"),
+        ([None, 100], "undone"),
     ],
 )
 def test_regression_stands_until_the_newest_result_is_back(project, history, status):
     for micros in [100, *history]:
         timed(project, micros)
     assert read(project)[1][-1].status == status
+
+
+@pytest.mark.parametrize("between", [kernel(None), kernel(around(200e-6), throttling=1)], ids=["failed", "disturbed"])
+def test_no_regression_hides_behind_a_run_that_was_unsound(project, between):
+    start = timed(project, 100)
+    save(project.results, commit(project), between)
+    timed(project, 200), timed(project, 200)
+    [entry] = (entry for entry in read(project)[1] if entry.status == "standing")
+    assert (entry.row["verdict"], entry.range.base, len(entry.range.culprits)) == ("slower", start, 2)
 
 
 def test_first_commits_of_asv_ignore_what_came_before(project):

@@ -1,16 +1,11 @@
 """The data files of asv's HTML, in the format of `asv publish`, made from the history that the other pages show.
 
-So asv's page draws the same commits in the same order, and lists the same regressions. It pastes names into its HTML
-and its addresses as they are, so they are made safe here, and none of asv's scripts needs an edit.
+So asv's page draws the same commits in the same order, and lists the same regressions.
 """
 
 import collections
-import functools
 import html
-import itertools
-import math
 import re
-import urllib.parse
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -20,85 +15,17 @@ from numpy.typing import NDArray
 
 from gpukit.bench.series import UNITS, is_series
 from gpukit.report.comparison import Benchmarks
-from gpukit.report.parameters import numbered, short_names
-from gpukit.report.results import MAX_CASES
+from gpukit.report.site.asv_names import address, axes_of, file_name, graph_name, plain
 from gpukit.report.site.changes import STANDING, Entry
 from gpukit.report.site.history import History
-from gpukit.report.site.rows import commit_id, slug
+from gpukit.report.site.rows import commit_id
 from gpukit.report.site.timeline import Line, Timeline
-
-MAX_NAME_BYTES = 200
-"""A name is also that of a file."""
+from gpukit.report.site.writing import with_nulls
 
 TILE_POINTS = 400
 
 Setting = dict[str, str | None]
 Floats = NDArray[np.float64]
-
-
-def _full_width(characters: str) -> dict[int, int]:
-    return {ord(character): ord(character) + 0xFEE0 for character in characters}
-
-
-_MARKUP, _IN_ADDRESSES = _full_width("<>"), _full_width('<>"&/#?%(:\\^|*')
-
-
-def _text(value: object) -> str:
-    """Make text safe for a place where asv treats it both as text and as HTML."""
-    return str(value).translate(_MARKUP)
-
-
-def _short(text: str) -> str:
-    return text if len(text.encode(errors="replace")) <= MAX_NAME_BYTES and text.isprintable() else slug(text)
-
-
-def graph_name(benchmark: str) -> str:
-    """Return a benchmark's name in asv's page, where the part before the first dot names its group."""
-    return _short(("" if "." in benchmark else "other.") + benchmark.translate(_IN_ADDRESSES))
-
-
-def with_nulls(values: Floats) -> list[Any]:
-    """Return an array as lists for JSON, with None for each value that cannot be drawn."""
-    drawable = abs(values) < 1e100
-    listed: list[Any] = (values if drawable.all() else np.where(drawable, values, None)).tolist()  # type: ignore[call-overload]
-    return listed
-
-
-@dataclass(frozen=True)
-class Axes:
-    """A benchmark's parameters: their `names`, the short names of their `values`, and the place of each case."""
-
-    names: list[str]
-    values: list[tuple[str, ...]]
-    places: Mapping[tuple[str, ...], int]
-
-
-def axes_of(benchmark: str, benchmarks: Benchmarks) -> Axes | None:
-    """Return None unless asv's list has the benchmark, whole."""
-    axes, names = (benchmarks.get(benchmark, {}).get(key) or [] for key in ("params", "param_names"))
-    try:
-        return _axes(tuple(map(tuple, axes)), tuple(names)) if benchmark in benchmarks else None
-    except TypeError:
-        return None
-
-
-@functools.lru_cache(maxsize=4096)
-def _axes(axes: tuple[tuple[str, ...], ...], names: tuple[str, ...]) -> Axes | None:
-    if math.prod(map(len, axes)) > MAX_CASES or not all(isinstance(value, str) for axis in axes for value in axis):
-        return None
-    names = names if len(names) == len(axes) else tuple(f"param{number}" for number in range(1, len(axes) + 1))
-    places = {case: place for place, case in enumerate(itertools.product(*map(numbered, axes)))}
-    return Axes(list(map(_text, names)), list(map(short_names, axes)), places)
-
-
-def address(line: Line, benchmarks: Benchmarks) -> str | None:
-    """Return the part after `#` that shows a line in asv's page, if that has it."""
-    if not (axes := axes_of(line.benchmark, benchmarks)) or (place := axes.places.get(line.params)) is None:
-        return None
-    indices = np.unravel_index(place, list(map(len, axes.values))) if axes.values else ()
-    chosen = [(f"p-{name}", values[i]) for name, values, i in zip(axes.names, axes.values, indices, strict=True)]
-    query = urllib.parse.urlencode([("machine", _short(line.machine)), *chosen], errors="replace")
-    return f"{urllib.parse.quote(graph_name(line.benchmark))}?{query}"
 
 
 @dataclass(frozen=True)
@@ -130,8 +57,9 @@ class Graphs:
 
     def setting(self, own: Mapping[str, Any], branch: str) -> int:
         """Return the place of a run's setting. As in asv, null means the default, and a missing key null."""
-        values = {key: _short(str(own[key] or "")) if key in own else None for key in self._keys}
-        setting = {re.sub(r"^\.", "_", _short(_text(key))): value for key, value in values.items()} | {"branch": branch}
+        values = {key: file_name(str(own[key] or "")) if key in own else None for key in self._keys}
+        setting = {re.sub(r"^\.", "_", file_name(plain(key))): value for key, value in values.items()}
+        setting["branch"] = branch
         if setting not in self.settings:
             self.settings.append(setting)
         return self.settings.index(setting)
@@ -162,11 +90,6 @@ class Graphs:
 
 def data_files(history: History, entries: Sequence[Entry], commit_url: str) -> Iterator[tuple[str, Any]]:
     """Yield each file's path and content. `commit_url` and a hash make the address that a click on a point opens."""
-    from asv.graph import Graph
-
-    def path(setting: Mapping[str, Any], name: str) -> str:
-        return f"{Graph.get_file_path(setting, name)}.json"
-
     graphs, lists = Graphs(history), collections.defaultdict[int, list[Any]](list)
     numeric = [entry for entry in entries if entry.commit.branches and None not in entry.row["values"]]
     by_line = collections.defaultdict[object, list[Entry]](list)
@@ -178,26 +101,42 @@ def data_files(history: History, entries: Sequence[Entry], commit_url: str) -> I
         for setting, pieces in by_setting.items():
             revisions, values = _matrix(pieces, [piece.place for piece in pieces], len(axes.places))
             points = zip(revisions.tolist(), with_nulls(values if axes.values else values[:, 0]), strict=True)
-            yield path(graphs.settings[setting], graph_name(name)), list(points)
+            yield _path(graphs.settings[setting], graph_name(name)), list(points)
             lists[setting] += [_listed(history, piece, by_line[piece.line.key]) for piece in pieces if shown]
         if shown:
-            yield path({"summary": ""}, graph_name(name)), tile([p for pieces in by_setting.values() for p in pieces])
+            yield _path({"summary": ""}, graph_name(name)), tile([p for pieces in by_setting.values() for p in pieces])
     for place, own in enumerate(graphs.settings):
-        yield path(own, "summary"), lists[place]
-    regressions = []
-    for entry in numeric:
-        line, jump = entry.line, [*_revisions(history, entry), *entry.row["values"]]
-        if entry.status == STANDING and address(line, history.benchmarks):
-            name, case = graph_name(line.benchmark), _place(line, history.benchmarks)
-            for branch in entry.commit.branches:
-                own = graphs.settings[graphs.setting(entry.run.setting, branch)]
-                label = name + entry.row["label"].removeprefix(line.benchmark)
-                chosen = {"machine": own["machine"], "branch": branch}
-                regressions.append([label, path(own, name), chosen, case, jump[3], jump[2], [jump]])
-    yield "regressions.json", {"regressions": regressions}
+        yield _path(own, "summary"), lists[place]
+    yield "regressions.json", {"regressions": [row for entry in numeric for row in _regressions(graphs, entry)]}
     # asv's list opens on the first value of each key.
     order = sorted(range(len(graphs.settings)), key=lambda i: (not graphs.settings[i].get("gpu"), -len(lists[i])))
     yield "index.json", _index(graphs, [graphs.settings[place] for place in order], commit_url)
+
+
+def _path(setting: Mapping[str, Any], name: str) -> str:
+    from asv.graph import Graph
+
+    return f"{Graph.get_file_path(setting, name)}.json"
+
+
+def _regressions(graphs: Graphs, entry: Entry) -> Iterator[list[Any]]:
+    """Yield a row of asv's for each branch on which the change is a standing regression."""
+    history, line, (before, after) = graphs.history, entry.line, entry.row["values"]
+    if entry.status != STANDING or not address(line, history.benchmarks):
+        return
+    name, jumps = graph_name(line.benchmark), [[*_revisions(history, entry), before, after]]
+    label, case = name + entry.row["label"].removeprefix(line.benchmark), _place(line, history.benchmarks)
+    for branch in entry.commit.branches:
+        setting = graphs.settings[graphs.setting(entry.run.setting, branch)]
+        yield [
+            label,
+            _path(setting, name),
+            {"machine": setting["machine"], "branch": branch},
+            case,
+            after,
+            before,
+            jumps,
+        ]
 
 
 def _matrix(pieces: Sequence[Piece], columns: Sequence[int], width: int) -> tuple[NDArray[np.int64], Floats]:
@@ -285,7 +224,7 @@ def _described(graphs: Graphs, name: str, settings: Sequence[Setting]) -> dict[s
         "pretty_name": html.escape(str(pretty)),
         "params": axes.values,
         "param_names": axes.names,
-        "unit": _text(entry.get("unit", "")),
+        "unit": plain(entry.get("unit", "")),
         "code": html.escape(str(entry.get("code", ""))),
         "series": is_series(name, graphs.history.benchmarks),
         "settings": sorted(settings.index(graphs.settings[place]) for place in graphs.pieces[name]),

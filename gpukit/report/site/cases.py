@@ -14,12 +14,13 @@ from gpukit.report import kernel_changes
 from gpukit.report.measures import Noise, measure_of
 from gpukit.report.model import Result
 from gpukit.report.parameters import spelled
-from gpukit.report.site import asv_data, changes
+from gpukit.report.site import asv_names, changes
 from gpukit.report.site.changes import Entry
 from gpukit.report.site.facts import Facts
 from gpukit.report.site.history import History
 from gpukit.report.site.rows import case_id
 from gpukit.report.site.timeline import Line, State, Timeline
+from gpukit.report.site.writing import with_nulls
 from gpukit.report.targets import Target
 
 _STATES = {State.OTHER: "no number", State.FAILED: "failed", State.SKIPPED: "skipped"}
@@ -105,7 +106,7 @@ def _drawn(history: History, curve: Curve, newest: Result | None) -> dict[str, A
         "place": history.place(line),
         "machine": line.machine,
         "commits": curve.commits.tolist(),
-        "values": asv_data.with_nulls(points["value"]),
+        "values": with_nulls(points["value"]),
         **{
             name: np.nan_to_num(share, posinf=0, neginf=0).clip(-1e9, 1e9).astype(int).tolist()
             for name, share in shares.items()
@@ -114,7 +115,7 @@ def _drawn(history: History, curve: Curve, newest: Result | None) -> dict[str, A
         "reason": newest and newest.number is None and (newest.record.reason or newest.text),
         "marks": curve.marks,
         "hidden": line.count - len(points),
-        "graph": asv_data.address(line, history.benchmarks),
+        "graph": asv_names.address(line, history.benchmarks),
     }
 
 
@@ -128,7 +129,7 @@ def _beside(
         floor = (newest.device_seconds or newest.number) / ratio
         found["limit"] = floor if 0 < floor < math.inf else None
     if target and (peer := by_label.get((curve.line.machine, curve.branch, target.peer_case or ""))):
-        values = asv_data.with_nulls(peer.points["value"])
+        values = with_nulls(peer.points["value"])
         case = case_id(peer.line.benchmark, peer.line.params)
         found["peer"] = {"name": target.peer, "case": case, "commits": peer.commits.tolist(), "values": values}
     elif stated and stated.peer_seconds:

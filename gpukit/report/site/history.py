@@ -120,7 +120,7 @@ class History:
             for line in (line for line in judge.timeline.lines.values() if self.rules.is_peer(line.label)):
                 for run in np.intersect1d(self.points(line)["run"], runs):
                     wanted[judge, int(run)].append(line)
-        found = {(run, line.key): judge.results(run)[line.key] for (judge, run), own in wanted.items() for line in own}
+        found = {(run, line.key): judge.result(run, line.key) for (judge, run), own in wanted.items() for line in own}
         return [replace(result, order=self.ancestry.order[result.commit]) for result in found.values()]
 
     def read_subjects(self, commits: Iterable[str]) -> None:

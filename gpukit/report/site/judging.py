@@ -11,6 +11,7 @@ from pathlib import Path
 
 from gpukit.report import drift, kernel_changes
 from gpukit.report.ancestry import Ancestry
+from gpukit.report.causes import disturbances
 from gpukit.report.comparison import Benchmarks, notes
 from gpukit.report.measures import Measure, measure_of
 from gpukit.report.merging import Document
@@ -18,11 +19,11 @@ from gpukit.report.model import Result
 from gpukit.report.site import steps
 from gpukit.report.site.gathering import Skipping, Source
 from gpukit.report.site.rows import Row, row_of
-from gpukit.report.site.timeline import POINT_WIDTH, Line, Run, State, Timeline
+from gpukit.report.site.timeline import DISTURBED, POINT_WIDTH, STATE, VALUE, Line, Run, State, Timeline
 from gpukit.report.verdicts import Change, Rules, judge, may_be_change, state
 
 HELD_RUNS = 8
-"""The results of this many files stay in memory. Those of any other are read again when they are needed."""
+"""The results of this many files stay in memory, and each case's last. Any other is read again when it is needed."""
 
 _UNPUBLISHED = ("samples", "profile")
 """These columns are large, and a profile holds local paths."""
@@ -37,10 +38,10 @@ class Judge:
         self, timeline: Timeline, sources: Sequence[Source], ancestry: Ancestry, benchmarks: Benchmarks, rules: Rules
     ) -> None:
         self.timeline, self._sources, self._ancestry = timeline, sources, ancestry
-        self._benchmarks, self._rules = benchmarks, rules
-        self._threshold = functools.cache(rules.threshold)
-        self._measures: dict[str, Measure] = {}
+        self._rules, self._threshold = rules, functools.cache(rules.threshold)
+        self._measure = functools.cache(lambda benchmark: measure_of(benchmark, benchmarks))
         self._held = collections.OrderedDict[int, Results]()
+        self._last: dict[tuple[object, ...], tuple[int, Result]] = {}
 
     def extend(self, skipping_file: Skipping, advance: Callable[[], None]) -> None:
         """Keep the runs at the start whose files are unchanged, and add the rest. `advance` is called for each."""
@@ -57,13 +58,15 @@ class Judge:
                 source.read(skipping_file)  # for its warnings
             advance()
 
-    def results(self, run: int) -> Results:
-        """Return a run's results by line."""
+    def result(self, run: int, key: tuple[object, ...]) -> Result:
+        """Return the result of a line, by its key, in one of its runs."""
+        if (last := self._last.get(key)) and last[0] == run:
+            return last[1]
         if run not in self._held:
             with _warnings(shown=False):  # they were given when it was added
                 self._hold(run, self._sources[run].read(lambda _: contextlib.suppress(OSError, ValueError))[-1])
         self._held.move_to_end(run)
-        return self._held[run]
+        return self._held[run][key]
 
     def _hold(self, run: int, results: Sequence[Result]) -> None:
         self._held[run] = {result.line: result for result in results if result.selected}
@@ -89,40 +92,56 @@ class Judge:
                 line = self.timeline.lines[key] = Line(
                     head.machine, head.gpu, head.environment, head.benchmark, head.params
                 )
-            if change := self._compare(line, number, head, is_ancestor):
-                candidates.append(change)
+            measure = self._measure(head.benchmark)
+            self._note_step(line, number, head, measure)
+            self._note_code(line, number, head, is_ancestor)
+            for base_run in _bases(line, head, is_ancestor):
+                if may_be_change(base := self.result(base_run, key), head, measure, self._threshold(head.label)):
+                    window = steps.window(line.steps, base_run)
+                    candidates.append(Change(head.label, measure, base, head, state(base, head), window))
             line.append(number, head)
+            self._last[key] = number, head
         for change in judge(candidates, self._rules):
-            if change.verdict.is_change and not change.peer and (base := change.base) and (after := change.head):
-                row: Row = row_of(change) | {"run": number, "base": base.commit, "values": [base.number, after.number]}
-                row["causes"] += [note.rstrip(".") for note in notes(base, after)]
-                self.timeline.lines[after.line].changes.append(row)
+            if change.verdict.is_change and not change.peer and (old := change.base) and (new := change.head):
+                row: Row = row_of(change) | {"run": number, "base": old.commit, "values": [old.number, new.number]}
+                row["causes"] += [note.rstrip(".") for note in notes(old, new)]
+                self.timeline.lines[new.line].changes.append(row)
 
-    def _compare(self, line: Line, run: int, head: Result, is_ancestor: Callable[[int], bool]) -> Change | None:
-        """Note a new result's step and machine code in its line. Return its change if that needs a verdict."""
-        key, points = line.key, line.points
-        if not (measure := self._measures.get(head.benchmark)):
-            measure = self._measures[head.benchmark] = measure_of(head.benchmark, self._benchmarks)
-        earlier = range(len(points) - POINT_WIDTH, -1, -POINT_WIDTH)
-        for place in earlier if head.number else ():
-            if abs(points[place + 1]) > 0:
-                if step := drift.step(self.results(last := int(points[place]))[key], head, measure):
+    def _note_step(self, line: Line, run: int, head: Result, measure: Measure) -> None:
+        for place in _newest_first(line) if head.number else ():
+            if abs(line.points[place + VALUE]) > 0:
+                if step := drift.step(self.result(last := int(line.points[place]), line.key), head, measure):
                     steps.append(line.steps, last, run, step)
-                break
-        for place in earlier if head.record.kernels and head.number is not None else ():
-            if points[place + 4] == State.TRACED and is_ancestor(last := int(points[place])):
-                if changed := _code_changes(self.results(last)[key], head):
+                return
+
+    def _note_code(self, line: Line, run: int, head: Result, is_ancestor: Callable[[int], bool]) -> None:
+        for place in _newest_first(line) if head.record.kernels and head.number is not None else ():
+            if line.points[place + STATE] == State.TRACED and is_ancestor(last := int(line.points[place])):
+                if changed := _code_changes(self.result(last, line.key), head):
                     line.marks.append({"run": run, "causes": changed})
+                return
+
+
+def _newest_first(line: Line) -> range:
+    """The places at which the rows of its points start."""
+    return range(len(line.points) - POINT_WIDTH, -1, -POINT_WIDTH)
+
+
+def _bases(line: Line, head: Result, is_ancestor: Callable[[int], bool]) -> list[int]:
+    """Return the runs that a result is judged against.
+
+    The first is the nearest ancestor that ran the case. A change could hide behind a run that failed or was disturbed,
+    so after one of those, a number is also judged against the nearest number that was not disturbed.
+    """
+    found, points = list[int](), line.points
+    for place in _newest_first(line):
+        own = points[place + STATE]
+        sound = own <= State.NUMBER and not points[place + DISTURBED]
+        if (sound if found else head.skipped or own != State.SKIPPED) and is_ancestor(run := int(points[place])):
+            found.append(run)
+            if sound or head.number is None or disturbances(head.series):
                 break
-        for place in earlier:
-            if (head.skipped or points[place + 4] != State.SKIPPED) and is_ancestor(last := int(points[place])):
-                base = self.results(last)[key]
-                break
-        else:
-            return None
-        if not may_be_change(base, head, measure, self._threshold(head.label)):
-            return None
-        return Change(head.label, measure, base, head, state(base, head), steps.window(line.steps, last))
+    return found
 
 
 def _code_changes(base: Result, head: Result) -> list[str]:

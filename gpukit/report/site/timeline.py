@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpukit.bench.series import UNITS
+from gpukit.report.causes import disturbances
 from gpukit.report.model import Result
 from gpukit.report.site import steps
 from gpukit.report.site.rows import Row
@@ -17,9 +18,11 @@ from gpukit.report.site.rows import Row
 SERIES_RUNS = 50
 """A time has twenty series, so they are kept for this many of a case's newest results."""
 
-POINT = np.dtype([(name, "f8") for name in ("run", "value", "q25", "q75", "state", "version")])
+POINT = np.dtype([(name, "f8") for name in ("run", "value", "q25", "q75", "state", "version", "disturbed")])
 SERIES = np.dtype([(name, "f8") for name in ("run", "version", *UNITS)])
-POINT_WIDTH, SERIES_WIDTH = 6, 2 + len(UNITS)
+POINT_WIDTH, SERIES_WIDTH = 7, 2 + len(UNITS)
+VALUE, STATE, DISTURBED = 1, 4, 6
+"""Places within a row of POINT."""
 
 
 class State(enum.IntEnum):
@@ -81,7 +84,7 @@ class Line:
 
     @property
     def has_run(self) -> bool:
-        return any(state != State.SKIPPED for state in self.points[4::POINT_WIDTH])
+        return any(state != State.SKIPPED for state in self.points[STATE::POINT_WIDTH])
 
     def append(self, run: int, result: Result) -> None:
         if result.version not in self.versions:
@@ -90,10 +93,11 @@ class Line:
         number, spread = result.number, result.spread
         if number is None:
             state = State.FAILED if result.value is None else State.SKIPPED if result.skipped else State.OTHER
-            self.points.extend((run, math.nan, math.nan, math.nan, state, version))
+            self.points.extend((run, math.nan, math.nan, math.nan, state, version, False))
             return
         q25, q75 = (spread.q25, spread.q75) if spread else (math.nan, math.nan)
-        self.points.extend((run, number, q25, q75, State.TRACED if result.record.kernels else State.NUMBER, version))
+        state = State.TRACED if result.record.kernels else State.NUMBER
+        self.points.extend((run, number, q25, q75, state, version, bool(disturbances(result.series))))
         if result.series and result.method == "time_device":
             self.series.extend((run, version, *(result.series.get(name, math.nan) for name in UNITS)))
             del self.series[: -SERIES_RUNS * SERIES_WIDTH]

@@ -5,6 +5,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 ASSETS = Path(__file__).with_name("assets")
 
 
@@ -18,3 +21,10 @@ def write_files(out: Path, files: Iterable[tuple[str, Any]]) -> None:
         if not isinstance(content, bytes):
             content = json.dumps(content, separators=(",", ":"), allow_nan=False).encode()
         path.write_bytes(content)
+
+
+def with_nulls(values: NDArray[np.float64]) -> list[Any]:
+    """Return an array as lists for JSON, with None for each value that cannot be drawn."""
+    drawable = abs(values) < 1e100
+    listed: list[Any] = (values if drawable.all() else np.where(drawable, values, None)).tolist()  # type: ignore[call-overload]
+    return listed

@@ -44,32 +44,53 @@ export const words = (row) => [row.label, row.on, row.verdict, ...row.causes].jo
 export function changeTable(page, data, {ofOneCase = false} = {}) {
     const {label, verdict, change, cause} = columns(page, data.rows);
     const range = (row) => data.ranges[row.range];
-    const when = {key: 'commit', title: 'Commit', order: (row) => range(row).number, cell: (row) => origin(page, range(row))};
+    const when = {
+        key: 'commit',
+        title: 'Commit',
+        order: (row) => range(row).number,
+        cell: (row) => origin(page, range(row)),
+    };
     if (ofOneCase) return table(page, {columns: [when, verdict, change, cause], rows: data.rows});
     const commits = (row) => range(row).culprits.map((commit) => `${commit.id} ${commit.subject}`);
     const text = (row) => [words(row), range(row).head, range(row).subject, range(row).date, ...commits(row)].join(' ');
-    return table(page, {columns: [label, verdict, change, when, cause], rows: data.rows, noun: 'change', text, views: VIEWS});
+    return table(page, {
+        columns: [label, verdict, change, when, cause],
+        rows: data.rows,
+        noun: 'change',
+        text,
+        views: VIEWS,
+    });
 }
 
 function origin(page, range) {
-    const named = range.culprits.map((commit) => h('div', {}, page.commitLink(commit.id, commit.measured), ' ', commit.subject));
+    const named = range.culprits.map((commit) =>
+        h('div', {}, page.commitLink(commit.id, commit.measured), ' ', commit.subject),
+    );
     if (range.more) named.push(h('div', {}, `and ${counted(range.more, 'older one')}`));
     const timed = range.credit || range.culprits[0].id !== range.head;
-    const when = h('small', {}, joined([
-        range.date,
-        timed && ['timed at ', page.commitLink(range.head), ' ', range.subject],
-        page.link('compare', {base: range.base, head: range.head}, 'compare'),
-    ]));
+    const when = h(
+        'small',
+        {},
+        joined([
+            range.date,
+            timed && ['timed at ', page.commitLink(range.head), ' ', range.subject],
+            page.link('compare', {base: range.base, head: range.head}, 'compare'),
+        ]),
+    );
     if (named.length > SHOWN_CULPRITS) return [h('details', {}, h('summary', {}, range.credit), named), when];
     return [range.credit && h('div', {}, range.credit + (named.length ? ':' : '')), named, when];
 }
 
 export async function allChanges(page) {
     const data = await page.load('changes.json');
-    const method = h('p', {class: 'gk-note'},
-        'Each result is judged against its case’s result on the nearest ancestor, as ', h('code', {}, 'gpukit compare'),
+    const method = h(
+        'p',
+        {class: 'gk-note'},
+        'Each result is judged against its case’s result on the nearest ancestor, as ',
+        h('code', {}, 'gpukit compare'),
         ' would. A change is credited to the commits between the two that touched the case’s code. A regression stands ',
-        'until the newest result is nearer to the value before it. ');
+        'until the newest result is nearer to the value before it. ',
+    );
     if (!data.rows.length) return [h('p', {}, 'The results have no change beyond the drift between runs.'), method];
     method.append(h('a', {href: `${page.settings.graphs}regressions.xml`}, 'Follow the regressions by Atom'), '.');
     return [method, changeTable(page, data)];

@@ -4,9 +4,9 @@ import uPlot from '../vendor/uplot/uPlot.esm.js';
 import {h, joined, pill} from './page.js';
 import {quantity, ticks} from './units.js';
 
-const LOGARITHMIC_FROM = 10;  // the ratio between the largest and the smallest value
-const LEAST_SPAN = 0.05;  // of the axis, as a share of the value, so that drift does not look like a change
-const NEAR = 12;  // pixels from a point within which a click opens its commit
+const LOGARITHMIC_FROM = 10; // the ratio between the largest and the smallest value
+const LEAST_SPAN = 0.05; // of the axis, as a share of the value, so that drift does not look like a change
+const NEAR = 12; // pixels from a point within which a click opens its commit
 
 const style = h('link', {rel: 'stylesheet', href: new URL('../vendor/uplot/uPlot.min.css', import.meta.url)});
 await new Promise((done) => document.head.append(Object.assign(style, {onload: done, onerror: done})));
@@ -17,31 +17,49 @@ export function chart(page, data, curve, points) {
     const shown = {peer: curve.peer && page.get('peer') !== 'off', limit: curve.limit && page.get('limit') !== 'off'};
     const columns = () => [
         points.map((_, i) => i),
-        ...['value', 'high', 'low'].map((key) => points.map((point) => point.isOwn ? point[key] : undefined)),
-        points.map((point) => shown.peer ? curve.peer.stated ?? point.peer ?? undefined : null),
-        points.map(() => shown.limit ? curve.limit : null),
+        ...['value', 'high', 'low'].map((key) => points.map((point) => (point.isOwn ? point[key] : undefined))),
+        points.map((point) => (shown.peer ? (curve.peer.stated ?? point.peer ?? undefined) : null)),
+        points.map(() => (shown.limit ? curve.limit : null)),
     ];
     const numbers = columns().slice(1).flat().filter(Number.isFinite);
     const [least, most] = [Math.min, Math.max].map((pick) => numbers.reduce((a, b) => pick(a, b)));
     shown.log = least > 0 && (page.get('log') ? page.get('log') === 'on' : most / least > LOGARITHMIC_FROM);
 
     const readout = h('div', {class: 'gk-readout', 'aria-live': 'polite'});
-    const area = h('div', {class: 'gk-chart', tabindex: 0, role: 'group', keydown: press,
-        'aria-label': `The history of ${data.label}. The arrow keys choose a commit, and Enter opens it.`});
+    const area = h('div', {
+        class: 'gk-chart',
+        tabindex: 0,
+        role: 'group',
+        keydown: press,
+        'aria-label': `The history of ${data.label}. The arrow keys choose a commit, and Enter opens it.`,
+    });
     let plot = null;
     let current = points.findLastIndex((point) => point.isOwn);
 
     function choose(index) {
-        const point = points[current = index];
+        const point = points[(current = index)];
         const peer = point.peer !== null && `${curve.peer.name} ${quantity(point.peer, data.unit)}`;
         readout.replaceChildren(
             h('div', {}, page.commitLink(point.commit.id), ' ', point.commit.subject),
-            h('div', {}, joined([point.isOwn && h('strong', {}, point.text), peer, point.commit.date, point.change && pill(point.change)])),
-            ...(point.change?.causes ?? point.mark ?? []).map((line) => h('small', {}, line)));
+            h(
+                'div',
+                {},
+                joined([
+                    point.isOwn && h('strong', {}, point.text),
+                    peer,
+                    point.commit.date,
+                    point.change && pill(point.change),
+                ]),
+            ),
+            ...(point.change?.causes ?? point.mark ?? []).map((line) => h('small', {}, line)),
+        );
     }
 
     const open = () => location.assign(page.address('commit', {id: points[current].commit.id}));
-    const position = (index) => ({left: plot.valToPos(index, 'x'), top: plot.valToPos(points[index].value ?? plot.scales.y.min, 'y')});
+    const position = (index) => ({
+        left: plot.valToPos(index, 'x'),
+        top: plot.valToPos(points[index].value ?? plot.scales.y.min, 'y'),
+    });
 
     function press(event) {
         const index = {ArrowLeft: current - 1, ArrowRight: current + 1, Home: 0, End: points.length - 1}[event.key];
@@ -58,7 +76,7 @@ export function chart(page, data, curve, points) {
         const before = current;
         choose(plot.posToIdx(left));
         const near = Math.hypot(position(current).left - left, position(current).top - top) < NEAR;
-        if (near && current === before) open();  // a finger cannot hover, so its first tap only chooses
+        if (near && current === before) open(); // a finger cannot hover, so its first tap only chooses
     }
 
     function draw() {
@@ -74,19 +92,39 @@ export function chart(page, data, curve, points) {
         plot.over.addEventListener('click', click);
     }
 
-    const toggle = (key, title, ...swatch) => h('label', {}, h('input', {type: 'checkbox', checked: shown[key] && '', change(event) {
-        shown[key] = event.target.checked;
-        page.set({[key]: shown[key] ? key === 'log' && 'on' : 'off'});
-        draw();
-    }}), swatch, title);
+    const toggle = (key, title, ...swatch) =>
+        h(
+            'label',
+            {},
+            h('input', {
+                type: 'checkbox',
+                checked: shown[key] && '',
+                change(event) {
+                    shown[key] = event.target.checked;
+                    page.set({[key]: shown[key] ? key === 'log' && 'on' : 'off'});
+                    draw();
+                },
+            }),
+            swatch,
+            title,
+        );
     const swatch = (kind) => h('span', {class: `gk-swatch gk-swatch-${kind}`});
-    const legend = h('div', {class: 'gk-legend'},
-        h('span', {}, swatch('own'), page.settings.project, points.some((point) => point.low !== point.high) && ', with its quartiles'),
+    const legend = h(
+        'div',
+        {class: 'gk-legend'},
+        h(
+            'span',
+            {},
+            swatch('own'),
+            page.settings.project,
+            points.some((point) => point.low !== point.high) && ', with its quartiles',
+        ),
         curve.marks.length > 0 && h('span', {}, swatch('mark'), 'machine code changed'),
         points.some((point) => point.change) && h('span', {}, swatch('change'), 'a change'),
         curve.peer && toggle('peer', curve.peer.name, swatch('peer')),
         curve.limit && toggle('limit', 'hardware’s limit', swatch('limit')),
-        least > 0 && toggle('log', 'log scale'));
+        least > 0 && toggle('log', 'log scale'),
+    );
 
     new ResizeObserver(draw).observe(area);
     new MutationObserver(draw).observe(document.body, {attributeFilter: ['data-md-color-scheme']});
@@ -95,7 +133,12 @@ export function chart(page, data, curve, points) {
 }
 
 function options(data, curve, points, shown, least) {
-    const axis = {stroke: colour('muted'), grid: {stroke: colour('line'), width: 1}, ticks: {show: false}, font: '12px sans-serif'};
+    const axis = {
+        stroke: colour('muted'),
+        grid: {stroke: colour('line'), width: 1},
+        ticks: {show: false},
+        font: '12px sans-serif',
+    };
     const edge = {stroke: 'transparent', points: {show: false}};
     const dots = (name, size) => ({show: points.length < 200 ? true : undefined, size, fill: colour(name)});
     const padded = (_, min, max) => {
@@ -104,8 +147,8 @@ function options(data, curve, points, shown, least) {
         const bottom = (min + max) / 2 - 0.6 * span;
         return [least < 0 ? bottom : Math.max(bottom, 0), (min + max) / 2 + 0.6 * span];
     };
-    const margin = (_, min, max) => (
-        points.length > 1 ? [min - 0.03 * (max - min) - 0.2, max + 0.03 * (max - min) + 0.2] : [-1, 1]);
+    const margin = (_, min, max) =>
+        points.length > 1 ? [min - 0.03 * (max - min) - 0.2, max + 0.03 * (max - min) + 0.2] : [-1, 1];
     return {
         legend: {show: false},
         cursor: {y: false},
@@ -120,7 +163,12 @@ function options(data, curve, points, shown, least) {
                 incrs: [1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 2000, 5000, 10000, 50000],
                 values: (_, splits) => splits.map((i) => points[i]?.commit.id.slice(0, 8) ?? ''),
             },
-            {...axis, size: 66, values: (_, splits) => ticks(splits, data.unit), ...shown.log && {splits: logTicks, filter: (_, all) => all}},
+            {
+                ...axis,
+                size: 66,
+                values: (_, splits) => ticks(splits, data.unit),
+                ...(shown.log && {splits: logTicks, filter: (_, all) => all}),
+            },
         ],
         series: [
             {},
@@ -138,11 +186,18 @@ function options(data, curve, points, shown, least) {
 function logTicks(plot, _, min, max) {
     const [first, last] = [min, max].map((value) => Math.floor(Math.log10(value)));
     const powers = Array.from({length: last - first + 1}, (__, i) => 10 ** (first + i));
-    const digits = [1, 5, 2, 3, ...Array.from({length: 90}, (__, i) => 1 + i / 10).sort((a, b) => (a % 1 > 0) - (b % 1 > 0))];
+    const digits = [
+        1,
+        5,
+        2,
+        3,
+        ...Array.from({length: 90}, (__, i) => 1 + i / 10).sort((a, b) => (a % 1 > 0) - (b % 1 > 0)),
+    ];
     const room = Math.log(max / min) / 7;
     const kept = [];
     for (const value of digits.flatMap((digit) => powers.map((power) => digit * power))) {
-        if (value >= min && value <= max && kept.every((other) => Math.abs(Math.log(other / value)) > room)) kept.push(value);
+        if (value >= min && value <= max && kept.every((other) => Math.abs(Math.log(other / value)) > room))
+            kept.push(value);
     }
     return kept.sort((a, b) => a - b);
 }

@@ -21,7 +21,10 @@ export async function comparison(page) {
     const result = h('div', {});
     const controls = h('div', {class: 'gk-controls'});
     const own = commits.filter((commit) => !commit.outside);
-    const names = {base: page.get('base') || (own.at(-2) ?? commits[0]).id, head: page.get('head') || (own.at(-1) ?? commits[0]).id};
+    const names = {
+        base: page.get('base') || (own.at(-2) ?? commits[0]).id,
+        head: page.get('head') || (own.at(-1) ?? commits[0]).id,
+    };
     const fail = (message) => result.replaceChildren(h('p', {class: 'gk-lack', role: 'alert'}, message));
     let asked = null;
     let broken = false;
@@ -42,14 +45,22 @@ export async function comparison(page) {
 
     function unable() {
         broken = true;
-        const command = ['gpukit compare', ...asked?.split(',').map((id) => id.slice(0, 8)) ?? []].join(' ');
-        fail(['Python could not start in this browser, or the site was built without it. ', h('code', {}, command), ' gives the same verdicts.']);
+        const command = ['gpukit compare', ...(asked?.split(',').map((id) => id.slice(0, 8)) ?? [])].join(' ');
+        fail([
+            'Python could not start in this browser, or the site was built without it. ',
+            h('code', {}, command),
+            ' gives the same verdicts.',
+        ]);
     }
 
     function drawControls() {
-        const options = commits.map(({id, tags, subject}) => [id, [id.slice(0, 8), ...tags, subject ?? ''].join(' ')]).reverse();
+        const options = commits
+            .map(({id, tags, subject}) => [id, [id.slice(0, 8), ...tags, subject ?? ''].join(' ')])
+            .reverse();
         const picker = (side, title) => {
-            const chosen = commits.find((commit) => commit.tags.includes(names[side]) || commit.id.startsWith(names[side].toLowerCase()));
+            const chosen = commits.find(
+                (commit) => commit.tags.includes(names[side]) || commit.id.startsWith(names[side].toLowerCase()),
+            );
             return choice(title, chosen ? options : [['', ''], ...options], chosen?.id, (id) => {
                 names[side] = id;
                 run();
@@ -61,7 +72,11 @@ export async function comparison(page) {
             [base.value, head.value] = [head.value, base.value];
             run();
         };
-        controls.append(picker('base', 'Base'), picker('head', 'Head'), h('button', {class: 'gk-button', click: swap}, 'Swap'));
+        controls.append(
+            picker('base', 'Base'),
+            picker('head', 'Head'),
+            h('button', {class: 'gk-button', click: swap}, 'Swap'),
+        );
     }
 
     worker.onerror = unable;
@@ -83,6 +98,9 @@ function shown(page, {summary, empty, notes, rows, settle}) {
         empty && h('p', {class: 'gk-lack'}, `Nothing was compared: ${empty}.`),
         notes.map((note) => h('p', {class: 'gk-note'}, note)),
         table(page, {columns: [label, verdict, change, cause], rows, noun: 'case', text: words, views: VIEWS}),
-        settle && [h('p', {}, 'To settle the undecided cases, time both commits in turns:'), h('p', {class: 'gk-long'}, h('code', {}, settle))],
+        settle && [
+            h('p', {}, 'To settle the undecided cases, time both commits in turns:'),
+            h('p', {class: 'gk-long'}, h('code', {}, settle)),
+        ],
     ];
 }

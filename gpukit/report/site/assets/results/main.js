@@ -11,15 +11,18 @@ const VIEWS = {
     commit: ['./commit.js', 'oneCommit'],
 };
 
-customElements.define('gk-page', class extends HTMLElement {
-    async connectedCallback() {
-        const [module, name] = VIEWS[this.dataset.view];
-        this.replaceChildren(h('p', {role: 'status'}, 'Loading…'));
-        try {
-            const view = (await import(module))[name];
-            this.replaceChildren(h('div', {}, await view(new Page(this.dataset))));
-        } catch (error) {
-            this.replaceChildren(h('p', {class: 'gk-lack', role: 'alert'}, error.message));
+customElements.define(
+    'gk-page',
+    class extends HTMLElement {
+        async connectedCallback() {
+            const [module, name] = VIEWS[this.dataset.view];
+            this.replaceChildren(h('p', {role: 'status'}, 'Loading…'));
+            try {
+                const view = (await import(module))[name];
+                this.replaceChildren(h('div', {}, await view(new Page(this.dataset))));
+            } catch (error) {
+                this.replaceChildren(h('p', {class: 'gk-lack', role: 'alert'}, error.message));
+            }
         }
-    }
-});
+    },
+);

@@ -13,7 +13,8 @@ export function h(tag, attributes, ...children) {
 
 export const counted = (count, noun) => `${count.toLocaleString('en')} ${noun}${count === 1 ? '' : 's'}`;
 
-export const joined = (parts, separator = ' · ') => parts.filter(Boolean).flatMap((part, i) => i ? [separator, part] : part);
+export const joined = (parts, separator = ' · ') =>
+    parts.filter(Boolean).flatMap((part, i) => (i ? [separator, part] : part));
 
 export const pill = (row) => h('span', {class: `gk-pill gk-${row.tone}`}, `${row.factor} ${row.verdict}`.trim());
 
@@ -48,7 +49,8 @@ export class Page {
     async load(path, missing = `The site lacks its file ${path}.`) {
         // The files of one page must be of one build, so a cached one is checked first.
         const answer = await fetch(this.settings.data + path, {cache: 'no-cache'});
-        if (!answer.ok) throw new Error(answer.status === 404 ? missing : `The server answered ${answer.status} for ${path}.`);
+        if (!answer.ok)
+            throw new Error(answer.status === 404 ? missing : `The server answered ${answer.status} for ${path}.`);
         return answer.json();
     }
 
@@ -87,5 +89,7 @@ export function findCommit(commits, name) {
     const tagged = commits.filter((commit) => commit.tags.includes(name));
     const found = tagged.length ? tagged : commits.filter((commit) => name && commit.id.startsWith(name.toLowerCase()));
     if (found.length === 1) return found[0];
-    throw new Error(found.length ? `Several commits start with ${name}.` : `No commit with results is named “${name}”.`);
+    throw new Error(
+        found.length ? `Several commits start with ${name}.` : `No commit with results is named “${name}”.`,
+    );
 }

@@ -15,8 +15,13 @@ export function table(page, {columns, rows, noun, text, views = []}) {
     let chosen = [];
 
     function extend() {
-        const added = chosen.slice(body.rows.length, body.rows.length + PAGE).map((row) => h('tr', {role: 'row'},
-            columns.map((column) => h('td', {class: `gk-cell-${column.key}`, role: 'cell'}, column.cell(row)))));
+        const added = chosen.slice(body.rows.length, body.rows.length + PAGE).map((row) =>
+            h(
+                'tr',
+                {role: 'row'},
+                columns.map((column) => h('td', {class: `gk-cell-${column.key}`, role: 'cell'}, column.cell(row))),
+            ),
+        );
         body.append(...added);
         more.hidden = body.rows.length === chosen.length;
         return added[0];
@@ -41,13 +46,28 @@ export function table(page, {columns, rows, noun, text, views = []}) {
         extend();
     }
 
-    const headings = columns.map(({key, title, order}) => h('th', {scope: 'col', class: `gk-cell-${key}`, role: 'columnheader'},
-        order ? h('button', {click: () => update({sort: state.sort === key ? `-${key}` : key})}, title) : h('span', {}, title)));
+    const headings = columns.map(({key, title, order}) =>
+        h(
+            'th',
+            {scope: 'col', class: `gk-cell-${key}`, role: 'columnheader'},
+            order
+                ? h('button', {click: () => update({sort: state.sort === key ? `-${key}` : key})}, title)
+                : h('span', {}, title),
+        ),
+    );
     const input = (event) => update({find: event.target.value});
-    const options = views.map((view) => [view.key, `${view.title} (${rows.filter(view.test).length.toLocaleString('en')})`]);
-    const controls = text && h('div', {class: 'gk-controls'},
-        field('Filter', h('input', {type: 'search', value: state.find, input})),
-        views.length > 1 && choice('Show', options, state.show, (show) => update({show})));
+    const options = views.map((view) => [
+        view.key,
+        `${view.title} (${rows.filter(view.test).length.toLocaleString('en')})`,
+    ]);
+    const controls =
+        text &&
+        h(
+            'div',
+            {class: 'gk-controls'},
+            field('Filter', h('input', {type: 'search', value: state.find, input})),
+            views.length > 1 && choice('Show', options, state.show, (show) => update({show})),
+        );
     update({});
     const head = h('thead', {}, h('tr', {role: 'row'}, headings));
     return h('div', {}, controls, text && status, h('table', {class: 'gk-table', role: 'table'}, head, body), more);

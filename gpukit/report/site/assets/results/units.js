@@ -1,8 +1,17 @@
 // Numbers for people, for the values that a chart chooses itself.
 
 const SCALES = {
-    seconds: [[1, 's'], [1e-3, 'ms'], [1e-6, 'µs'], [1e-9, 'ns']],
-    bytes: [[2 ** 30, 'GiB'], [2 ** 20, 'MiB'], [1, 'B']],
+    seconds: [
+        [1, 's'],
+        [1e-3, 'ms'],
+        [1e-6, 'µs'],
+        [1e-9, 'ns'],
+    ],
+    bytes: [
+        [2 ** 30, 'GiB'],
+        [2 ** 20, 'MiB'],
+        [1, 'B'],
+    ],
 };
 
 // A whole count keeps all its digits, unless it is to be `rounded`.
@@ -17,8 +26,9 @@ export function quantity(value, unit, rounded = false, digits = 3) {
 // Labels for an axis, with as few digits as tell them apart. A unit without a scale is left to the page.
 export function ticks(values, unit) {
     const shown = values.filter((value) => value !== null);
-    const label = (value, digits) => value ? quantity(value, Object.hasOwn(SCALES, unit) ? unit : 'unit', true, digits) : '0';
+    const label = (value, digits) =>
+        value ? quantity(value, Object.hasOwn(SCALES, unit) ? unit : 'unit', true, digits) : '0';
     let digits = 3;
     while (digits < 10 && new Set(shown.map((value) => label(value, digits))).size < shown.length) digits++;
-    return values.map((value) => value === null ? '' : label(value, digits).replace(/\.0+\b|(\.\d*[1-9])0+\b/, '$1'));
+    return values.map((value) => (value === null ? '' : label(value, digits).replace(/\.0+\b|(\.\d*[1-9])0+\b/, '$1')));
 }

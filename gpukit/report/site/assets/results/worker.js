@@ -8,7 +8,7 @@ function fetchNow(address) {
     const request = new XMLHttpRequest();
     request.open('GET', address, false);
     request.responseType = 'arraybuffer';
-    request.setRequestHeader('Cache-Control', 'max-age=0');  // the files must be of one build
+    request.setRequestHeader('Cache-Control', 'max-age=0'); // the files must be of one build
     request.send();
     if (request.status !== 200) throw new Error(`the server answered ${request.status} for ${address}`);
     return new Uint8Array(request.response);
