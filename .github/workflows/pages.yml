@@ -3,7 +3,7 @@
 # just files to it.
 name: Pages
 
-on:
+on:  # zizmor: ignore[dangerous-triggers] it runs none of the build's code
   workflow_run:
     workflows: [Site]
     types: [completed]
@@ -21,14 +21,15 @@ jobs:
       pages: write  # to ask for a build
       pull-requests: write
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@08c6903cd8c0fde910a37f88322edcfb5dd907a8  # v5.0.0
         with:
           ref: ${{ github.event.repository.default_branch }}
-      - uses: actions/setup-python@v6
+          persist-credentials: true  # to push
+      - uses: actions/setup-python@e797f83bcb11b83ae66e0230d6156d7c80228e7c  # v6.0.0
         with:
           python-version: "3.12"
       - run: python -m pip install --quiet '.[bench,github]'
-      - uses: actions/download-artifact@v7
+      - uses: actions/download-artifact@37930b1c2abaa49bbe596cd826c3c89aef350131  # v7.0.0
         with:
           name: site
           path: ${{ runner.temp }}/site  # outside the checkout, so that it replaces no code

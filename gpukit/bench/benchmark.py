@@ -170,7 +170,7 @@ class GpuBenchmark(abc.ABC):
     def _prepared(self, params: tuple[Any, ...], *, checked: bool = True) -> Case:
         if self._case is None:
             if reason := missing_gpu():
-                raise NotImplementedError(f"needs a GPU: {reason}")
+                raise NotImplementedError(f"{records.NO_GPU}: {reason}")
             if getattr(self, "time_call", None):  # an earlier case's tracing would slow it, though not the device
                 activity.detach()
             with kernels.keeping_cubins():

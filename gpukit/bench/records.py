@@ -19,6 +19,9 @@ WANTED = "GPUKIT_RECORDS"
 
 MAX_REASON = 200
 
+NO_GPU = "needs a GPU"
+"""The start of the reason of a case that was skipped for want of one."""
+
 NOT_SELECTED = {"selected": False}
 """asv stores NaN for a case that a run did not include, just as for one that was skipped."""
 

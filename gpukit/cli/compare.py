@@ -15,6 +15,8 @@ from gpukit.cli.output import deliver, print_lines, width
 from gpukit.errors import ArgumentError, SetupError
 from gpukit.report import explaining, tables, terminal
 from gpukit.report import export as forms
+from gpukit.report.git import commit_named
+from gpukit.report.markdown import markdown
 from gpukit.report.project import PEERS, config_above
 from gpukit.report.results import IMPORTED
 from gpukit.report.verdicts import Rules
@@ -51,29 +53,31 @@ def compare(
         float | None, typer.Option(min=0, help="The least change that counts, such as 0.05, for every case.")
     ] = None,
     run: Annotated[bool, typer.Option("--run", help="Time both now, in turns, in place of reading results.")] = False,
-    bench: Annotated[
-        list[str] | None, option("With --run, only the cases that match. May be repeated.", metavar="REGEX")
-    ] = None,
+    bench: Annotated[list[str] | None, option("Only the cases that match. May be repeated.", metavar="REGEX")] = None,
     save: Annotated[Path | None, option("With --run, keep what it measures in this results folder.")] = None,
+    bisect: Annotated[bool, typer.Option("--bisect", help="Narrow each change to its commit by paired runs.")] = False,
+    everything: Annotated[bool, typer.Option("--all", help="In text, list every case that did not change.")] = False,
 ) -> None:
     """Show what changed between two commits, and why. Exits 1 on a regression, and 2 if nothing was compared."""
     if run and (results or machine):
         raise ArgumentError("--run reads no stored results, so it takes neither --results nor --machine")
-    if not run and (head is None or bench or save):
-        raise ArgumentError(
-            f"{'the working tree as HEAD' if head is None else '--bench' if bench else '--save'} needs --run"
-        )
-    rules, interrupted = _rules(results, threshold), False
-    if head is not None and not run:
-        comparison = report.compare(_store(results), base, head, machine, rules.thresholds, rules.peers)
+    if not run and (head is None or save):
+        raise ArgumentError(f"{'the working tree as HEAD' if head is None else '--save'} needs --run")
+    project = report.Project.find() if run or bisect else _project(results)
+    rules, interrupted = _rules(project, threshold), False
+    if head is not None and not run and not (bisect and not results and _unmeasured(base, head)):
+        sides = _store(results), base, head, machine
+        comparison = report.compare(*sides, rules.thresholds, rules.peers, bench=bench or (), project=project)
     else:
         comparison, interrupted = _run(base, head, bench or [], rules, save and save.absolute())
+    if bisect and not interrupted:
+        comparison, interrupted = _bisect(comparison, rules, None if run else results)
     if form is TableFormat.JSON:
         print(json.dumps(tables.as_json(comparison), indent=2))
     elif form is TableFormat.MARKDOWN:
-        deliver(tables.markdown(comparison), None)
+        deliver(markdown(comparison), None)
     else:
-        print_lines(terminal.comparison_lines(comparison, width()))
+        print_lines(terminal.comparison_lines(comparison, width(), everything=everything))
     if interrupted:
         raise typer.Exit(INTERRUPTED)
     if reason := comparison.why_empty:
@@ -111,6 +115,28 @@ def _run(
     return comparison, interrupted
 
 
+def _bisect(comparison: report.Comparison, rules: Rules, results: Path | None) -> tuple[report.Comparison, bool]:
+    from gpukit.paired import Bisection
+
+    project = report.Project.find()
+    store = report.Store(folder) if (folder := results or project.results).exists() else None
+    with progress.showing() as show:
+        bisection = Bisection(project, comparison, rules, store, show)
+        try:
+            bisection.measure()
+        except KeyboardInterrupt:
+            print("Interrupted, so not every change has been bisected.", file=sys.stderr)
+            return bisection.comparison(), True
+    return bisection.comparison(), False
+
+
+def _unmeasured(*names: str) -> bool:
+    """Say whether any of these commits lacks stored results of its own."""
+    project = report.Project.find()
+    store = report.Store(project.results) if project.results.exists() else None
+    return not (store and all(store.has(commit_named(project.repository, name) or name) for name in names))
+
+
 def explain(
     case: Annotated[str, typer.Argument(help="As `gpukit compare` prints it, or a part of that which no other has.")],
     commit: Annotated[str, typer.Argument(help="A hash, its start, or a name that git knows.")],
@@ -143,9 +169,12 @@ def _store(results: Path | None) -> report.Store:
     return report.Store(results or report.Project.find_or_assume().results)
 
 
-def _rules(results: Path | None, threshold: float | None) -> Rules:
-    """Return the rules of the project that holds the results, if one does."""
+def _project(results: Path | None) -> report.Project | None:
+    """Return the project that holds the results, if one does."""
     config = config_above(results or Path())
-    project = report.Project.find(config.parent) if config else None
+    return report.Project.find(config.parent) if config else None
+
+
+def _rules(project: report.Project | None, threshold: float | None) -> Rules:
     thresholds = {"": threshold} if threshold is not None else project.thresholds if project else {}
     return Rules(thresholds, project.peers if project else [PEERS])

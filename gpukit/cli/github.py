@@ -8,11 +8,16 @@ from typing import Annotated
 import typer
 
 from gpukit import report
+from gpukit.bench.machine import find_gpu
 from gpukit.cli import progress
-from gpukit.github import api, messages, previews, recording, trigger
+from gpukit.cli.output import print_lines, width
+from gpukit.errors import NoDeviceError, SetupError
+from gpukit.github import alarms, api, gate, previews, recording, statuses
+from gpukit.report import terminal
+from gpukit.report.verdicts import Rules
 
 app = typer.Typer(
-    no_args_is_help=True, help="The steps of the GitHub workflows: /gpu-test, /gpu-bench, results and Pages."
+    no_args_is_help=True, help="The steps of the GitHub workflows: the check, the alarm, results and Pages."
 )
 
 
@@ -32,21 +37,24 @@ Commit = Annotated[str, typer.Argument(callback=_full_hash)]
 
 @app.command()
 def authorize() -> None:
-    """Decide whether the event's comment starts a job. If so, set the outputs job, base and head."""
-    event = api.read_comment_event()
-    request = trigger.read_request(event)
-    if request is None:
-        return print("The comment is not a command.")
-    with api.open_thread(event) as thread:
-        if not trigger.may_run(thread, request):
-            return print("The comment's author has no write access.")
-        head = thread.pull.head.sha
-        if objection := trigger.objection(thread, request):
-            return thread.post(request.job, messages.refused(request.job, head, objection))
-        base = trigger.merge_base(thread)
-        thread.post(request.job, messages.started(request.job, head, api.run_url()))
+    """Decide whether the event's push or comment starts a job, and if so set the outputs that the later jobs need."""
+    event = api.read_event()
+    done = gate.on_push(event["workflow_run"]) if "workflow_run" in event else gate.on_comment(api.read_comment_event())
+    if isinstance(done, str):
+        return print(done)
     with Path(api.setting("GITHUB_OUTPUT")).open("a") as outputs:
-        outputs.write(f"job={request.job}\nbase={_full_hash(base)}\nhead={_full_hash(head)}\n")
+        outputs.write(f"job={done.job}\nbase={_full_hash(done.base)}\nhead={_full_hash(done.head)}\n")
+        outputs.write(f"pull={done.pull:d}\ncheck={done.check}\n")
+
+
+@app.command()
+def probe() -> None:
+    """Exit with 2 unless the driver finds a GPU, or asv's configuration says that the project needs none."""
+    if report.Project.find().needs_gpu:
+        try:
+            print(f"The GPU is {find_gpu()}.")
+        except LookupError as error:
+            raise NoDeviceError(f"this runner has no GPU: {error}") from None
 
 
 @app.command()
@@ -61,13 +69,58 @@ def bench(base: Commit, head: Commit, folder: Path) -> None:
 
 
 @app.command()
-def post(job: Job, base: Commit, head: Commit, outcome: str, folder: Path) -> None:
-    """Post what the job left in FOLDER. Exits 1 unless OUTCOME is `success` and nothing regressed."""
-    text, passed = messages.finished(job, base, head, outcome == "success", folder, api.run_url())
-    with api.open_thread(api.read_comment_event()) as thread:
-        thread.post(job, text)
-    if not passed:
+def post(
+    job: Job,
+    base: Commit,
+    head: Commit,
+    outcome: str,
+    folder: Path,
+    pull: Annotated[int | None, typer.Option(help="The pull request.", show_default="the comment's")] = None,
+    check: Annotated[str, typer.Option(help="The name of the commit status.")] = statuses.CHECK,
+) -> None:
+    """Post what the job left in FOLDER, and set the status. Exits 1 unless OUTCOME is `success` and all passed."""
+    number = pull or api.read_comment_event()["issue"]["number"]
+    if not gate.finish(gate.Job(job, base, head, number, check), outcome, folder):
         raise typer.Exit(1)
+
+
+@app.command()
+def confirm(folder: Path) -> None:
+    """Compare HEAD with the last measured commit, time again what looks slower, and write the alarms into FOLDER."""
+    from gpukit.paired import Bisection, PairedRun
+    from gpukit.paired.run import patterns_of
+
+    project, confirmed = report.Project.find(), []
+    rules, store = Rules(project.thresholds, project.peers), report.Store(project.results)
+    head = store.resolve("HEAD")
+    alarms.write(folder, [])
+    with progress.showing() as show:
+        for base, suspects in alarms.suspects(project, store, head).items():
+            run = PairedRun(project, base, head, patterns_of(suspects), rules, show)
+            run.measure()
+            if (comparison := run.comparison()) is None or comparison.why_empty:
+                raise SetupError(f"the paired run compared nothing: {comparison and comparison.why_empty}")
+            if comparison.has_findings:
+                confirmed.append(comparison.only(lambda change: change.is_finding))
+                alarms.write(folder, confirmed)  # in case the bisection runs out of time
+        for place, comparison in enumerate(confirmed):
+            (bisection := Bisection(project, comparison, rules, store, show)).measure()
+            confirmed[place] = bisection.comparison()
+            alarms.write(folder, confirmed)
+    for comparison in confirmed:
+        print_lines(terminal.comparison_lines(comparison, width()))
+    if not confirmed:
+        print("Nothing has got slower since the last measured commit, if there is one.")
+
+
+@app.command()
+def alarm(folder: Path) -> None:
+    """Post the alarms in FOLDER to the one open issue about slowdowns, or open that."""
+    found = alarms.read(folder)
+    if not found:
+        return print("There is no alarm.")
+    with api.open_repository() as repository:
+        print(alarms.post(repository, found, api.run_url()))
 
 
 @app.command()

@@ -23,9 +23,10 @@ def init(
         str | None,
         option("A shell command that runs your own harness, and writes to {output} or prints.", metavar="COMMAND"),
     ] = None,
+    workflows: Annotated[bool, typer.Option(help="Whether to add GitHub's workflows.")] = True,
 ) -> None:
     """Add asv, a sample benchmark, the site and the workflows to a project. Nothing is overwritten."""
-    outcome = scaffold.init(folder, source, build=build, run=run)
+    outcome = scaffold.init(folder, source, build=build, run=run, with_workflows=workflows)
     lines = [*(f"created {name}" for name in outcome.created), *(f"kept    {name}" for name in outcome.kept), ""]
     timing = "gpukit snapshot run HEAD" if outcome.has_command else "asv run HEAD^!"
     steps = [

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import shlex
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
@@ -13,7 +14,16 @@ from gpukit import report
 from gpukit.bench.quantities import counted
 from gpukit.cli import progress
 from gpukit.cli.output import print_lines, print_table, printable, width
-from gpukit.report.scoreboard import HEADINGS, NUMERIC, by_machine, footnotes
+from gpukit.report.scoreboard import (
+    HEADINGS,
+    NUMERIC,
+    by_machine,
+    every_case,
+    footnotes,
+    histories,
+    newest_rows,
+    unmatched,
+)
 from gpukit.report.site.timing import Outcome, time_head
 from gpukit.report.terminal import wrapped
 
@@ -30,7 +40,14 @@ def scoreboard(
     """Show gpukit, its peer and the hardware's limit side by side, from the newest results."""
     project = report.Project.find_or_assume()
     folder = results or project.results
-    rows = report.scoreboard(report.read_targets(project.targets), report.read_results(folder))
+    found, targets = (
+        report.read_results(folder),
+        report.read_targets(project.targets) if project.targets.exists() else [],
+    )
+    history = histories(found)
+    rows = newest_rows(targets, history) or newest_rows(every_case(history), history)
+    for sentence in unmatched(targets, found):
+        print(printable(sentence), file=sys.stderr)
     if as_json:
         print(json.dumps([dataclasses.asdict(row) for row in rows], indent=2))
     elif not rows:

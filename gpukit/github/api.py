@@ -12,6 +12,8 @@ from gpukit.errors import SetupError
 from gpukit.extras import require
 
 if TYPE_CHECKING:
+    from github.Issue import Issue
+    from github.IssueComment import IssueComment
     from github.PullRequest import PullRequest
     from github.Repository import Repository
 
@@ -25,14 +27,27 @@ class Thread:
     pull: "PullRequest"
 
     def post(self, topic: str, text: str, *, create: bool = True) -> None:
-        """Write the one comment on `topic`, or update it. A person's comment that quotes its marker is left alone."""
-        marker = f"<!-- gpukit:{topic} -->\n"
-        for comment in self.pull.get_issue_comments():
-            if comment.user and comment.user.login == BOT and comment.body.startswith(marker):
-                comment.edit(marker + text)
-                return
-        if create:
-            self.pull.create_issue_comment(marker + text)
+        """Write the one comment on `topic`, or update it."""
+        if comment := next((own for own in self.pull.get_issue_comments() if is_on(topic, own)), None):
+            comment.edit(marker(topic) + text)
+        elif create:
+            self.pull.create_issue_comment(marker(topic) + text)
+
+
+def marker(topic: str) -> str:
+    return f"<!-- gpukit:{topic} -->\n"
+
+
+def is_on(topic: str, post: "Issue | IssueComment") -> bool:
+    """Say whether a workflow wrote this on `topic`. A person's text that quotes the marker does not count."""
+    return bool(post.user and post.user.login == BOT and marker(topic).strip() in (post.body or "").splitlines()[:2])
+
+
+def pulls_of(repository: "Repository", run: dict[str, Any]) -> list["PullRequest"]:
+    """Return the open pull requests whose head a `workflow_run` ran on. The event lists none of a fork."""
+    owner = (run.get("head_repository") or {}).get("full_name", "").partition("/")[0]
+    pulls = repository.get_pulls(state="open", head=f"{owner}:{run['head_branch']}")
+    return [pull for pull in pulls if pull.head.sha == run["head_sha"]]
 
 
 def setting(name: str) -> str:
@@ -62,9 +77,9 @@ def run_url() -> str:
 
 
 @contextlib.contextmanager
-def open_thread(event: dict[str, Any]) -> Iterator[Thread]:
+def open_thread(number: int) -> Iterator[Thread]:
     with open_repository() as repository:
-        yield Thread(repository, repository.get_pull(event["issue"]["number"]))
+        yield Thread(repository, repository.get_pull(number))
 
 
 @contextlib.contextmanager

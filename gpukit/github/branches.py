@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gpukit.errors import SetupError
 from gpukit.github.api import BOT
-from gpukit.report.project import checked_git
+from gpukit.report.git import checked_git
 
 ATTEMPTS = 10
 

@@ -4,9 +4,9 @@ import html
 import os
 from pathlib import Path
 
-from gpukit import report
-from gpukit.errors import Error
-from gpukit.report import tables
+from gpukit.github.outcomes import Outcome
+from gpukit.report.markdown import code, markdown
+from gpukit.report.trailers import FORM
 
 LOG_LINES, LOG_BYTES = 40, 4000
 
@@ -24,18 +24,19 @@ def refused(job: str, head: str, objection: str) -> str:
     )
 
 
-def finished(job: str, base: str, head: str, passed: bool, folder: Path, url: str) -> tuple[str, bool]:
-    """The comment, and whether all is well. `folder` holds the job's `log`, and for benchmarks its `results`."""
-    body = _end_of(folder / "log")
-    if job == "bench":
-        try:
-            project, store = report.Project.find(), report.Store(folder / "results")
-            comparison = report.compare(store, base, head, thresholds=project.thresholds, peers=project.peers)
-            body, passed = tables.markdown(comparison), passed and not (comparison.has_findings or comparison.why_empty)
-        except Error as error:
-            reason = tables.escape(str(error).replace(f"{folder}/", ""))
-            body, passed = f"There is nothing to compare: <code>{reason}</code>\n\n{body}", False
-    return f"### {_TITLES[job]} at {head}: {'passed' if passed else 'failed'}\n\n{body}\n[Log]({url})\n", passed
+def not_run(head: str, reason: str) -> str:
+    return f"### {_TITLES['bench']} at {head}: not run\n\n{reason}\n"
+
+
+def finished(job: str, head: str, outcome: Outcome, log: Path, url: str) -> str:
+    """Write the comment on a job's end. The end of its `log` stands in for a comparison that it lacks."""
+    parts = [f"### {_TITLES[job]} at {head}: {outcome.words}\n"]
+    if outcome.obstacle:
+        parts.append(f"{code(outcome.obstacle)}\n")
+    parts.append(markdown(outcome.comparison) if outcome.comparison else _end_of(log))
+    if outcome.comparison and any(own.is_finding and own.verdict.is_slowdown for own in outcome.comparison.changes):
+        parts.append(f"If a slowdown is intended, push a commit whose message ends in the line `{FORM}`.\n")
+    return "\n".join([*parts, f"[Log]({url})\n"])
 
 
 def _end_of(log: Path) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gpukit.errors import SetupError
 from gpukit.github import branches
-from gpukit.report.project import checked_git
+from gpukit.report.git import checked_git
 from gpukit.report.site import install
 
 REF = "refs/heads/gh-pages"

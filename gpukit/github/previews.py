@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from gpukit.errors import SetupError
 from gpukit.github import branches, pages
-from gpukit.github.api import Thread
+from gpukit.github.api import Thread, pulls_of
 
 if TYPE_CHECKING:
     from github.Repository import Repository
@@ -34,13 +34,11 @@ def _put(repository: "Repository", run: dict[str, Any], built: Path) -> str:
         pages.put(built)
         return "Published the site."
     done = []
-    # The event lists no pull request of a fork.
-    for pull in list(repository.get_pulls(state="open", head=f"{source.partition('/')[0]}:{run['head_branch']}")):
-        if pull.head.sha == run["head_sha"]:
-            pages.put(built, pull.number)
-            link = f"{_address(repository)}/{pages.preview_path(pull.number)}/"
-            Thread(repository, pull).post(TOPIC, f"### The site at {pull.head.sha}\n\n[Preview]({link})\n")
-            done.append(f"Published {link}")
+    for pull in pulls_of(repository, run):
+        pages.put(built, pull.number)
+        link = f"{_address(repository)}/{pages.preview_path(pull.number)}/"
+        Thread(repository, pull).post(TOPIC, f"### The site at {pull.head.sha}\n\n[Preview]({link})\n")
+        done.append(f"Published {link}")
     return "\n".join(done) or "No open pull request is at the build's commit."
 
 

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from gpukit.errors import FileError, SetupError
 from gpukit.github import branches
+from gpukit.report.git import checked_git
 from gpukit.report.merging import merge_into, write_indented
-from gpukit.report.project import Project, checked_git
+from gpukit.report.project import Project
 from gpukit.report.results import FORMAT, load
 
 BENCHMARKS = "benchmarks.json"

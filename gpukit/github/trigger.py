@@ -1,4 +1,4 @@
-"""Whether a comment starts a job on the GPU, and on which commit."""
+"""Whether a push or a comment starts a job on the GPU, and on which commit."""
 
 import datetime
 import re
@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from gpukit.github.api import Thread
+from gpukit.report.culprits import Code
+from gpukit.report.git import checked_git
+from gpukit.report.project import Project
 
 _COMMAND = re.compile(r"/gpu-(test|bench)(?:[ \t]+(.*?))?\s*")
 _HASH = re.compile(r"[0-9a-f]{7,40}")
@@ -71,6 +74,19 @@ def _pushed_by(thread: Thread, time: datetime.datetime) -> bool:
     if not latest or latest[0]["after"] != head.sha:
         return False
     return datetime.datetime.fromisoformat(latest[0]["timestamp"]) <= time
+
+
+def is_trusted(thread: Thread) -> bool:
+    """Say whether only people with write access can have pushed the head. Dependabot pushes other people's code."""
+    source, author = thread.pull.head.repo, thread.pull.user
+    return bool(source and source.full_name == thread.repository.full_name and author.login != "dependabot[bot]")
+
+
+def touches_code(project: Project, base: str, head: str) -> bool:
+    """Say whether the project's stated paths differ between two commits of `origin`. Neither is checked out."""
+    code = Code(project)
+    checked_git(str(code.top), {}, "fetch", "--quiet", "--no-tags", "origin", base, head)
+    return code.differs(base, head, code.paths)
 
 
 def merge_base(thread: Thread) -> str:

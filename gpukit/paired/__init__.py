@@ -5,6 +5,7 @@ from gpukit.extras import require
 for _module in ("asv", "filelock"):
     require(_module, "bench")
 
+from gpukit.paired.bisection import Bisection  # noqa: E402
 from gpukit.paired.run import PairedRun  # noqa: E402
 
-__all__ = ["PairedRun"]
+__all__ = ["Bisection", "PairedRun"]

@@ -1,14 +1,13 @@
 """The cases of a paired run, and what has been measured of each."""
 
 import itertools
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from gpukit.bench.series import is_series
 from gpukit.errors import ArgumentError
-from gpukit.report.parameters import labels, spelled
+from gpukit.report.parameters import compiled, labels, spelled
 from gpukit.report.results import leader
 
 
@@ -58,14 +57,6 @@ class Case:
         """Return a benchmark's name as asv's runner takes it."""
         name = self.benchmarks[method]["name"]
         return f"{name}-{self.index}" if self.params else str(name)
-
-
-def compiled(patterns: Sequence[str]) -> list[re.Pattern[str]]:
-    """Compile the patterns of `--bench`. With none, every case is wanted."""
-    try:
-        return [re.compile(pattern) for pattern in patterns or [""]]
-    except re.error as error:
-        raise ArgumentError(f"--bench {error.pattern!s} is no regular expression: {error}") from None
 
 
 def choose(suite: Any, patterns: Sequence[str]) -> list[Case]:

@@ -8,14 +8,13 @@ from dataclasses import replace
 from gpukit import command
 from gpukit.bench.sampling import next_order
 from gpukit.errors import ArgumentError, SetupError
-from gpukit.paired.cases import compiled
 from gpukit.paired.environments import MAX_LOG, Side
 from gpukit.paired.rounds import Judge, Occasion, Rounds
 from gpukit.paired.stopping import needs_more
 from gpukit.report.importers import Measurement, Run
 from gpukit.report.importers.documents import Listing, distinct, packed
 from gpukit.report.merging import Document
-from gpukit.report.parameters import spelled
+from gpukit.report.parameters import compiled, spelled
 from gpukit.report.project import Project
 
 

@@ -21,12 +21,17 @@ from asv.runner import Spawner
 from gpukit.bench import optional
 from gpukit.errors import ArgumentError, SetupError
 from gpukit.paired import working_tree
-from gpukit.report.project import Project, commit_named, git
+from gpukit.report.git import commit_named, git
+from gpukit.report.project import Project
 
 SIDES = ("base", "head")
 """Their folders' names are equally long, since even the length of a path can move a time on the CPU."""
 
 MAX_LOG = 3000
+
+
+class BuildError(SetupError):
+    """A commit does not build."""
 
 
 @dataclass(frozen=True)
@@ -98,7 +103,7 @@ class SideBuilder:
     def _install(self, environment: Any, commit: str, side: str) -> Side:
         if environment.installed_commit_hash != commit:
             self._report(f"Building the {side}, {commit[:8]}, in {environment.name}")
-        with _asv_at_work(f"cannot build the {side}, {commit[:8]}"):
+        with _asv_at_work(f"cannot build the {side}, {commit[:8]}", BuildError):
             environment.create()
             origin = self._project.repository.resolve()
             if git(origin, "rev-parse", "--is-shallow-repository") == "true":  # asv's clone of it shares no objects
@@ -109,7 +114,7 @@ class SideBuilder:
 
 
 @contextlib.contextmanager
-def _asv_at_work(failure: str) -> Iterator[None]:
+def _asv_at_work(failure: str, kind: type[SetupError] = SetupError) -> Iterator[None]:
     """Keeps asv's log off the screen, unless it fails."""
     log, root = io.StringIO(), logging.getLogger()
     handlers, root.handlers = root.handlers, [logging.StreamHandler(log)]
@@ -119,6 +124,6 @@ def _asv_at_work(failure: str) -> Iterator[None]:
     except (util.UserError, util.ProcessError, RuntimeError) as error:
         if isinstance(error.__context__, KeyboardInterrupt):
             raise KeyboardInterrupt from None
-        raise SetupError(f"{failure}: {error}\n{log.getvalue()[-MAX_LOG:]}".strip()) from None
+        raise kind(f"{failure}: {error}\n{log.getvalue()[-MAX_LOG:]}".strip()) from None
     finally:
         root.handlers = handlers

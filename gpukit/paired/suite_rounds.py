@@ -16,8 +16,9 @@ from gpukit.paired.rounds import Judge, Occasion, Rounds
 from gpukit.paired.stopping import needs_more
 from gpukit.report import drift
 from gpukit.report.causes import disturbances
+from gpukit.report.git import git
 from gpukit.report.merging import Document
-from gpukit.report.project import Project, git
+from gpukit.report.project import Project
 
 RETRIES = 2
 """A disturbed pair is taken again. After so many in a row the disturbance is steady, and falls on both sides alike."""

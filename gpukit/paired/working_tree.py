@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from gpukit.errors import SetupError
-from gpukit.report.project import checked_git, git
+from gpukit.report.git import checked_git, git
 
 
 def commit(folder: Path, leave_out: Iterable[Path]) -> str:

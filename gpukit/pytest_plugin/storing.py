@@ -13,10 +13,11 @@ from gpukit.bench.machine import describe
 from gpukit.bench.quantities import counted
 from gpukit.errors import SetupError
 from gpukit.pytest_plugin import FIXTURE
+from gpukit.report.git import commit_named, git
 from gpukit.report.importers import Measurement, Run, own, spreads, store_runs
 from gpukit.report.importers.model import FAILED, SKIPPED
 from gpukit.report.importers.pytest_benchmark import case_of
-from gpukit.report.project import Project, commit_named, git
+from gpukit.report.project import Project
 
 
 def describe_test(item: Any, report: pytest.TestReport, raised: pytest.ExceptionInfo[BaseException] | None) -> Any:

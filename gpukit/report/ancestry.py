@@ -8,26 +8,28 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from gpukit.report.git import git
 from gpukit.report.model import Result
-from gpukit.report.project import git
 
 
 class Ancestry:
     """Orders commits, by the repositories of `places` or else by their stored `dates`, in milliseconds.
 
     A commit comes after its ancestors. One that git does not know, as in a shallow clone, is placed by its date.
+    Where there is no git, the `listing` of another Ancestry of the same commits replaces the `places`.
     """
 
-    def __init__(self, dates: Mapping[str, float], places: Iterable[Path] = ()) -> None:
+    def __init__(self, dates: Mapping[str, float], places: Iterable[Path] = (), listing: str = "") -> None:
         hashes = "".join(f"{commit}\n" for commit in dates if re.fullmatch(r"[0-9a-f]{40,64}", commit))
         walk = ["rev-list", "--ignore-missing", "--date-order", "--reverse", "--timestamp", "--parents", "--stdin"]
         listings = (git(place, *walk, stdin=hashes) for place in places) if hashes else ()
+        self.listing = next(filter(None, listings), listing)
         self._parents: dict[str, list[str]] = {}  # of every commit on the way, oldest first
         self.dates = dict(dates)
         """The stored dates, and those of the commits between them."""
         self._bits: dict[str, int] = {}
         committed = []
-        for seconds, commit, *parents in map(str.split, next(filter(None, listings), "").splitlines()):
+        for seconds, commit, *parents in map(str.split, self.listing.splitlines()):
             self._parents[commit] = parents
             self.dates.setdefault(commit, 1000 * int(seconds))
             if commit in dates:
@@ -62,6 +64,18 @@ class Ancestry:
         if earlier not in self._parents or later not in self._bits:
             return True
         return bool(self._descendants[earlier] & self._bits[later])
+
+    def precedes(self, earlier: str, later: str) -> bool:
+        """Say whether `earlier` is known to be `later` or an ancestor of it."""
+        return earlier in self._parents and later in self._bits and self.leads_to(earlier, later)
+
+    def path(self, base: str, head: str, among: Iterable[str]) -> list[str]:
+        """Choose commits between two, oldest first, each an ancestor of the next. Of two branches, the newer counts."""
+        found = [head]
+        for commit in sorted(set(among) - {base, head}, key=self.rank, reverse=True):
+            if self.precedes(base, commit) and self.precedes(commit, found[-1]):
+                found.append(commit)
+        return found[:0:-1]
 
     def between(self, base: str, head: str) -> set[str] | None:
         """Return the commits of git's range `base..head`, or None if git does not know both ends."""

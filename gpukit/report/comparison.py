@@ -6,7 +6,7 @@ import re
 import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any, Self
 
 from gpukit.errors import ArgumentError
 from gpukit.report.drift import Step
@@ -14,9 +14,6 @@ from gpukit.report.measures import EXIT_STATUS, measure_of
 from gpukit.report.model import Result
 from gpukit.report.parameters import labels
 from gpukit.report.verdicts import Change, Rules, Verdict, judge, may_be_change, state
-
-if TYPE_CHECKING:
-    from gpukit.report.store import Store
 
 MAX_NAMED_CASES = 3
 """A command that settles more cases of a benchmark names the whole benchmark."""
@@ -39,12 +36,17 @@ class Section:
 
 @dataclass(frozen=True)
 class Comparison:
-    """Two commits compared, by hash. `working_tree` says that the head is no commit of the project's."""
+    """Two commits compared, by hash. `working_tree` says that the head is no commit of the project's.
+
+    `tags` has each side's tag, if it was named by one. The `notes` hold for all sections.
+    """
 
     base: str
     head: str
     sections: tuple[Section, ...]
     working_tree: bool = False
+    tags: tuple[str | None, str | None] = (None, None)
+    notes: tuple[str, ...] = ()
 
     @property
     def changes(self) -> list[Change]:
@@ -57,7 +59,17 @@ class Comparison:
     @property
     def names(self) -> tuple[str, str]:
         """The names of the base and the head, for people."""
-        return self.base[:8], "working tree" if self.working_tree else self.head[:8]
+        return self.tags[0] or self.base[:8], "working tree" if self.working_tree else self.tags[1] or self.head[:8]
+
+    def only(self, wanted: Callable[[Change], bool]) -> Self:
+        sections = (replace(own, changes=tuple(filter(wanted, own.changes))) for own in self.sections)
+        return replace(self, sections=tuple(own for own in sections if own.changes))
+
+    def revised(self, revise: Callable[[Change], Change]) -> Self:
+        """Return the comparison with each change replaced, and sorted again."""
+        changes = [sorted(map(revise, own.changes), key=lambda change: change.importance) for own in self.sections]
+        sections = (replace(old, changes=tuple(new)) for old, new in zip(self.sections, changes, strict=True))
+        return replace(self, sections=tuple(sections))
 
     @property
     def why_empty(self) -> str | None:
@@ -89,23 +101,6 @@ class Comparison:
         ]
         command = shlex.join(["gpukit", "compare", *self.names, "--run"])
         return [command, *(f"--bench {_quoted(pattern)}" for pattern in dict.fromkeys(patterns))] if patterns else []
-
-
-def compare(
-    store: "Store",
-    base: str,
-    head: str,
-    machine: str | None = None,
-    thresholds: Mapping[str, float] | None = None,
-    peers: Sequence[str] = (),
-) -> Comparison:
-    """Compare two commits. `thresholds` maps patterns of case names to the least change that counts.
-
-    Cases that match one of the patterns in `peers` are never findings.
-    """
-    before, after = store.results(base, machine), store.results(head, machine)
-    sections = sections_of(before, after, store.benchmarks, Rules(thresholds or {}, peers), store.steps)
-    return Comparison(before[0].commit, after[0].commit, sections)
 
 
 def sections_of(

@@ -1,4 +1,4 @@
-"""One case's result on one commit, as every report sees it."""
+"""One case's result on one commit, as every report sees it, and where a change of it came from."""
 
 import math
 from collections.abc import Mapping
@@ -89,3 +89,42 @@ class Result:
     def age(self) -> tuple[int, float, float]:
         """Sorts the oldest first."""
         return self.order, self.committed_at, self.started_at
+
+
+@dataclass(frozen=True)
+class Waiver:
+    """Lets the cases that match the regular expression `pattern` get slower without that being a finding.
+
+    A trailer of `commit` accepts a slowdown, with a `reason`. It `reaches_back` if that commit changes no file.
+    Without a reason, it is asv's `regressions_first_commits`, which ignores all up to `commit`, or for None always.
+    """
+
+    pattern: str
+    commit: str | None
+    reason: str | None = None
+    reaches_back: bool = False
+
+    @property
+    def word(self) -> str:
+        return "ignored" if self.reason is None else "accepted"
+
+    def __str__(self) -> str:
+        if self.reason is None:
+            return "ignored by regressions_first_commits"
+        return f"accepted in {str(self.commit)[:8]}: {self.reason}"
+
+
+@dataclass(frozen=True)
+class Origin:
+    """git's range `base..head`, in which a case changed by `ratio`.
+
+    Where git knows the range, `culprits` has the hash and subject of each of its commits that touched the case's code,
+    newest first. It is `bisected` if a paired run of just this range has shown the change.
+    """
+
+    base: str
+    head: str
+    ratio: float | None = None
+    culprits: tuple[tuple[str, str], ...] | None = None
+    waiver: Waiver | None = None
+    bisected: bool = False

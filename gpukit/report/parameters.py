@@ -4,9 +4,12 @@ import ast
 import collections
 import functools
 import math
+import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
+
+from gpukit.errors import ArgumentError
 
 MAX_CHARACTERS = 100_000
 """Longer text is kept as it is."""
@@ -95,3 +98,11 @@ def _value(node: ast.expr) -> Any:
         case ast.Call(ast.Attribute(ast.Name("np")), [ast.Constant() as only], []):  # as in np.int64(3)
             return _value(only)
     return ast.unparse(node)
+
+
+def compiled(patterns: Sequence[str]) -> list[re.Pattern[str]]:
+    """Compile the patterns of `--bench`. With none, every case is wanted."""
+    try:
+        return [re.compile(pattern) for pattern in patterns or [""]]
+    except re.error as error:
+        raise ArgumentError(f"--bench {error.pattern!s} is no regular expression: {error}") from None

@@ -7,7 +7,7 @@ import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -17,6 +17,7 @@ import json5
 from gpukit import files
 from gpukit.errors import SetupError
 from gpukit.extras import require
+from gpukit.report.git import git
 from gpukit.report.targets import read_targets
 
 CONFIG_NAMES = ("asv.conf.json", "asv.conf.jsonc")
@@ -34,34 +35,6 @@ def config_above(start: str | os.PathLike[str]) -> Path | None:
     start = Path(start).resolve()
     candidates = (folder / name for folder in (start, *start.parents) for name in CONFIG_NAMES)
     return next(filter(Path.is_file, candidates), None)
-
-
-def git(folder: Path, *arguments: str, stdin: str = "") -> str | None:
-    """What git prints in `folder`, or None if it fails."""
-    try:
-        done = subprocess.run(
-            ["git", *arguments], cwd=folder, input=stdin, capture_output=True, text=True, errors="replace"
-        )
-    except (OSError, ValueError):
-        return None
-    return None if done.returncode else done.stdout.strip()
-
-
-def checked_git(folder: str | None, variables: Mapping[str, str], *arguments: str) -> str:
-    """What git prints in `folder` with these further environment variables. Its failure is a SetupError."""
-    environment = {**os.environ, **variables}
-    done = subprocess.run(
-        ["git", *arguments], cwd=folder, env=environment, capture_output=True, text=True, errors="replace"
-    )
-    if done.returncode:
-        raise SetupError(f"git {arguments[0]} failed: {done.stderr.strip()}")
-    return done.stdout.strip()
-
-
-def commit_named(folder: Path, name: str) -> str | None:
-    """The hash of the commit that git knows by this name in `folder`."""
-    answer = git(folder, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
-    return answer if answer and re.fullmatch(r"[0-9a-f]+", answer) else None
 
 
 def repositories(results: str | os.PathLike[str]) -> Iterator[Path]:
@@ -112,9 +85,14 @@ class Project:
             here = Path(start).resolve()
             roots = here, Path(git(here, "rev-parse", "--show-toplevel") or here)
             if found := list(filter(_has_results, roots)) or [roots[1]] * empty:
-                about = {"version": 1, "project": found[0].name or "project", "project_url": "../", "repo": "."}
-                return cls(found[0], _FOLDERS | about)
+                return cls.assumed(found[0])
         return cls.find(start)
+
+    @classmethod
+    def assumed(cls, root: str | os.PathLike[str]) -> Self:
+        """A project without a configuration, whose repository is in `root`."""
+        about = {"version": 1, "project": Path(root).name or "project", "project_url": "../", "repo": "."}
+        return cls(Path(root), _FOLDERS | about)
 
     @property
     def results(self) -> Path:
@@ -176,6 +154,34 @@ class Project:
             ):
                 return dict(sources)
         raise SetupError("gpukit.sources in asv's configuration must map patterns to lists of paths")
+
+    @property
+    def paths(self) -> list[str]:
+        """`gpukit.paths`: git's pathspecs of all that can change a time. It is empty if the project states none."""
+        paths = self._own.get("paths", [])
+        if not (isinstance(paths, list) and all(isinstance(path, str) and path.strip() for path in paths)):
+            raise SetupError("gpukit.paths in asv's configuration must be a list of paths")
+        return paths
+
+    @property
+    def needs_gpu(self) -> bool:
+        """`gpukit.needs_gpu`: whether the workflows refuse a runner that has no GPU."""
+        if not isinstance(stated := self._own.get("needs_gpu", True), bool):
+            raise SetupError("gpukit.needs_gpu in asv's configuration must be true or false")
+        return stated
+
+    @property
+    def first_commits(self) -> dict[str, str | None]:
+        """asv's `regressions_first_commits`: for a pattern, the commit up to which it is ignored, or None for all."""
+        try:
+            stated = (self.config.get("regressions_first_commits") or {}).items()
+            return {re.compile(pattern).pattern: None if first is None else str(first) for pattern, first in stated}
+        except (AttributeError, re.error) as error:
+            raise SetupError(f"regressions_first_commits must map patterns to commits: {error}") from None
+
+    @property
+    def branches(self) -> list[str]:
+        return list(dict.fromkeys(str(name or "HEAD") for name in self.config.get("branches") or [None]))
 
     @property
     def command(self) -> str | None:

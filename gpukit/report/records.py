@@ -41,7 +41,8 @@ class Record:
     """A case's record. `kernels` is None if none were recorded, and `reason` says why it did not run.
 
     From a paired run, `pairs` has this side's value in each pair of processes, and `error` is the standard error of
-    their mean log ratio that comes from sampling alone. An imported case has its own `series`. If its value is no time,
+    their mean log ratio that comes from sampling alone. `slower_since` has its ratio to a commit that accepted a
+    slowdown, if a second run found it slower again. An imported case has its own `series`. If its value is no time,
     `seconds` is the inverse of a rate, or else 0.
     """
 
@@ -53,6 +54,7 @@ class Record:
     gaps: float = 0.0
     pairs: tuple[float, ...] = ()
     error: float = 0.0
+    slower_since: Mapping[str, float] = field(default_factory=dict)
     series: Mapping[str, float] = field(default_factory=dict)
     seconds: float | None = None
 
@@ -80,6 +82,7 @@ def read_record(data: Mapping[str, Any] | None) -> Record:
         gaps=_number(data.get("gaps", 0)),
         pairs=_numbers(data.get("pairs", [])),
         error=_number(data.get("error", 0)),
+        slower_since=_named_numbers(data.get("slower_since", {})),
         series=_named_numbers(data.get("series", {})),
         seconds=_number(data["seconds"]) if "seconds" in data else None,
     )

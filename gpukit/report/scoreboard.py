@@ -1,6 +1,7 @@
 """The current figures: gpukit, its peer and the hardware's limit, for each GPU that has results."""
 
 import collections
+import difflib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -10,6 +11,9 @@ from gpukit.report.targets import Target
 
 HEADINGS = ("Benchmark", "Time", "Peer", "Peer's time", "Speed-up", "Limit", "Commit")
 NUMERIC = ("Time", "Peer's time", "Speed-up", "Limit")
+
+MAX_SEARCHED = 2000
+"""Among more cases than this, no similar name is looked for."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,22 @@ def histories(results: Iterable[Result]) -> dict[tuple[str, str], list[Result]]:
 def scoreboard(targets: Sequence[Target], results: Iterable[Result]) -> list[Row]:
     """A row for each machine and target, from the newest commit whose run included its case."""
     return newest_rows(targets, histories(results))
+
+
+def every_case(history: Mapping[tuple[str, str], list[Result]]) -> list[Target]:
+    """Return a row for each case that has run, for a project whose own rows show nothing."""
+    return [Target(label, label) for label in sorted({label for _, label in history})]
+
+
+def unmatched(targets: Sequence[Target], results: Iterable[Result]) -> list[str]:
+    """Return a sentence for each row that names a case which no run has included. Without results, there is none."""
+    labels, sentences = {result.label for result in results if result.selected}, []
+    for target in targets if labels else ():
+        if case := next((own for own in (target.case, target.peer_case) if own and own not in labels), None):
+            close = difflib.get_close_matches(case, labels, 1, 0.8) if len(labels) <= MAX_SEARCHED else []
+            hint = f" Did you mean `{close[0]}`?" if close else ""
+            sentences.append(f"The row `{target.id}` of scoreboard.toml names `{case}`, which has no result.{hint}")
+    return sentences
 
 
 def newest_rows(targets: Sequence[Target], history: Mapping[tuple[str, str], list[Result]]) -> list[Row]:

@@ -14,9 +14,10 @@ from gpukit.errors import ArgumentError, SetupError
 from gpukit.report import drift
 from gpukit.report.ancestry import Ancestry, ordered
 from gpukit.report.archive import results_in
+from gpukit.report.git import commit_named, git
 from gpukit.report.measures import measure_of
 from gpukit.report.model import Result
-from gpukit.report.project import commit_named, git, repositories
+from gpukit.report.project import repositories
 from gpukit.report.results import (
     FORMAT,
     heading,
@@ -84,6 +85,37 @@ class Store:
             raise ArgumentError(f"{name} has no results in {self.folder}; {known}")
         return commit
 
+    def has(self, commit: str) -> bool:
+        """Say whether a commit, by its full hash, has results."""
+        return commit in self._starting(commit)
+
+    @functools.cached_property
+    def files(self) -> dict[str, list[Path]]:
+        """The result files of each commit."""
+        found = collections.defaultdict(list)
+        for path, (commit, _) in self._headings.items():
+            found[commit].append(path)
+        return dict(found)
+
+    def ancestry(self, others: Iterable[str] = ()) -> Ancestry:
+        """Order the commits that have results, together with `others`."""
+        self._headings |= {
+            path: (found[0].commit, found[0].committed_at) for path, found in self._read.items() if found
+        }
+        return Ancestry(dict.fromkeys(others, 0.0) | dict(self._headings.values()), repositories(self.folder))
+
+    def repository(self, commit: str) -> Path | None:
+        """Return a folder in which git knows this name."""
+        return next((folder for folder in repositories(self.folder) if commit_named(folder, commit)), None)
+
+    def read(self, path: Path, benchmarks: set[str] | None = None) -> list[Result]:
+        """Return the results in one of `files`. It has at least those of `benchmarks`, or by default all."""
+        if benchmarks is not None and path not in self._read:
+            return _some_results(path, benchmarks)
+        if path not in self._read:
+            self._read |= {path: []} | dict(result_files([path]))
+        return self._read[path]
+
     def unit(self, result: Result) -> str:
         return unit_of(result.benchmark, self.benchmarks)
 
@@ -94,7 +126,7 @@ class Store:
         """Return, for each pair of this store's results, its case's steps in the window that ends at the earlier."""
         if not pairs:
             return []
-        ancestry = self._ancestry()
+        ancestry = self.ancestry()
         sources = {id(result): path for path, found in self._read.items() for result in found}
         earlier = [min(pair, key=lambda result: ancestry.rank(result.commit)) for pair in pairs]
         by_file = collections.defaultdict(list)
@@ -113,7 +145,7 @@ class Store:
         steps: dict[object, list[drift.Step]] = {line: [] for line in measures}
         names, latest = {result.benchmark for result in wanted}, dict[object, Result]()
         for path in paths if len(paths) > drift.LEAST_STEPS else ():
-            for new in self._read.get(path) or _some_results(path, names):
+            for new in self.read(path, names):
                 if new.number and (line := new.line) in steps:
                     if line in latest and (step := drift.step(latest[line], new, measures[line])):
                         steps[line].append(step)
@@ -149,12 +181,6 @@ class Store:
             with contextlib.suppress(OSError, ValueError):  # a damaged file is named when its commit is asked for
                 found[path] = heading(path)
         return found
-
-    def _ancestry(self) -> Ancestry:
-        self._headings |= {
-            path: (found[0].commit, found[0].committed_at) for path, found in self._read.items() if found
-        }
-        return Ancestry(dict(self._headings.values()), repositories(self.folder))
 
     def _ask_git(self, name: str) -> str:
         return next(filter(None, (commit_named(folder, name) for folder in repositories(self.folder))), "")

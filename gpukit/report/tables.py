@@ -1,26 +1,25 @@
-"""A comparison as Markdown for a pull request and as JSON, and the words for its figures."""
+"""A comparison as JSON, and the words for its figures."""
 
 import collections
 import dataclasses
 import math
-import re
+from collections.abc import Sequence
 from typing import Any
 
 from gpukit.bench.quantities import quantity
 from gpukit.report.attribution import cause
 from gpukit.report.comparison import Comparison, Section
-from gpukit.report.model import Result
-from gpukit.report.verdicts import Change, Verdict
+from gpukit.report.means import means
+from gpukit.report.model import Origin, Result
+from gpukit.report.verdicts import Change
 
 FORMAT = 1
 
-MAX_MARKDOWN_BYTES = 60_000
-"""GitHub takes 65,536 characters in a comment. The rest is for whatever is posted around the table."""
+MAX_VALUE = 40
+NAMED_CULPRITS = 4
 
-MAX_CELL, MAX_VALUE, MAX_COMMAND_BYTES = 600, 40, 4000
-
-# An underscore within a word is plain text already. A dollar starts GitHub's mathematics, and a colon its emoji.
-_SPECIAL = re.compile(r"[|`<>&*\[\]\\~$@#:]|(?<![^\W_])_|_(?![^\W_])")
+MAX_UNFOLDED = 12
+"""Where more cases than this did not change, text and Markdown fold them away."""
 
 
 def percent(ratio: float | None) -> str:
@@ -59,69 +58,61 @@ def value(result: Result | None, unit: str, *, spread: bool = True) -> str:
     )
 
 
-def summary(comparison: Comparison) -> str:
-    counts = collections.Counter(change.verdict for change in comparison.changes)
-    return ", ".join(f"{verdict}: {counts[verdict]:,}" for verdict in Verdict if counts[verdict]).capitalize()
+def verdict(change: Change) -> str:
+    return ", ".join(filter(None, [change.verdict.value, change.waived]))
 
 
-def markdown(comparison: Comparison) -> str:
-    """Write a comparison as Markdown. To fit a comment, the least important rows give way to their count."""
-    ranked = sorted(
-        (change.importance[:2], number, place)
-        for number, section in enumerate(comparison.sections)
-        for place, change in enumerate(section.changes)
+def summary(changes: Sequence[Change]) -> str:
+    """Count the verdicts. A slowdown that is waived, and a peer's change, count apart."""
+    counts = collections.Counter(
+        (change.peer and change.verdict.is_change, change.verdict.rank, change.waived or "", change.verdict.value)
+        for change in changes
     )
-    tables: dict[int, list[str]] = {}
-    pieces = list(map(escape, comparison.settling(comparison.changes)))
-    command = " ".join(pieces)
-    if len(command.encode()) > MAX_COMMAND_BYTES:
-        command = pieces[0]
-    room, shown = MAX_MARKDOWN_BYTES - 1000 - len(command.encode()), 0
-    for _, number, place in ranked:
-        section = comparison.sections[number]
-        lines = [*([] if number in tables else _opening(comparison, section)), _row(section.changes[place])]
-        room -= sum(len(line.encode()) + 1 for line in lines)
-        if room < 0:
-            break
-        tables.setdefault(number, []).extend(lines)
-        shown += 1
-    lines = [summary(comparison), *(line for number in sorted(tables) for line in tables[number])]
-    if shown < len(ranked):
-        lines += ["", f"{len(ranked) - shown:,} more rows do not fit here; `gpukit compare` prints them all."]
-    if command:
-        lines += ["", f"To settle the undecided cases: <code>{command}</code>"]
-    if reason := comparison.why_empty:
-        lines += ["", f"Nothing was compared: <code>{escape(reason)}</code>"]
-    return "\n".join(lines) + "\n"
+    return ", ".join(
+        f"{'peers ' * peer}{word}{waived and f' but {waived}'}: {count:,}"
+        for (peer, _, waived, word), count in sorted(counts.items())
+    ).capitalize()
+
+
+def folded(section: Section) -> tuple[Sequence[Change], Sequence[Change]]:
+    """Split a section into the cases to show and those to fold away."""
+    rest = [change for change in section.changes if not change.is_own_change]
+    if len(rest) <= MAX_UNFOLDED:
+        return section.changes, []
+    return [change for change in section.changes if change.is_own_change], rest
+
+
+def origin_lines(change: Change, comparison: Comparison) -> list[str]:
+    """Say which commits a change came from, as far as that adds anything, and what waives it."""
+    lines = []
+    for origin in change.origins:
+        span, culprits = f"{origin.base[:8]}..{origin.head[:8]}", origin.culprits
+        whole = (origin.base, origin.head) == (comparison.base, comparison.head)
+        if culprits is None or (whole and comparison.working_tree):
+            source = "" if whole else span
+        elif len(culprits) == 1:
+            source = f"{culprits[0][0][:8]} {culprits[0][1]}".strip()
+        elif culprits:
+            named = ", ".join(commit[:8] for commit, _ in culprits) if len(culprits) <= NAMED_CULPRITS else ""
+            source = f"one of {len(culprits):,} commits in {span}" + (named and f": {named}")
+        else:
+            source = f"{span}, where no commit touched its code"
+        size = percent(origin.ratio) if len(change.origins) > 1 or origin.bisected else ""
+        lines += [f"{size} {'bisected to' if origin.bisected else 'from'} {source}".strip()] * bool(source)
+        lines += [str(origin.waiver)] if origin.waiver else []
+    return lines
 
 
 def as_json(comparison: Comparison) -> dict[str, Any]:
     rows = [_record(comparison, change, section) for section in comparison.sections for change in section.changes]
-    notes = [note for section in comparison.sections for note in section.notes]
-    return {"version": FORMAT, "base": comparison.base, "head": comparison.head, "notes": notes, "rows": rows}
-
-
-def escape(text: str) -> str:
-    """Text that stays text in a line or table cell of GitHub's Markdown."""
-    text = text if len(text) <= MAX_CELL else text[:MAX_CELL] + "…"
-    return _SPECIAL.sub(lambda special: f"&#{ord(special[0])};", on_one_line(text))
-
-
-def _opening(comparison: Comparison, section: Section) -> list[str]:
-    # In <code>, GitHub makes no mentions or links.
-    notes = [line for note in section.notes for line in (f"<code>{escape(note)}</code>", "")]
-    previous, current = map(escape, comparison.names)
-    head = f"Benchmark suite | Current: {current} | Previous: {previous} | Ratio | Verdict | Cause"
-    return ["", f"#### <code>{escape(section.title)}</code>", "", *notes, f"| {head} |", "|---|--:|--:|--:|---|---|"]
-
-
-def _row(change: Change) -> str:
-    ratio = "" if change.ratio is None else f"{change.ratio:.3f}" if math.isfinite(change.ratio) else "∞"
-    ratio += " ({:.3f} to {:.3f})".format(*change.interval) if change.interval else ""
-    current, previous = (escape(value(side, change.unit)) for side in (change.head, change.base))
-    verdict = f"**{change.verdict}**" if change.is_finding else change.verdict
-    why = "<br>".join(f"<code>{escape(line)}</code>" for line in cause(change).lines)
-    return f"| <code>{escape(change.label)}</code> | {current} | {previous} | {ratio} | {verdict} | {why} |"
+    notes = [*comparison.notes, *(note for section in comparison.sections for note in section.notes)]
+    averages = [
+        {"on": section.title} | dataclasses.asdict(mean)
+        for section in comparison.sections
+        for mean in means(section.changes)
+    ]
+    commits = {"base": comparison.base, "head": comparison.head}
+    return {"version": FORMAT, **commits, "notes": notes, "means": averages, "rows": rows}
 
 
 def _record(comparison: Comparison, change: Change, section: Section) -> dict[str, Any]:
@@ -129,7 +120,8 @@ def _record(comparison: Comparison, change: Change, section: Section) -> dict[st
         if result is None or not result.selected:
             return None
         figures = {"value": result.number, "spread": spread_record(result), "series": dict(result.series)}
-        return {"state": state(result), **figures, "pairs": list(result.record.pairs) if change.pairs else []}
+        pairs = list(result.record.pairs) if change.pairs else []
+        return {"state": state(result), **figures, "pairs": pairs, "commit": result.commit}
 
     why = cause(change)
     return {
@@ -138,16 +130,34 @@ def _record(comparison: Comparison, change: Change, section: Section) -> dict[st
         "unit": change.unit,
         "current": side(change.head),
         "previous": side(change.base),
-        "ratio": change.ratio if change.ratio is not None and math.isfinite(change.ratio) else None,
+        "ratio": _finite(change.ratio),
         "interval": change.interval,
         "p": change.p,
         "verdict": change.verdict.value,
         "finding": change.is_finding,
         "peer": change.peer,
+        "waived": change.waived,
+        "origins": list(map(_origin_record, change.origins)),
         "causes": why.lines,
         "parts": list(map(dataclasses.asdict, why.parts)),
         "settle": " ".join(comparison.settling([change])) or None,
     }
+
+
+def _origin_record(origin: Origin) -> dict[str, Any]:
+    waiver = origin.waiver
+    return {
+        "base": origin.base,
+        "head": origin.head,
+        "ratio": _finite(origin.ratio),
+        "culprits": None if origin.culprits is None else [commit for commit, _ in origin.culprits],
+        "bisected": origin.bisected,
+        "waiver": waiver and {"kind": waiver.word, "commit": waiver.commit, "reason": waiver.reason},
+    }
+
+
+def _finite(ratio: float | None) -> float | None:
+    return ratio if ratio is not None and math.isfinite(ratio) else None
 
 
 def on_one_line(text: str) -> str:

@@ -9,32 +9,66 @@ from gpukit.bench.quantities import counted
 from gpukit.report import tables
 from gpukit.report.attribution import Cause, cause, signed
 from gpukit.report.comparison import Comparison
+from gpukit.report.means import GROUP, Mean, means
 from gpukit.report.verdicts import Change, Verdict
 
 MAX_KERNEL_NAME = 32
 MAX_IDLE_ROWS = 12
 """Where more cases did not run for the same reason, only their benchmarks are named."""
 
+MAX_PATTERNS = 12
+"""Beside folded cases, a command that would need more patterns to settle them runs all."""
 
-def comparison_lines(comparison: Comparison, width: int) -> Iterator[str]:
+_Why = tuple[Cause, tuple[str, ...]]
+
+
+def comparison_lines(comparison: Comparison, width: int, *, everything: bool = False) -> Iterator[str]:
+    """Lead with the means and the changes by size. Many other cases are only counted, unless `everything` is set."""
+    hidden = 0
     for section in comparison.sections:
         yield from wrapped("{}: {} → {}".format(section.title, *comparison.names), width)
-        for note in section.notes:
+        for note in (*comparison.notes, *section.notes):
             yield from wrapped(note, width)
-        rows = [(change, cause(change)) for change in section.changes]
-        for _, alike in itertools.groupby(rows, lambda row: (row[0].verdict, row[0].is_finding)):
-            groups = collections.defaultdict[Cause, list[Change]](list)  # cases with one cause have it said once
-            for change, why in alike:
-                groups[why].append(change)
-            for why, changes in groups.items():
-                yield ""
-                yield from _rows(changes, width)
-                yield from _cause_lines(why, width)
+        yield from _mean_lines(means(section.changes), width)
+        shown, rest = (section.changes, ()) if everything else tables.folded(section)
+        hidden += len(rest)
+        for (why, origins), changes in _with_one_cause(shown, comparison):
+            yield ""
+            yield from _rows(changes, width)
+            yield from _cause_lines(why, width)
+            yield from (line for origin in origins for line in wrapped(origin, width, "    ", " " * 6))
         yield ""
-    yield from wrapped(tables.summary(comparison), width)
+    yield from wrapped(tables.summary(comparison.changes), width)
+    if hidden:
+        yield from wrapped(f"--all also lists the {hidden:,} other cases.", width)
     if command := comparison.settling(comparison.changes):
         yield from ("", "To settle the undecided cases, time both commits in turns:")
-        yield from _continued(command, width)
+        yield from _continued(command[:1] if hidden and len(command) > MAX_PATTERNS else command, width)
+
+
+def _with_one_cause(changes: Sequence[Change], comparison: Comparison) -> Iterator[tuple[_Why, list[Change]]]:
+    """Group cases so that a cause is said once. Changes keep their order, so only neighbours among them join."""
+
+    def why(change: Change) -> _Why:
+        return cause(change), tuple(tables.origin_lines(change, comparison))
+
+    for (verdict, *_), alike in itertools.groupby(changes, lambda own: (own.verdict, own.is_finding, own.waived)):
+        if verdict.is_change:
+            yield from ((key, list(own)) for key, own in itertools.groupby(alike, why))
+        else:
+            groups = collections.defaultdict[_Why, list[Change]](list)
+            for change in alike:
+                groups[why(change)].append(change)
+            yield from groups.items()
+
+
+def _mean_lines(found: Sequence[Mean], width: int) -> Iterator[str]:
+    if found:
+        yield from ("", "Geometric mean of the times:")
+    names = [f"{'    ' if mean.kind == GROUP else '  '}{mean.name}" for mean in found]
+    column = min(max(map(len, names), default=0), width // 2)
+    for name, mean in zip(names, found, strict=True):
+        yield from wrapped(f"{name:{column}}  {tables.percent(mean.ratio):>6}  {counted(mean.cases, 'case')}", width)
 
 
 def wrapped(text: str, width: int, first: str = "", later: str = "    ") -> list[str]:
@@ -47,7 +81,7 @@ def _rows(changes: Sequence[Change], width: int) -> Iterator[str]:
         names = dict.fromkeys(change.label.partition("(")[0].rpartition(".")[0] or change.label for change in changes)
         yield from wrapped(f"{verdict}  {counted(len(changes), 'case')} of {', '.join(names)}", width)
         return
-    starts, figures = [f"{verdict}  {change.label}" for change in changes], list(map(_figures, changes))
+    starts, figures = [f"{tables.verdict(change)}  {change.label}" for change in changes], list(map(_figures, changes))
     room = width - max(map(len, figures)) - 2
     column = max((len(start) for start in starts if len(start) <= room), default=0)
     for start, figure in zip(starts, figures, strict=True):

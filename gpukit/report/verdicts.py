@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from gpukit.report import drift, sequential
 from gpukit.report.causes import disturbances
 from gpukit.report.measures import Measure, Noise
-from gpukit.report.model import Result
+from gpukit.report.model import Origin, Result
 
 FALSE_DISCOVERIES = 0.01
 """The rate over the cases of a paired run. With nothing changed, it is the chance of any false alarm."""
@@ -67,6 +67,10 @@ class Verdict(enum.StrEnum):
         return self.rank <= Verdict.FIXED.rank
 
     @property
+    def is_slowdown(self) -> bool:
+        return self in (Verdict.SLOWER, Verdict.WORSE)
+
+    @property
     def is_undecided(self) -> bool:
         return self in (Verdict.UNCONFIRMED, Verdict.INCONCLUSIVE, Verdict.TOO_FEW)
 
@@ -93,7 +97,7 @@ class Change:
     """One case. `ratio` is head over base. `steps` show its drift before the earlier result.
 
     A paired run gives the ratio an `interval`, and `p`, which is adjusted for the number of cases. `doubt` says why a
-    verdict is undecided.
+    verdict is undecided, and `origins` are the ranges of commits that a change came from, oldest first.
     """
 
     label: str
@@ -107,6 +111,7 @@ class Change:
     interval: tuple[float, float] | None = None
     p: float | None = None
     doubt: str | None = None
+    origins: tuple[Origin, ...] = ()
 
     @property
     def unit(self) -> str:
@@ -114,7 +119,21 @@ class Change:
 
     @property
     def is_finding(self) -> bool:
-        return self.verdict.is_finding and not self.peer
+        return self.verdict.is_finding and not (self.peer or self.waived)
+
+    @property
+    def is_own_change(self) -> bool:
+        return self.verdict.is_change and not self.peer
+
+    @property
+    def waived(self) -> str | None:
+        """`accepted` or `ignored`, if every origin of a slowdown has a waiver."""
+        words = [origin.waiver.word for origin in self.origins if origin.waiver]
+        return min(words) if words and len(words) == len(self.origins) else None
+
+    @property
+    def looks_worse(self) -> bool:
+        return self.ratio is not None and self.ratio != 1 and _direction(self, self.ratio).is_slowdown
 
     @property
     def pairs(self) -> int:

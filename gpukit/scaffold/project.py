@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import tomllib
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,8 +10,9 @@ from gpukit.errors import ArgumentError, SetupError
 from gpukit.files import write_text
 from gpukit.report.project import CONFIG_NAMES, Project
 from gpukit.report.results import IMPORTED
-from gpukit.report.site.building import FRONT_PAGE
+from gpukit.report.site.building import FRONT_PAGE, manual_of
 from gpukit.scaffold.config import asv_config
+from gpukit.scaffold.layout import Layout, text_of
 from gpukit.scaffold.source import libraries, requirement
 from gpukit.scaffold.workflows import ASV_RUN, template, workflows
 
@@ -29,7 +29,12 @@ class Outcome:
 
 
 def init(
-    folder: str | os.PathLike[str], source: str | None = None, *, build: str | None = None, run: str | None = None
+    folder: str | os.PathLike[str],
+    source: str | None = None,
+    *,
+    build: str | None = None,
+    run: str | None = None,
+    with_workflows: bool = True,
 ) -> Outcome:
     """Add what is missing. A file that exists is kept, with advice if it needs a line of ours.
 
@@ -40,7 +45,7 @@ def init(
     root, outcome = Path(folder).resolve(), Outcome()
     if root.exists() and not root.is_dir():
         raise SetupError(f"{root} is not a folder")
-    files = _plan(root, source, build, run, outcome)
+    files = _plan(root, source, build, run, with_workflows, outcome)
     for name in files:
         if blocked := next((p for p in (root / name).parents if os.path.lexists(p) and not p.is_dir()), None):
             raise SetupError(f"{blocked} is not a folder, so {name} cannot be made")
@@ -49,10 +54,11 @@ def init(
     return outcome
 
 
-def _plan(root: Path, source: str | None, build: str | None, run: str | None, outcome: Outcome) -> dict[str, str]:
-    # Quoted in JSON and YAML, and a word in asv's commands.
-    name = re.sub(r"[^\w.-]+", "-", root.name).strip("-.") or "project"
-    package, suite, advice = _is_package(root), "benchmarks", outcome.advice
+def _plan(
+    root: Path, source: str | None, build: str | None, run: str | None, with_workflows: bool, outcome: Outcome
+) -> dict[str, str]:
+    about = Layout(root)
+    name, package, suite, advice = about.name, about.is_package, "benchmarks", outcome.advice
     results = "results" if (root / "results" / IMPORTED).exists() else "benchmarks/results"
     files, has_suite = {}, False
     if any((root / config).exists() for config in CONFIG_NAMES):
@@ -67,7 +73,7 @@ def _plan(root: Path, source: str | None, build: str | None, run: str | None, ou
                 f'and "launch_method": "forkserver" for asv, and install {suite}/requirements.txt in its environments.'
             )
     if not (root / CONFIG_NAMES[1]).exists():
-        extension = "torch" in _text(root / "setup.py")
+        extension = "torch" in text_of(root / "setup.py")
         files[CONFIG_NAMES[0]] = asv_config(name, results, package=package, extension=extension, build=build, run=run)
     if not (run or has_suite):
         files |= {f"{suite}/__init__.py": "", f"{suite}/sample.py": template("sample.py")}
@@ -78,50 +84,44 @@ def _plan(root: Path, source: str | None, build: str | None, run: str | None, ou
         f"{suite}/requirements.txt": template("requirements.txt", gpukit="\n".join(needed)),
         ".gitignore": "".join(f"{line}\n" for line in _IGNORED),
     }
-    docs = f"{suite}/docs" if (root / "docs").exists() else "docs"
-    files["mkdocs.yml"] = template("mkdocs.yml", name=json.dumps(name, ensure_ascii=False), docs=docs)
-    if not (root / "mkdocs.yml").exists():
+    if manual := manual_of(root):
+        outcome.kept.append(manual.name)
+        if "gpukit" not in text_of(manual):
+            advice.append(f"`gpukit site` builds {manual.name} with its own plugins, and adds the pages of results.")
+    else:
+        docs = f"{suite}/docs" if (root / "docs").exists() else "docs"
+        files["mkdocs.yml"] = template("mkdocs.yml", name=json.dumps(name, ensure_ascii=False), docs=docs)
         files[f"{docs}/index.md"] = FRONT_PAGE.read_text("utf-8")
-    elif "gpukit" not in _text(root / "mkdocs.yml"):
-        advice.append("In mkdocs.yml, add `gpukit` to the plugins; put `<!-- gpukit:scoreboard -->` in a page.")
-    test = f"python -m pip install --quiet pytest{' .' if package else ''} && python -m pytest"
-    ours = f"-r {suite}/requirements.txt"
-    files |= workflows(
-        install=f"{ours} PyGithub",
-        site_install=f"{ours} 'mkdocs<2' 'mkdocs-material<10' matplotlib",
-        test=test,
-        gpu_test=test,
-        results=results,
-        timing="gpukit snapshot run HEAD --executor local" if run else ASV_RUN,
-    )
-    if build:  # its tests are not pytest's
-        del files[".github/workflows/tests.yml"]
+    if with_workflows:
+        test = f"python -m pip install --quiet pytest{' .' if package else ''} && python -m pytest"
+        ours = f"-r {suite}/requirements.txt"
+        files |= workflows(
+            install=f"{ours} PyGithub",
+            site_install=f"{ours} 'mkdocs<2' 'mkdocs-material<10' matplotlib",
+            site_steps=about.site_steps() if manual else (),
+            test=test,
+            gpu_test=test,
+            results=results,
+            timing="gpukit snapshot run HEAD --executor local" if run else ASV_RUN,
+        )
+        if build:  # its tests are not pytest's
+            del files[".github/workflows/tests.yml"]
+        if any("gh-deploy" in text_of(path) for path in root.glob(".github/workflows/*")):
+            advice.append("pages.yml now publishes the site. Remove `mkdocs gh-deploy`, which would overwrite that.")
 
-    if (root / ".gitignore").exists() and ".asv" not in _text(root / ".gitignore"):
+    if (root / ".gitignore").exists() and ".asv" not in text_of(root / ".gitignore"):
         advice.append(f"Add these to .gitignore: {' '.join(_IGNORED)}")
-    if "file:" in gpukit and not (root / suite / "requirements.txt").exists():
+    if with_workflows and "file:" in gpukit and not (root / suite / "requirements.txt").exists():
         advice.append(f"{suite}/requirements.txt names a path on this machine. The workflows need a URL there.")
     if not (root / ".git").exists():
         advice.append("This is not the root of a git repository, which asv and the workflows expect.")
     return files
 
 
-def _is_package(root: Path) -> bool:
-    try:
-        tables = tomllib.loads(_text(root / "pyproject.toml"))
-    except tomllib.TOMLDecodeError as error:
-        raise SetupError(f"{root / 'pyproject.toml'}: {error}") from None
-    return (root / "setup.py").exists() or "project" in tables or "build-system" in tables
-
-
 def _plain_path(path: str) -> str:
     if not re.fullmatch(r"[\w.][\w./-]*", path) or ".." in Path(path).parts:
         raise SetupError(f"asv's folder {path!r} must be inside the project, and plain enough for a shell script")
     return Path(path).as_posix()
-
-
-def _text(path: Path) -> str:
-    return path.read_text("utf-8-sig", errors="replace") if path.is_file() else ""
 
 
 def _create(path: Path, text: str) -> bool:

@@ -1,6 +1,7 @@
 """The GitHub workflows. gpukit's own are made from the same templates."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 TEMPLATES = Path(__file__).with_name("templates")
@@ -13,10 +14,21 @@ def template(name: str, /, **values: str) -> str:
 
 
 def workflows(
-    *, install: str, site_install: str, test: str, gpu_test: str, results: str, timing: str = ASV_RUN
+    *,
+    install: str,
+    site_install: str,
+    test: str,
+    gpu_test: str,
+    results: str,
+    timing: str = ASV_RUN,
+    site_steps: Sequence[str] = (),
 ) -> dict[str, str]:
-    """Return the workflows' text by path. The installs are pip's arguments, and all else runs in a shell."""
+    """Return the workflows' text by path. The installs are pip's arguments, and all else runs in a shell.
+
+    The `site_steps` come before the site's build.
+    """
     values = {"install": install, "site_install": site_install, "test": test, "gpu_test": gpu_test, "results": results}
-    names = ("tests.yml", "gpu-benchmarks.yml", "gpu-comment.yml", "site.yml", "pages.yml")
+    values["site_steps"] = "".join(f"      - run: {step}\n" for step in site_steps)
+    names = ("tests.yml", "gpu-benchmarks.yml", "gpu-check.yml", "gpu-comment.yml", "site.yml", "pages.yml")
     files = {f".github/workflows/{name}": template(name, timing=timing, **values) for name in names}
     return files | {".github/actionlint.yaml": template("actionlint.yaml")}

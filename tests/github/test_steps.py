@@ -8,11 +8,9 @@ from typer.testing import CliRunner
 from gpukit import SetupError
 from gpukit.cli.app import app
 from tests.github.mock import BASE, HEAD
-from tests.paired.test_run import FAST, SUITE
-from tests.report.samples import around, kernel, save
-from tools.verdicts.scratch import Scratch
+from tests.report.samples import H100, annotate, around, kernel, save
 
-STARTED = f"job=bench\nbase={BASE}\nhead={HEAD}\n"
+STARTED = f"job=bench\nbase={BASE}\nhead={HEAD}\npull=7\ncheck=gpukit/benchmarks\n"
 
 
 @pytest.fixture(autouse=True)
@@ -122,20 +120,12 @@ def test_refusal_by_github_is_one_error(github):
 def test_job_that_failed_or_left_no_results_shows_the_end_of_its_log_as_text(github, tmp_path, job, outcome):
     (tmp_path / "out/log").write_bytes(b'"' * 10**6 + b"\xff\n\n</pre><b>last words")
     assert step("post", job, BASE, HEAD, outcome, "out") == 1
-    assert ": failed" in github.comments[0]["body"]
+    assert (": failed" if job == "test" else ": could not measure") in github.comments[0]["body"]
     assert "&lt;/pre&gt;&lt;b&gt;last words\n</pre>" in github.comments[0]["body"]
 
 
-def test_benchs_paired_run_is_judged_again_from_its_files(github, tmp_path):
+def test_bench_takes_only_full_hashes():
     assert step("bench", "--help-me", HEAD, "out") == step("bench", "main", HEAD, "out") == 2
-    project = Scratch(tmp_path / "project", SUITE)
-    base, head = project.commit(FAST), project.commit({"work.py": "SIDE, SECONDS = 'new', 1.2"})
-    assert project.run("gpukit", "github", "bench", base, head, str(tmp_path / "out")).returncode == 0
-    assert step("post", "bench", base, head, "success", "out") == 1
-    assert re.search(
-        r"'changed'\)</code> .* \| 1.[12]\d\d \(1.\d+ to 1.\d+\) \| \*\*slower", github.comments[0]["body"]
-    )
-    assert not (project.root / "results").exists()
 
 
 def test_bench_in_which_every_case_was_skipped_does_not_pass(github, tmp_path):
@@ -143,3 +133,42 @@ def test_bench_in_which_every_case_was_skipped_does_not_pass(github, tmp_path):
         save(tmp_path / "out/results", commit, kernel(math.nan))
     assert step("post", "bench", BASE, HEAD, "success", "out") == 1
     assert "Nothing was compared: <code>every case was skipped" in github.comments[0]["body"]
+    assert github.statuses[-1]["state"] == "error"
+
+
+@pytest.mark.parametrize(
+    ("gpu", "device", "reason", "said"),
+    [
+        (None, around(1e-4), None, "the runner has no GPU"),
+        (H100, math.nan, "needs a GPU: there is no driver", "the runner lost its GPU"),
+        (H100, math.nan, "no nvcc", "no case ran on the GPU: no nvcc"),
+        (H100, None, None, "no case ran on the GPU"),
+    ],
+)
+def test_runner_without_its_gpu_is_not_green_though_the_cpus_cases_agree(github, tmp_path, gpu, device, reason, said):
+    for commit in (BASE, HEAD):
+        path = save(tmp_path / "out/results", commit, kernel(device) | {"Loop.time_sum": [around(1.0)]}, gpu=gpu)
+        annotate(path, {"K.time_device": [{"reason": reason}]})
+    assert step("post", "bench", BASE, HEAD, "success", "out") == 1
+    assert (github.statuses[-1]["state"], github.statuses[-1]["description"]) == ("error", f"Could not measure: {said}")
+
+
+def test_status_fits_githubs_limits_whatever_the_case_is_called(github, tmp_path):
+    for commit, seconds in (BASE, 1), (HEAD, 2):
+        save(tmp_path / "out/results", commit, kernel(around(seconds), "\U0001f680" + "k" * 200))
+    assert step("post", "bench", BASE, HEAD, "success", "out") == 1
+    assert re.fullmatch(r"Failed: slower \+100% \?k+…", github.statuses[-1]["description"])
+
+
+def test_run_that_a_later_one_replaced_leaves_that_ones_status_and_comment(github, tmp_path, monkeypatch):
+    authorize(tmp_path, "/gpu-bench")
+    monkeypatch.setenv("GITHUB_RUN_ID", "0")
+    assert step("post", "bench", BASE, HEAD, "cancelled", "out") == 1
+    assert step("post", "bench", BASE, "d" * 40, "cancelled", "out") == 1
+    assert [(own["sha"][0], own["state"]) for own in github.statuses] == [("b", "pending"), ("d", "error")]
+    assert "running" in github.comments[0]["body"]
+
+
+def test_pass_against_another_branch_is_another_check(github, tmp_path):
+    github.target = "slow"
+    assert "check=gpukit/benchmarks (slow)\n" in authorize(tmp_path, "/gpu-bench")

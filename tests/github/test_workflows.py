@@ -1,6 +1,7 @@
 import re
 import shutil
 import subprocess
+import sysconfig
 
 import pytest
 import yaml
@@ -27,7 +28,8 @@ def test_code_under_review_never_meets_a_token_that_writes():
     for workflow in WORKFLOWS.values():
         for job in workflow["jobs"].values():
             writes = "write" in job.get("permissions", workflow["permissions"]).values()
-            [checkout] = [step.get("with", {}) for step in job["steps"] if "checkout" in step.get("uses", "")]
+            checkouts = [step["with"] for step in job["steps"] if "checkout" in step.get("uses", "")]
+            [checkout] = checkouts or [{"persist-credentials": False}]
             elsewhere = "ref" in checkout and "default_branch" not in checkout["ref"]
             under_review = elsewhere or "pull_request" in workflow[True]  # YAML reads `on` as true
             assert not (writes and (under_review or "self-hosted" in job["runs-on"]))
@@ -38,11 +40,13 @@ def test_no_workflow_needs_pull_request_target():
     assert not [name for name, workflow in WORKFLOWS.items() if "pull_request_target" in workflow[True]]
 
 
-@pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint")
-def test_actionlint_passes_ours_and_a_new_projects(tmp_path):
+@pytest.mark.parametrize("linter", [["actionlint", "-config-file", ".github/actionlint.yaml"], ["zizmor", "--offline"]])
+def test_linters_pass_ours_and_a_new_projects(tmp_path, linter):
+    if not (program := shutil.which(linter[0]) or shutil.which(linter[0], path=sysconfig.get_path("scripts"))):
+        pytest.skip(f"needs {linter[0]}")
     git(tmp_path, "init")
+    (tmp_path / "mkdocs.yml").write_text("site_name: mine")
     scaffold.init(tmp_path)
     for root in (ROOT, tmp_path):
-        command = ["actionlint", "-config-file", ".github/actionlint.yaml", *WORKFLOWS]
-        done = subprocess.run(command, cwd=root, capture_output=True, text=True)
+        done = subprocess.run([program, *linter[1:], *WORKFLOWS], cwd=root, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr

@@ -4,6 +4,7 @@ import pytest
 
 from gpukit import ArgumentError, SetupError
 from gpukit.report import Store, attribution, compare, explaining, tables, terminal
+from gpukit.report.markdown import markdown
 from tests.report.samples import annotate, around, kernel, launch, save, traced
 from tests.report.test_comparison import only
 
@@ -75,7 +76,7 @@ def test_calls_time_splits_in_two_without_kernel_records(tmp_path):
 
 def test_every_form_has_the_cause_and_text_fits_the_terminal(tmp_path):
     comparison = comparison_of(tmp_path, ROUTE, EDITED, launch("k<" + "x, " * 90 + ">", 1))
-    assert "<code>place +55.0 µs&#58; machine code changed" in tables.markdown(comparison)
+    assert "<code>place +55.0 µs&#58; machine code changed" in markdown(comparison)
     part = tables.as_json(comparison)["rows"][0]["parts"][0]
     assert (part["name"], part["seconds"]) == ("place", pytest.approx(55e-6))
     lines = list(terminal.comparison_lines(comparison, 60))

@@ -11,6 +11,7 @@ from markdown_it import MarkdownIt
 
 from gpukit import ArgumentError
 from gpukit.report import Store, attribution, compare, export, tables, terminal
+from gpukit.report.markdown import markdown
 from tests.report.samples import around, kernel, launch, save, traced
 from tests.report.test_results import JSON, places
 
@@ -168,7 +169,7 @@ def test_unknown_or_ambiguous_commit_lists_those_with_results(tmp_path, name, me
 @settings(max_examples=60)
 def test_any_name_stays_text_in_markdown(name):
     with tempfile.TemporaryDirectory() as folder:
-        text = tables.markdown(compared(Path(folder), {name: [1.0]}, {name: [1.0]}))
+        text = markdown(compared(Path(folder), {name: [1.0]}, {name: [1.0]}))
     tokens = MarkdownIt("commonmark").enable(["table", "strikethrough"]).parse(text)
     cells = [tokens[i + 1].children for i, token in enumerate(tokens) if token.type == "td_open"]
     parts = [(part.type, part.content) for part in cells[0]]
@@ -178,7 +179,7 @@ def test_any_name_stays_text_in_markdown(name):
 
 def test_markdown_keeps_the_regressions_within_githubs_limit(tmp_path):
     base = {f"time_{'<é' * 100}{i}": [1.0] for i in range(2000)} | {"time_zzz": [1.0]}
-    text = tables.markdown(compared(tmp_path, base, base | {"time_zzz": [2.0]}))
+    text = markdown(compared(tmp_path, base, base | {"time_zzz": [2.0]}))
     assert len(text.encode()) < 65_536
     assert "| Benchmark suite | Current: bbbb0000 | Previous: aaaa0000 | Ratio |" in text
     assert "<code>time_zzz</code> | 2.00 s | 1.00 s | 2.000 | **slower** |" in text
@@ -200,7 +201,7 @@ def test_any_value_anywhere_in_a_file_gives_output_or_an_error_of_ours(place, va
             comparison, records = compare(Store(name), "aaaa", "bbbb"), export.records(Store(name), "bbbb")
         except ArgumentError:
             return
-    assert "Benchmark suite" in tables.markdown(comparison)
+    assert "Benchmark suite" in markdown(comparison)
     assert max(map(len, terminal.comparison_lines(comparison, 80))) <= 80
     assert json.dumps(tables.as_json(comparison), allow_nan=False)
     assert all(write(records) for write in (export.to_json, export.to_csv, export.to_github_action_benchmark))

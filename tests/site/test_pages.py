@@ -99,7 +99,7 @@ def test_browser_compares_as_the_command_does_with_the_standard_library_alone(pr
         comparison = compare(store, *pair, peers=project.peers)
         expected = [(row["name"], row["verdict"], row["causes"]) for row in tables.as_json(comparison)["rows"]]
         assert [(row["label"], row["verdict"], row["causes"]) for row in answer["rows"]] == expected
-        assert answer["summary"] == tables.summary(comparison)
+        assert answer["summary"] == tables.summary(comparison.changes)
         by_history += sum(
             change.verdict.is_change and 1.02 < (change.ratio or 0) < 1.05 for change in comparison.changes
         )

@@ -62,10 +62,10 @@ class Scratch:
             (self.root / name).parent.mkdir(parents=True, exist_ok=True)
             (self.root / name).write_text(text)
 
-    def commit(self, files: Mapping[str, str]) -> str:
+    def commit(self, files: Mapping[str, str], message: str = "Change") -> str:
         self.write(files)
         self.git("add", "--all")
-        self.git("commit", "--allow-empty", "--message", "Change")
+        self.git("commit", "--allow-empty", "--message", message)
         return self.git("rev-parse", "HEAD")
 
     def git(self, *arguments: str) -> str:

@@ -11,10 +11,11 @@ from typing import Any
 
 from gpukit.bench.machine import slug
 from gpukit.errors import ArgumentError, FileError
+from gpukit.report.git import commit_named, git
 from gpukit.report.importers.documents import Listing, document
 from gpukit.report.importers.model import Run, within
 from gpukit.report.merging import HARNESS, is_plain_name, merge_benchmarks, merge_into, read_for_merging, write_indented
-from gpukit.report.project import Project, commit_named, git, repositories
+from gpukit.report.project import Project, repositories
 from gpukit.report.results import FORMAT, IMPORTED, load, read_benchmarks, valid_date
 
 UNKNOWN_MACHINE = "imported"

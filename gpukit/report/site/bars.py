@@ -6,12 +6,17 @@ from collections.abc import Callable, Sequence
 from html import escape
 
 from gpukit.bench.quantities import duration, rounded
+from gpukit.report import tables
+from gpukit.report.results import unit_of
 from gpukit.report.scoreboard import Row, by_machine, footnotes
 from gpukit.report.site.facts import Facts
 from gpukit.report.site.links import Links
 
 LEVEL = 0.02
 """Two times this close are called level."""
+
+MAX_LISTED = 500
+"""Without rows, so many cases are listed for each machine. The page of cases has them all."""
 
 _NONE = "<p>There are no GPU results yet. <code>asv run</code> makes some on a machine with a GPU.</p>"
 _METHOD = (
@@ -31,7 +36,7 @@ def board(facts: Facts, prefix: str, links: Links, address_of: Callable[[str], s
     """Draw each machine's rows whose ids start with `prefix`. `address_of` turns a page's source into a link."""
     rows = facts.rows(prefix)
     if not rows:
-        return _NONE if facts.board.targets else ""
+        return _every_case(facts, links) if facts.history and not prefix else _NONE
     parts = []
     for title, own in by_machine(sorted(rows, key=lambda row: row.gpu is None)).items():
         parts.append(f'<p class="gk-machine"><strong>{escape(title)}</strong>{_tally(own)}</p>')
@@ -45,6 +50,26 @@ def board(facts: Facts, prefix: str, links: Links, address_of: Callable[[str], s
     notes = "<br>".join(map(escape, [_METHOD, *(f"* {note}" for note in footnotes(rows))]))
     parts.append(f'<p class="gk-note" id="gk-method">{notes}</p>')
     return '<div class="gk-board">{}</div>'.format("\n".join(parts))
+
+
+def _every_case(facts: Facts, links: Links) -> str:
+    """List each machine's newest values. Without peers and limits, bars would say nothing."""
+    machines, parts = collections.defaultdict(list), []
+    for (machine, _), history in sorted(facts.history.items()):
+        machines[history[-1].gpu or machine, machine].append(history[-1])
+    for (title, _), results in machines.items():
+        rows = "".join(
+            f"<tr><td>{links.case(own, own.label)}</td>"
+            f"<td>{escape(tables.value(own, unit_of(own.benchmark, facts.benchmarks)))}</td>"
+            f"<td>{links.commit(own.commit)}</td></tr>"
+            for own in results[:MAX_LISTED]
+        )
+        parts.append(f'<p class="gk-machine"><strong>{escape(title)}</strong></p>')
+        parts.append(f'<table class="gk-newest"><tr><th>Case</th><th>Newest</th><th>Commit</th></tr>{rows}</table>')
+        if len(results) > MAX_LISTED:
+            parts.append(f"<p>{links.page('cases', f'All {len(results):,} cases')}</p>")
+    note = "Rows in <code>scoreboard.toml</code> would show chosen cases here, each beside its peer."
+    return f'<div class="gk-board" data-search-exclude="">{"".join(parts)}<p class="gk-note">{note}</p></div>'
 
 
 def verdict(row: Row) -> tuple[str, str]:

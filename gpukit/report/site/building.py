@@ -1,5 +1,6 @@
 """Builds the site with mkdocs."""
 
+import contextlib
 import io
 import json
 import os
@@ -7,7 +8,7 @@ import tempfile
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 from gpukit import files
 from gpukit.errors import SetupError
@@ -15,9 +16,7 @@ from gpukit.extras import require
 from gpukit.report.project import Project
 from gpukit.report.site.installing import install
 
-if TYPE_CHECKING:
-    from gpukit.report.site.plugin import Plugin
-
+MANUALS = ("mkdocs.yml", "mkdocs.yaml")
 FRONT_PAGE = Path(__file__).with_name("front_page") / "index.md"
 
 _PALETTE = [
@@ -61,26 +60,40 @@ def build_site(
     from mkdocs.config import load_config
     from mkdocs.exceptions import MkDocsException
 
+    from gpukit.report.site.plugin import Plugin
+
     out = Path(out).resolve()
     if out.exists() and not out.is_dir():
         raise SetupError(f"{out} is not a folder")
-    with tempfile.TemporaryDirectory() as built:
+    others, manual = [str(Path(source).absolute()) for source in results], manual_of(project.root)
+    # Plugins and Markdown extensions take paths from the current folder, as under `mkdocs build`.
+    with tempfile.TemporaryDirectory() as built, contextlib.chdir(project.root):
         try:
-            manual = project.root / "mkdocs.yml"
-            source = str(manual) if os.path.lexists(manual) else io.StringIO(json.dumps(_without_manual(project)))
-            config = load_config(source, config_file_path=str(manual), site_dir=built)
-            if "gpukit" not in config.plugins:
-                raise SetupError(f"{config.config_file_path} must list `gpukit` under `plugins`")
+            source = str(manual) if manual else io.StringIO(json.dumps(_without_manual(project)))
+            config = load_config(source, config_file_path=str(manual or project.root / MANUALS[0]), site_dir=built)
             if out.is_relative_to(Path(config.docs_dir).resolve()):
                 raise SetupError(f"{out} is among the manual's sources; choose another folder")
-            plugin = cast("Plugin", config.plugins["gpukit"])
+            if "gpukit" not in config.plugins:
+                config.plugins["gpukit"] = added = Plugin()
+                added.load_config({})
+                added.unlisted = True
+            plugin = cast(Plugin, config.plugins["gpukit"])
             plugin.progress = progress or plugin.progress
-            plugin.config["results"] += [str(Path(source).absolute()) for source in results]
-            build(config)
+            plugin.config["results"] += others
+            config.plugins.on_startup(command="build", dirty=False)
+            try:
+                build(config)
+            finally:
+                config.plugins.on_shutdown()
         except MkDocsException as error:
             raise SetupError(f"mkdocs failed: {error.format_message()}") from None
         install(Path(built), out)
     return plugin.summary
+
+
+def manual_of(root: Path) -> Path | None:
+    """Return mkdocs's configuration in this folder."""
+    return next((root / name for name in MANUALS if os.path.lexists(root / name)), None)
 
 
 def _without_manual(project: Project) -> dict[str, Any]:

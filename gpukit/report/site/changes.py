@@ -1,29 +1,27 @@
 """The one list of changes, from which every page, asv's views and the feed are made."""
 
-import functools
 import math
-import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from gpukit.errors import SetupError
 from gpukit.report.culprits import Range, narrowed
-from gpukit.report.project import git
+from gpukit.report.model import Origin, Waiver
 from gpukit.report.site.history import Commit, History
 from gpukit.report.site.rows import Row, commit_id
 from gpukit.report.site.timeline import Line, Run, State, Timeline
 from gpukit.report.store import timestamp
+from gpukit.report.verdicts import Verdict
 
 MAX_CULPRITS = 50
 """A page names so many of a range's commits, and counts the rest."""
 
-STANDING, UNDONE, IGNORED = "standing", "undone", "ignored"
+STANDING, UNDONE = "standing", "undone"
 
 
 @dataclass(frozen=True)
 class Entry:
-    """A change of a line in one run. A finding has a `status`, and is a regression while that is STANDING."""
+    """A change of a line in one run. One for the worse has a `status`, and is a regression while that is STANDING."""
 
     line: Line
     run: Run
@@ -41,14 +39,16 @@ def all_changes(history: History) -> list[Entry]:
         runs = set(history.points(line)["run"].tolist()) if line.changes else set()
         found += [(timeline, line, row) for row in line.changes if row["run"] in runs]
     asked = [(row["label"], row["base"], timeline.runs[row["run"]].commit) for timeline, _, row in found]
-    ranges, is_ignored = narrowed(history.project, history.ancestry, asked), _ignoring(history)
+    ranges = narrowed(history.project, history.ancestry, asked)
+    waivers = _waivers(history, [(row, span.head) for (*_, row), span in zip(found, ranges, strict=True)])
     history.read_subjects(commit for span in set(ranges) for commit in span.culprits[:MAX_CULPRITS])
     entries = []
-    for (timeline, line, row), span in zip(found, ranges, strict=True):
+    for (timeline, line, row), span, waiver in zip(found, ranges, waivers, strict=True):
         commit, status = history.commits[span.head], ""
         if row["tone"] == "loss":
-            undone = _is_undone(history, timeline, line, row)
-            status = UNDONE if undone else IGNORED if is_ignored(row["label"], commit) else STANDING
+            status = UNDONE if _is_undone(history, timeline, line, row) else waiver.word if waiver else STANDING
+        if waiver:
+            row = row | {"tone": "plain", "causes": [str(waiver), *row["causes"]]}
         entries.append(Entry(line, timeline.runs[row["run"]], row, commit, span, status, history.place(line)))
     return sorted(entries, key=_importance)
 
@@ -68,24 +68,15 @@ def _is_undone(history: History, timeline: Timeline, line: Line, row: Row) -> bo
     return False
 
 
-def _ignoring(history: History) -> Callable[[str, Commit], bool]:
-    """Return a test of asv's `regressions_first_commits`, which ignores a case up to a commit, or for null always."""
-    try:
-        stated = history.project.config.get("regressions_first_commits") or {}
-        firsts = {re.compile(pattern): first and str(first) for pattern, first in stated.items()}
-    except (AttributeError, re.error) as error:
-        raise SetupError(f"regressions_first_commits must map patterns to commits: {error}") from None
-
-    @functools.cache
-    def up_to(first: str) -> set[str]:
-        return set((git(history.project.repository, "rev-list", "--end-of-options", first, "--") or "").split())
-
-    def is_ignored(label: str, commit: Commit) -> bool:
-        names = [label, *(f"{label}@{branch}" for branch in commit.branches)]
-        own = (first for pattern, first in firsts.items() if any(map(pattern.match, names)))
-        return any(first is None or commit.hash in up_to(first) for first in own)
-
-    return is_ignored
+def _waivers(history: History, found: Sequence[tuple[Row, str]]) -> list[Waiver | None]:
+    """Return the waiver of each change, which comes with its head."""
+    slowdowns = {
+        place: (row["label"], Origin(row["base"], head))
+        for place, (row, head) in enumerate(found)
+        if Verdict(row["verdict"]).is_slowdown and history.waivers.waivers
+    }
+    own = history.waivers.of(list(slowdowns.values()), history.waiver_ancestry) if slowdowns else []
+    return list(map(dict(zip(slowdowns, own, strict=True)).get, range(len(found))))
 
 
 def credit(span: Range) -> str:

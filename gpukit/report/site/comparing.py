@@ -20,8 +20,8 @@ from gpukit.report.site.rows import commit_id
 MODULES = {
     "gpukit": "errors",
     "gpukit/bench": "quantities records series",
-    "gpukit/report": "attribution causes comparison drift kernel_changes measures model parameters records results "
-    "sequential tables verdicts",
+    "gpukit/report": "ancestry attribution causes comparison drift git kernel_changes means measures model origins "
+    "parameters records results sequential tables verdicts waivers",
     "gpukit/report/site": "in_browser rows steps",
 }
 """in_browser.py and all that it imports, by package."""
@@ -54,10 +54,10 @@ def data_files(history: History) -> Iterator[tuple[str, bytes]]:
             encoded = {key: base64.b64encode(part).decode() for key, part in parts.items() if part}
             yield in_browser.steps_file(number, chunk), _packed(encoded)
     listed = {name: {key: own[key] for key in _DESCRIPTION if key in own} for name, own in history.benchmarks.items()}
-    yield (
-        in_browser.RULES_FILE,
-        _packed({"runs": runs, "benchmarks": listed, "rules": dataclasses.asdict(history.rules)}),
-    )
+    rules = {"rules": dataclasses.asdict(history.rules), "waivers": dataclasses.asdict(history.waivers)}
+    yield in_browser.RULES_FILE, _packed({"runs": runs, "benchmarks": listed, **rules})
+    if history.waivers.waivers:
+        yield in_browser.ANCESTRY_FILE, _packed(history.waiver_ancestry.listing)
 
 
 def _packed(data: Any) -> bytes:

@@ -2,9 +2,10 @@
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from gpukit.bench.quantities import duration
+from gpukit.report.comparison import Benchmarks
 from gpukit.report.model import Result
 from gpukit.report.project import Project
 from gpukit.report.scoreboard import Row, histories, newest_rows
@@ -18,6 +19,7 @@ class Facts:
 
     project: Project
     results: Sequence[Result]
+    benchmarks: Benchmarks = field(default_factory=dict)
 
     @functools.cached_property
     def board(self) -> Board:

@@ -14,14 +14,18 @@ from numpy.typing import NDArray
 from gpukit.bench.quantities import counted
 from gpukit.report.ancestry import Ancestry
 from gpukit.report.comparison import Benchmarks
+from gpukit.report.culprits import subjects
+from gpukit.report.git import git
 from gpukit.report.model import Result
-from gpukit.report.project import Project, git
+from gpukit.report.project import Project
 from gpukit.report.results import read_benchmarks, skipping_files
 from gpukit.report.site import cache, gathering
 from gpukit.report.site.judging import Judge
 from gpukit.report.site.timeline import Line, Run, State, Timeline
 from gpukit.report.store import environment_of
+from gpukit.report.trailers import read_waivers, tip_of
 from gpukit.report.verdicts import Rules
+from gpukit.report.waivers import Waivers
 
 Progress = Callable[[str], None]
 
@@ -48,7 +52,7 @@ class History:
     def __init__(self, project: Project, benchmarks: Benchmarks, ancestry: Ancestry, judges: Sequence[Judge]) -> None:
         self.project, self.benchmarks, self.ancestry, self._judges = project, benchmarks, ancestry, judges
         self.rules, self.timelines = Rules(project.thresholds, project.peers), [judge.timeline for judge in judges]
-        self.branches = list(dict.fromkeys(str(name or "HEAD") for name in project.config.get("branches") or [None]))
+        self.branches = project.branches
         self.revisions = {commit: revision for revision, commit in enumerate(ancestry.sequence())}
         self.tags = {tag: commit for tag, commit in self._tags() if commit in self.revisions}
         self.lacks: list[str] = []
@@ -123,12 +127,19 @@ class History:
         found = {(run, line.key): judge.result(run, line.key) for (judge, run), own in wanted.items() for line in own}
         return [replace(result, order=self.ancestry.order[result.commit]) for result in found.values()]
 
+    @functools.cached_property
+    def waivers(self) -> Waivers:
+        tips = (tip_of(self.project.repository, branch) or "" for branch in ("HEAD", *self.branches))
+        return read_waivers(self.project.repository, [*tips, *self.commits], self.project)
+
+    @functools.cached_property
+    def waiver_ancestry(self) -> Ancestry:
+        """It also has the commits of the waivers, which need no results."""
+        return Ancestry(dict.fromkeys([*self.commits, *sorted(self.waivers.commits)], 0), [self.project.repository])
+
     def read_subjects(self, commits: Iterable[str]) -> None:
         """Add to `subjects` those of these commits that git knows."""
-        if asked := "".join(f"{commit}\n" for commit in set(commits) if self.ancestry.knows(commit)):
-            arguments = "log", "--no-walk", "--stdin", "--no-show-signature", "--format=%H %s"
-            printed = git(self.project.repository, *arguments, stdin=asked) or ""
-            self.subjects |= dict(line.partition(" ")[::2] for line in printed.split("\n"))
+        self.subjects |= subjects(self.project.repository, filter(self.ancestry.knows, commits))
 
     def _tags(self) -> Iterator[tuple[str, str]]:
         fields = "--format=%(refname:lstrip=2) %(objectname) %(*objectname)"

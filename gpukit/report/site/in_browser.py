@@ -13,13 +13,16 @@ from typing import Any
 
 from gpukit.errors import Error
 from gpukit.report import drift, tables
+from gpukit.report.ancestry import Ancestry
 from gpukit.report.comparison import Comparison, sections_of
-from gpukit.report.model import Result
+from gpukit.report.model import Result, Waiver
+from gpukit.report.origins import Locator, waived
 from gpukit.report.results import results_of
 from gpukit.report.site import rows, steps
-from gpukit.report.verdicts import Rules
+from gpukit.report.verdicts import Change, Rules
+from gpukit.report.waivers import Waivers
 
-RULES_FILE = "compare/rules.zlib"
+RULES_FILE, ANCESTRY_FILE = "compare/rules.zlib", "compare/ancestry.zlib"
 
 
 def run_file(digest: str) -> str:
@@ -56,15 +59,29 @@ def compare(fetch: Callable[[str], bytes], base: str, head: str) -> dict[str, An
             yield steps.window(packed, run)
 
     before, after, shared = list(results(base)), list(results(head)), load(RULES_FILE)
+    rules = Rules(**shared["rules"])
     try:
-        sections = sections_of(before, after, shared["benchmarks"], Rules(**shared["rules"]), history)
+        sections = sections_of(before, after, shared["benchmarks"], rules, history)
     except Error as error:
         return {"error": str(error)}
     comparison = Comparison(before[0].commit, after[0].commit, sections)
+    waivers = Waivers(**shared["waivers"] | {"waivers": [Waiver(**own) for own in shared["waivers"]["waivers"]]})
+
+    def may_be_waived(change: Change) -> bool:
+        return change.is_finding and change.verdict.is_slowdown and waivers.may_cover(change.label)
+
+    @functools.cache
+    def by_line(commit: str) -> dict[object, Result]:
+        return {result.line: result for own in shared["runs"][commit] for result in results_of(load(run_file(own[0])))}
+
+    if any(map(may_be_waived, comparison.changes)):  # only these need the results between the two
+        ancestry = Ancestry(dict.fromkeys([*shared["runs"], *waivers.commits], 0), listing=load(ANCESTRY_FILE))
+        located = Locator(rules, ancestry, shared["runs"], by_line).located(comparison, may_be_waived)
+        comparison = waived(located, waivers.up_to(comparison.head, ancestry), ancestry)
     return {
-        "summary": tables.summary(comparison),
+        "summary": tables.summary(comparison.changes),
         "empty": comparison.why_empty,
         "settle": " ".join(comparison.settling(comparison.changes)),
         "notes": [f"{section.title}: {note}" for section in sections for note in section.notes],
-        "rows": [rows.row_of(change) | {"on": section.title} for section in sections for change in section.changes],
+        "rows": [rows.row_of(change) | {"on": own.title} for own in comparison.sections for change in own.changes],
     }

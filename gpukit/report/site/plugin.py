@@ -17,8 +17,9 @@ from mkdocs.structure.pages import Page
 
 from gpukit.errors import Error, SetupError
 from gpukit.report.project import Project
+from gpukit.report.scoreboard import unmatched
 from gpukit.report.site import bars, graphs, installing, pages, plots, recent, roofline
-from gpukit.report.site.building import Summary
+from gpukit.report.site.building import FRONT_PAGE, Summary
 from gpukit.report.site.changes import STANDING, all_changes
 from gpukit.report.site.facts import Facts
 from gpukit.report.site.history import History, Progress
@@ -34,6 +35,8 @@ _log = logging.getLogger(__name__)
 class Plugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-call]
     config_scheme = (("results", config_options.ListOfItems(config_options.Type(str), default=[])),)
     progress: Progress = staticmethod(lambda _: None)
+    unlisted = False
+    """Whether the site's configuration does not list this plugin. No page of its own then leads to the results."""
 
     @property
     def summary(self) -> Summary:
@@ -43,6 +46,8 @@ class Plugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-call]
 
     def on_config(self, config: MkDocsConfig) -> None:
         config.extra_css.insert(0, STYLE)
+        if self.unlisted and config.nav is not None:
+            config.nav.append({"Benchmarks": [f"{FOLDER}/{name}.md" for name in ("index", *pages.LISTED)]})
         if not config.site_url:  # its links start at the host's root, wherever the site is
             config.theme.static_templates.discard("404.html")
 
@@ -52,15 +57,20 @@ class Plugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-call]
         project = Project.find_or_assume(Path(config.config_file_path).parent)
         others = [project.root / source for source in self.config["results"]]
         self._history = History.read(project, Path(self._scratch.name, "results"), others, self.progress)
-        self._changes, self._facts = all_changes(self._history), Facts(project, self._history.newest)
+        self._changes = all_changes(self._history)
+        self._facts = Facts(project, self._history.newest, self._history.benchmarks)
         self._links = Links("../", "/" if config.use_directory_urls else ".html", project.commit_url)
         self.progress("Writing the manual")
         front_page, lacks = graphs.front_page(self._history, self._links, self._libraries / "asv")
         self._lacks = [*self._history.lacks, *lacks, *pages.fetch_libraries(self._history, self._libraries / FOLDER)]
+        self._lacks += unmatched(self._facts.board.targets, self._facts.results)
         for sentence in self._lacks:
             _log.warning("%s", sentence)
         added = [File.generated(config, "asv/index.html", content=front_page)]
         added.append(File.generated(config, STYLE, abs_src_path=str(ASSETS / "site.css")))
+        if self.unlisted:
+            overview = FRONT_PAGE.read_text("utf-8").replace("](", "](../")
+            added.append(File.generated(config, f"{FOLDER}/index.md", content=overview))
         for name in pages.TITLES:
             listed = name in pages.LISTED and config.nav is None  # a nav that the project wrote may name them itself
             inclusion = InclusionLevel.INCLUDED if listed else InclusionLevel.NOT_IN_NAV

@@ -30,7 +30,7 @@ def commit_id(commit: str) -> str:
 
 
 def row_of(change: Change) -> Row:
-    """`tone` is `loss` for a finding and `win` for any other change of the project's own cases."""
+    """`tone` is `loss` for a finding, and `win` for a change of the project's own cases for the better."""
     result, ratio = change.head or change.base, change.ratio
     assert result
     sized = ratio is not None and 0 < ratio < math.inf
@@ -41,11 +41,12 @@ def row_of(change: Change) -> Row:
         "machine": result.machine,
         "verdict": change.verdict.value,
         "rank": change.verdict.rank,
-        "tone": "loss" if change.is_finding else "win" if change.verdict.is_change and not change.peer else "plain",
+        "tone": "loss" if change.is_finding else "win" if change.is_own_change and not change.waived else "plain",
+        "status": change.waived or "",
         "ratio": ratio if sized else None,
         "factor": factor if change.verdict.is_change else "",
         "percent": tables.percent(ratio),
         "before": tables.value(change.base, change.unit, spread=False),
         "after": tables.value(change.head, change.unit, spread=False),
-        "causes": cause(change).lines,
+        "causes": [*dict.fromkeys(str(own.waiver) for own in change.origins if own.waiver), *cause(change).lines],
     }

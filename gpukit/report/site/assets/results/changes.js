@@ -4,12 +4,15 @@ import {counted, h, joined, pill} from './page.js';
 import {table} from './table.js';
 
 const SHOWN_CULPRITS = 3;
-const STATUS = {undone: 'undone since', ignored: 'ignored by regressions_first_commits'};
+const STATUS = {undone: 'undone since', accepted: 'accepted', ignored: 'ignored'};
+
+export const isWorse = (row) => row.tone === 'loss' || Boolean(row.status);
 
 export const VIEWS = [
     {key: '', title: 'All changes', test: () => true},
     {key: 'standing', title: 'Standing regressions', test: (row) => row.status === 'standing'},
-    {key: 'worse', title: 'All that got worse', test: (row) => row.tone === 'loss'},
+    {key: 'worse', title: 'All that got worse', test: isWorse},
+    {key: 'accepted', title: 'Accepted slowdowns', test: (row) => row.status === 'accepted'},
     {key: 'better', title: 'All that got better', test: (row) => row.tone === 'win'},
 ];
 
@@ -89,7 +92,7 @@ export async function allChanges(page) {
         'Each result is judged against its case’s result on the nearest ancestor, as ',
         h('code', {}, 'gpukit compare'),
         ' would. A change is credited to the commits between the two that touched the case’s code. A regression stands ',
-        'until the newest result is nearer to the value before it. ',
+        'until a commit accepts it, or the newest result is nearer to the value before it. ',
     );
     if (!data.rows.length) return [h('p', {}, 'The results have no change beyond the drift between runs.'), method];
     method.append(h('a', {href: `${page.settings.graphs}regressions.xml`}, 'Follow the regressions by Atom'), '.');

@@ -1,6 +1,6 @@
 // Two commits, case by case. The verdicts are made by gpukit's own Python, which worker.js runs.
 
-import {columns, words} from './changes.js';
+import {columns, isWorse, words} from './changes.js';
 import {choice, findCommit, h} from './page.js';
 import {table} from './table.js';
 
@@ -8,7 +8,7 @@ const IDLE = ['not measured', 'skipped'];
 const UNDECIDED = ['unconfirmed', 'inconclusive', 'too few samples'];
 const VIEWS = [
     {key: '', title: 'Cases that ran', test: (row) => !IDLE.includes(row.verdict)},
-    {key: 'worse', title: 'Worse', test: (row) => row.tone === 'loss'},
+    {key: 'worse', title: 'Worse', test: isWorse},
     {key: 'better', title: 'Better', test: (row) => row.tone === 'win'},
     {key: 'undecided', title: 'Undecided', test: (row) => UNDECIDED.includes(row.verdict)},
     {key: 'all', title: 'All cases', test: () => true},
