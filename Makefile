@@ -3,24 +3,28 @@ VENV ?= .venv
 PYTEST_ARGS ?=
 BIN := $(VENV)/bin
 
-.PHONY: site test test-install test-site test-slurm
+.PHONY: site test lint pytest test-install test-site test-slurm
 
 site: $(VENV)/bench,site.installed
 	@"$(BIN)/gpukit" site --benchmark
 
-# The tests marked nvcc compile every kernel.
-test: $(VENV)/dev.installed
+test: lint pytest
+
+lint: $(VENV)/dev.installed
 	"$(BIN)/ruff" check .
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/mypy"
 	"$(BIN)/lint-imports" --no-cache --no-logo
+
+# The tests marked nvcc compile every kernel.
+pytest: $(VENV)/dev.installed
 	"$(BIN)/python" -m pytest -n auto --dist worksteal $(PYTEST_ARGS)
 
 test-site: $(VENV)/dev.installed
 	"$(BIN)/python" -m pytest -n 2 -m browser tests/site $(PYTEST_ARGS)
 
 test-install: $(VENV)/dev.installed
-	"$(BIN)/python" -m pytest -m install tests/test_install.py $(PYTEST_ARGS)
+	"$(BIN)/python" -m pytest -m install tests/test_install.py tests/scaffold $(PYTEST_ARGS)
 
 test-slurm: $(VENV)/dev.installed
 	"$(BIN)/python" -m tools.with_slurm -m pytest -p no:cacheprovider -m slurm tests/snapshot $(PYTEST_ARGS)

@@ -1,5 +1,6 @@
 import functools
 import os
+import signal
 import sys
 from types import SimpleNamespace
 
@@ -17,6 +18,10 @@ settings.load_profile("gpukit")
 
 # The environments that tests build are used once, so compiling all their modules would be most of their cost.
 os.environ.setdefault("PIP_COMPILE", "0")
+# Each of the many processes that they start would otherwise spin up threads on every core.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# A shell's background job ignores Ctrl-C, and so would the commands that the tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 NEEDS = {"gpu": diagnose, "nvcc": lambda: [toolkit(), host_compiler()]}
 
