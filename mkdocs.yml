@@ -30,6 +30,7 @@ nav:
       - How timing works: timing.md
       - PyTorch, Triton and more: examples.md
       - Comparing and exporting: comparing.md
+      - Culprits and accepted slowdowns: regressions.md
       - Pull requests: workflows.md
       - History and scoreboard: history.md
       - The site: site.md

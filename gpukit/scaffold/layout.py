@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,8 @@ class Layout:
     def name(self) -> str:
         """The name in pyproject.toml, or else the folder's, as one word for asv's commands."""
         stated = self._get("project", "name") or self._get("tool", "poetry", "name")
-        return re.sub(r"[^\w.-]+", "-", stated if isinstance(stated, str) else self._root.name).strip("-.") or "project"
+        name = unicodedata.normalize("NFC", stated if isinstance(stated, str) else self._root.name)
+        return re.sub(r"[^\w.-]+", "-", name).strip("-.") or "project"
 
     @property
     def is_package(self) -> bool:

@@ -4,12 +4,12 @@ import json
 
 import pytest
 
-from gpukit.paired import Bisection, bisection
+from gpukit.paired import Bisection, PairedRun, bisection
 from gpukit.paired.environments import BuildError
 from gpukit.report import Project, Store, compare
 from gpukit.report.comparison import sections_of
 from gpukit.report.verdicts import Rules
-from tests.paired.test_run import rows_of
+from tests.paired.test_run import SLOW, project_with, rows_of
 from tests.report.samples import git, launch, traced
 from tools.verdicts.scratch import Scratch
 
@@ -133,3 +133,11 @@ def test_slowdown_after_an_accepted_one_fails_again_and_is_bisected(tmp_path):
         Store(tmp_path / "saved"), base, json.loads(done.stdout)["head"], project=Project.find(project.root)
     )
     assert stored.has_findings
+
+
+def test_case_that_its_first_pair_settles_gets_no_other(tmp_path):
+    project = project_with(tmp_path / "project", "")
+    project.commit(SLOW)
+    run = PairedRun(Project.find(project.root), "HEAD~", "HEAD", ["changed"], settled=lambda change: change.ratio > 1.5)
+    run.take_pairs()
+    assert [(change.pairs, change.verdict) for change in run.changes()] == [(1, "unconfirmed")]

@@ -40,6 +40,32 @@ def test_folders_name_stays_text_and_existing_docs_are_left_alone(tmp_path):
     assert not list((root / "docs").iterdir())
 
 
+@pytest.mark.parametrize("table", ["project", "tool.poetry"])
+def test_name_is_that_of_pyproject_and_the_workflows_can_be_left_out(tmp_path, run_gpukit, table):
+    (tmp_path / "pyproject.toml").write_bytes(f'\ufeff[{table}]\r\nname = "fast-sort"\r\n'.encode())
+    assert run_gpukit("init", "--no-workflows").status == 0
+    assert json.loads((tmp_path / "asv.conf.json").read_text())["project"] == "fast-sort"
+    assert yaml.safe_load((tmp_path / "mkdocs.yml").read_text())["site_name"] == "fast-sort"
+    assert not (tmp_path / ".github").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "step"),
+    [
+        ("requirements-docs.txt", "", "-r requirements-docs.txt"),
+        ("pyproject.toml", "project.optional-dependencies.docs = ['x']", "'.[docs]'"),
+        ("pyproject.toml", "dependency-groups.doc = ['x']", "--group doc"),
+        ("pyproject.toml", "", "mkdocs get-deps"),
+    ],
+)
+def test_workflow_installs_the_plugins_of_an_existing_site(tmp_path, name, text, step):
+    (tmp_path / "mkdocs.yaml").write_text("site_name: mine")
+    (tmp_path / name).write_text(text)
+    assert "mkdocs.yml" not in scaffold.init(tmp_path).created
+    steps = yaml.safe_load((tmp_path / ".github/workflows/site.yml").read_text())["jobs"]["build"]["steps"]
+    assert step in steps[-3]["run"]
+
+
 def test_obstacle_is_named_before_anything_is_written(tmp_path):
     (tmp_path / ".github").write_text("")
     with pytest.raises(SetupError, match=r"\.github is not a folder"):
@@ -68,7 +94,7 @@ def test_installed_gpukit_is_fetched_again_from_where_it_came(tmp_path, monkeypa
     assert extras.install_hint("site") == f"run `pip install 'gpukit[site]{line}'`"
 
 
-@pytest.mark.parametrize("package", [False, True])
+@pytest.mark.parametrize("package", [pytest.param(False, marks=pytest.mark.install), True])
 def test_new_project_is_timed_at_each_commit_and_gets_a_site(tmp_path, package):
     pytest.importorskip("material")
     root = tmp_path / "new project"

@@ -246,3 +246,33 @@ def test_existing_project_needs_no_manual_and_keeps_the_results_of_merged_branch
     assert "leave out 1 commit outside the history of HEAD" in caplog.text
     assert "shallow" not in caplog.text
     assert "asv/index.html" in (out / "index.html").read_text()
+
+
+def test_site_whose_rows_match_nothing_names_them_and_shows_every_case(tmp_path, run_gpukit):
+    project = Project.find(make_project(tmp_path))
+    save(project.results, commit_all(tmp_path), {"Sum.time_device": [0.25, 0.5], "track_size": [7]}, sizes=[["2", "3"]])
+    build_site(project, tmp_path / "site")
+    shown = re.sub("<.*?>", " ", (tmp_path / "site/index.html").read_text())
+    assert re.search(r"row\s+sum\s+of scoreboard.toml names\s+Sum.time_device\(1\)\s+, which has no result", shown)
+    assert re.search(r"Sum.time_device\(2\)\s+250 ms.*track_size\s+7", shown)
+    assert "no GPU results" not in shown
+    printed = run_gpukit("scoreboard")
+    assert "Sum.time_device(3)" in printed.out
+    assert "Did you mean `Sum.time_device(" in printed.err
+
+
+def test_existing_site_is_built_with_its_own_plugins_and_gains_the_results(tmp_path):
+    project = Project.find(make_project(tmp_path))
+    save(project.results, commit_all(tmp_path), {"Sum.time_device": [0.25, 0.5]})
+    (tmp_path / "mkdocs.yml").unlink()
+    own = {"site_name": "p", "strict": True, "nav": ["index.md"], "hooks": ["hook.py"], "plugins": ["search"]}
+    (tmp_path / "mkdocs.yaml").write_text(json.dumps(own))
+    (tmp_path / "docs/index.md").write_text("# Mine")
+    (tmp_path / "word").write_text("Started")
+    (tmp_path / "hook.py").write_text(
+        "def on_startup(**_): global word; word = open('word').read()\n"
+        "def on_page_markdown(markdown, **_): return markdown.replace('Mine', word)\n"
+    )
+    build_site(project, tmp_path / "site")
+    assert re.search(r'(?s)href="results/changes/".*Started', (tmp_path / "site/index.html").read_text())
+    assert "250 ms" in (tmp_path / "site/results/index.html").read_text()
