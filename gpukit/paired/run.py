@@ -88,7 +88,7 @@ class PairedRun:
         sections = sections_of(before, after, self._benchmarks, self._rules)
         noted = tuple(dataclasses.replace(section, notes=notes) for section in sections)
         comparison = Comparison(before[0].commit, after[0].commit, noted, working_tree=self._names[1] is None)
-        return blamed(comparison, self._rules, self._project)
+        return blamed(comparison, self._rules, self._project, whole=not self._bench)
 
     def changes(self) -> list[Change]:
         """Return the bare verdicts so far."""

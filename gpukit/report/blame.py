@@ -16,10 +16,13 @@ from gpukit.report.verdicts import Change, Rules
 from gpukit.report.waivers import Waivers, lies_in
 
 
-def blamed(comparison: Comparison, rules: Rules, project: Project | None, store: Store | None = None) -> Comparison:
+def blamed(
+    comparison: Comparison, rules: Rules, project: Project | None, store: Store | None = None, *, whole: bool = False
+) -> Comparison:
     """Give each change its origins, if it has none, and give those their culprits and waivers.
 
-    The results in `store` narrow the origins, and the `project` says which files are a case's code.
+    The results in `store` narrow the origins, and the `project` says which files are a case's code. Only if the
+    comparison has the `whole` suite can it tell that a trailer names no case.
     """
     changes = [change for change in comparison.changes if change.is_own_change]
     if not changes:
@@ -43,7 +46,7 @@ def blamed(comparison: Comparison, rules: Rules, project: Project | None, store:
     comparison = waived(locator.located(comparison, lambda change: not change.origins), waivers, ancestry)
     if project or repository:
         comparison = _with_culprits(comparison, project or Project.assumed(repository or "."), ancestry)
-    notes = _idle_trailers(comparison, waivers, ancestry) if comparison.has_findings else ()
+    notes = _idle_trailers(comparison, waivers, ancestry, whole) if comparison.has_findings else ()
     return replace(comparison, notes=tuple(dict.fromkeys([*comparison.notes, *notes])))
 
 
@@ -65,13 +68,13 @@ def _with_culprits(comparison: Comparison, project: Project, ancestry: Ancestry)
     return comparison.revised(revise)
 
 
-def _idle_trailers(comparison: Comparison, waivers: Waivers, ancestry: Ancestry) -> Iterator[str]:
+def _idle_trailers(comparison: Comparison, waivers: Waivers, ancestry: Ancestry, whole: bool) -> Iterator[str]:
     """Point out the range's trailers that are mistyped, since their author will wonder at the finding."""
-    whole, labels = Origin(comparison.base, comparison.head), [change.label for change in comparison.changes]
+    span, labels = Origin(comparison.base, comparison.head), [change.label for change in comparison.changes]
     for commit, text in waivers.unread:
-        if lies_in(commit, whole, ancestry):
+        if lies_in(commit, span, ancestry):
             yield f"{commit[:8]} accepts nothing, since its trailer '{text}' lacks the form '{trailers.FORM}'."
-    for waiver in waivers.waivers:
-        within = waiver.reason and waiver.commit and lies_in(waiver.commit, whole, ancestry)
+    for waiver in waivers.waivers if whole else ():
+        within = waiver.reason and waiver.commit and lies_in(waiver.commit, span, ancestry)
         if within and not any(map(re.compile(waiver.pattern).match, labels)):
             yield f"The trailer of {str(waiver.commit)[:8]} for '{waiver.reason}' names none of these cases."

@@ -65,7 +65,7 @@ def compare_sides(
     notes = filter(None, [_stand_ins(base, before), _stand_ins(head, after)])
     sections = sections_of(before, after, store.benchmarks, rules, store.steps)
     comparison = Comparison(base.commit, head.commit, sections, tags=(base.tag, head.tag), notes=tuple(notes))
-    return blamed(comparison, rules, project, store)
+    return blamed(comparison, rules, project, store, whole=not bench)
 
 
 def side_of(store: Store, name: str, machine: str | None = None) -> Side:

@@ -159,6 +159,7 @@ def test_mistyped_trailer_is_pointed_out(project, value, note):
     comparison = compared(project, timed(project, 100), timed(project, 120, f"Slow\n\nAccept-slowdown: {value}"))
     assert comparison.has_findings
     assert note in text(comparison)
+    assert "names none" not in text(compared(project, comparison.base, comparison.head, bench=["Insert"]))
 
 
 def test_first_commits_of_asv_ignore_only_what_came_up_to_them(project):
