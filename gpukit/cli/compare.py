@@ -65,13 +65,16 @@ def compare(
         raise ArgumentError(f"{'the working tree as HEAD' if head is None else '--save'} needs --run")
     project = report.Project.find() if run or bisect else _project(results)
     rules, interrupted = _rules(project, threshold), False
-    if head is not None and not run and not (bisect and not results and _unmeasured(base, head)):
-        sides = _store(results), base, head, machine
-        comparison = report.compare(*sides, rules.thresholds, rules.peers, bench=bench or (), project=project)
-    else:
+    # A bisection needs no stored results, but starts from those that there are.
+    folder = (results or project.results) if project and bisect else None
+    store = report.Store(folder) if folder and folder.exists() else None
+    if head is None or run or (project and bisect and not results and _unmeasured(project, store, base, head)):
         comparison, interrupted = _run(base, head, bench or [], rules, save and save.absolute())
-    if bisect and not interrupted:
-        comparison, interrupted = _bisect(comparison, rules, None if run else results)
+    else:
+        sides = store or _store(results), base, head, machine
+        comparison = report.compare(*sides, rules.thresholds, rules.peers, bench=bench or (), project=project)
+    if project and bisect and not interrupted:
+        comparison, interrupted = _bisect(project, comparison, rules, store)
     if form is TableFormat.JSON:
         print(json.dumps(tables.as_json(comparison), indent=2))
     elif form is TableFormat.MARKDOWN:
@@ -115,11 +118,11 @@ def _run(
     return comparison, interrupted
 
 
-def _bisect(comparison: report.Comparison, rules: Rules, results: Path | None) -> tuple[report.Comparison, bool]:
+def _bisect(
+    project: report.Project, comparison: report.Comparison, rules: Rules, store: report.Store | None
+) -> tuple[report.Comparison, bool]:
     from gpukit.paired import Bisection
 
-    project = report.Project.find()
-    store = report.Store(folder) if (folder := results or project.results).exists() else None
     with progress.showing() as show:
         bisection = Bisection(project, comparison, rules, store, show)
         try:
@@ -130,10 +133,8 @@ def _bisect(comparison: report.Comparison, rules: Rules, results: Path | None) -
     return bisection.comparison(), False
 
 
-def _unmeasured(*names: str) -> bool:
+def _unmeasured(project: report.Project, store: report.Store | None, *names: str) -> bool:
     """Say whether any of these commits lacks stored results of its own."""
-    project = report.Project.find()
-    store = report.Store(project.results) if project.results.exists() else None
     return not (store and all(store.has(commit_named(project.repository, name) or name) for name in names))
 
 

@@ -14,7 +14,6 @@ from gpukit.cli.output import print_lines, width
 from gpukit.errors import NoDeviceError, SetupError
 from gpukit.github import alarms, api, gate, previews, recording, statuses
 from gpukit.report import terminal
-from gpukit.report.verdicts import Rules
 
 app = typer.Typer(
     no_args_is_help=True, help="The steps of the GitHub workflows: the check, the alarm, results and Pages."
@@ -91,7 +90,7 @@ def confirm(folder: Path) -> None:
     from gpukit.paired.run import patterns_of
 
     project, confirmed = report.Project.find(), []
-    rules, store = Rules(project.thresholds, project.peers), report.Store(project.results)
+    rules, store = project.rules, report.Store(project.results)
     head = store.resolve("HEAD")
     alarms.write(folder, [])
     with progress.showing() as show:

@@ -40,10 +40,7 @@ def scoreboard(
     """Show gpukit, its peer and the hardware's limit side by side, from the newest results."""
     project = report.Project.find_or_assume()
     folder = results or project.results
-    found, targets = (
-        report.read_results(folder),
-        report.read_targets(project.targets) if project.targets.exists() else [],
-    )
+    found, targets = report.read_results(folder), project.board.targets
     history = histories(found)
     rows = newest_rows(targets, history) or newest_rows(every_case(history), history)
     for sentence in unmatched(targets, found):

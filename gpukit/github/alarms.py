@@ -19,7 +19,7 @@ from gpukit.report.results import load
 from gpukit.report.store import Store
 from gpukit.report.stored import Side, compare_sides, nearest
 from gpukit.report.trailers import FORM
-from gpukit.report.verdicts import Change, Rules
+from gpukit.report.verdicts import Change
 
 if TYPE_CHECKING:
     from github.Repository import Repository
@@ -36,7 +36,7 @@ def suspects(project: Project, store: Store, head: str) -> dict[str, list[Change
         return {}
     if not {own.gpu or own.machine for own in before} & {own.gpu or own.machine for own in after}:
         return {before[0].commit: []}  # the runner has another GPU now
-    rules, found = Rules(project.thresholds, project.peers), collections.defaultdict(list)
+    rules, found = project.rules, collections.defaultdict(list)
     for change in compare_sides(store, Side(parent, before), Side(head, after), rules, project=project).changes:
         if change.base and change.head and not change.peer and change.waived != "ignored":
             disturbed = disturbances(change.base.series) or disturbances(change.head.series)

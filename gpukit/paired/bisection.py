@@ -121,10 +121,10 @@ class _History:
         """Follow first parents from `head` back to `base`, and return the commits that changed a case's code."""
         listing = git(self._code.top, "rev-list", "--parents", "--ancestry-path", f"{base}..{head}") or ""
         parents = {commit: own for commit, *own in map(str.split, listing.splitlines())}
-        found, commit = [], head
+        found, commit, paths = [], head, self._code.paths_of(label)
         while commit in parents:
             parent = next(own for own in parents[commit] if own in parents or own == base)
-            found += [commit] * self._differs(parent, commit, self._code.paths_of(label))
+            found += [commit] * self._differs(parent, commit, paths)
             commit = parent
         return found[::-1]
 

@@ -53,7 +53,7 @@ class PairedRun:
         settled: Callable[[Change], bool] = lambda _: False,
     ) -> None:
         self._project, self._names, self._bench, self._report = project, (base, head), bench, report
-        self._rules = rules or Rules(project.thresholds, project.peers)
+        self._rules = rules or project.rules
         self._occasion = Occasion(secrets.token_hex(4), describe(), int(time.time() * 1000))
         self._rounds: list[Rounds] = []
         self._settled = settled

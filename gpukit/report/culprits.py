@@ -9,7 +9,7 @@ from pathlib import Path
 
 from gpukit.errors import SetupError
 from gpukit.report.ancestry import Ancestry
-from gpukit.report.git import checked_git, git
+from gpukit.report.git import checked_git, git, top_of
 from gpukit.report.project import Project
 
 PROSE = ("**/*.md", "**/*.rst", "docs/**", "doc/**", "mkdocs.y*ml", "LICENSE*")
@@ -33,7 +33,7 @@ class Code:
     """A project's code, as git's pathspecs from `top`. `paths` has all of it."""
 
     def __init__(self, project: Project) -> None:
-        self.top = Path(git(project.repository, "rev-parse", "--show-toplevel") or project.repository)
+        self.top = top_of(project.repository)
         self.paths, self._sources = tuple(project.paths) or _all_but_prose(project, self.top), project.sources
 
     def paths_of(self, label: str) -> tuple[str, ...]:

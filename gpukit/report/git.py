@@ -35,3 +35,13 @@ def commit_named(folder: Path, name: str) -> str | None:
     """The hash of the commit that git knows by this name in `folder`."""
     answer = git(folder, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
     return answer if answer and re.fullmatch(r"[0-9a-f]+", answer) else None
+
+
+def tip_of(folder: Path, branch: str) -> str | None:
+    """Return a branch's latest commit. A clone may have only the remote's branch."""
+    return commit_named(folder, branch) or commit_named(folder, f"origin/{branch}")
+
+
+def top_of(folder: Path) -> Path:
+    """Return the top of the working tree that holds `folder`, or without one the folder itself."""
+    return Path(git(folder, "rev-parse", "--show-toplevel") or folder)

@@ -34,17 +34,16 @@ def markdown(comparison: Comparison) -> str:
         for place, change in enumerate(own[fold])
     )
     rows: dict[int, tuple[list[str], list[str]]] = {}
+    openings = [list(_opening(comparison, section)) for section in comparison.sections]
     room, shown = MAX_BYTES - 500 - _size([*top, *end]), 0
     for fold, _, number, place in ranked:
         row = _row(parts[number][fold][place], comparison)
-        frame = [] if number in rows else list(_section(comparison, comparison.sections[number], [""], [""]))
+        frame = [] if number in rows else [*openings[number], *_tables(comparison, [""], [""])]
         if (room := room - _size([row, *frame])) < 0:
             break
         rows.setdefault(number, ([], []))[fold].append(row)
         shown += 1
-    lines = [
-        line for number in sorted(rows) for line in _section(comparison, comparison.sections[number], *rows[number])
-    ]
+    lines = [line for number in sorted(rows) for line in (*openings[number], *_tables(comparison, *rows[number]))]
     if shown < len(ranked):
         lines += ["", f"{len(ranked) - shown:,} more rows do not fit here; `gpukit compare --all` prints them all."]
     return "\n".join([*top, *lines, *end]) + "\n"
@@ -61,16 +60,20 @@ def code(text: str) -> str:
     return f"<code>{escape(text)}</code>"
 
 
-def _section(comparison: Comparison, section: Section, shown: list[str], folded: list[str]) -> Iterator[str]:
+def _opening(comparison: Comparison, section: Section) -> Iterator[str]:
     previous, current = map(escape, comparison.names)
-    columns = f"Benchmark suite | Current: {current} | Previous: {previous} | Ratio | Verdict | Cause"
-    head = ["", f"| {columns} |", "|---|--:|--:|--:|---|---|"]
     yield from ("", f"#### {code(section.title)}", *_paragraphs(section.notes))
     if found := means(section.changes):
         yield from ("", f"| Geometric mean | Cases | Time from {previous} to {current} |", "|---|--:|--:|")
     for mean in found:
         name = code(mean.name) if mean.kind == GROUP else f"**{mean.name}**"
         yield f"| {name} | {mean.cases:,} | {tables.percent(mean.ratio)} |"
+
+
+def _tables(comparison: Comparison, shown: list[str], folded: list[str]) -> Iterator[str]:
+    previous, current = map(escape, comparison.names)
+    columns = f"Benchmark suite | Current: {current} | Previous: {previous} | Ratio | Verdict | Cause"
+    head = ["", f"| {columns} |", "|---|--:|--:|--:|---|---|"]
     if shown:
         yield from (*head, *shown)
     if folded:

@@ -31,10 +31,10 @@ class Locator:
         def revise(change: Change) -> Change:
             if not (change.is_own_change and change.base and change.head and wanted(change)):
                 return change
+            if change.pairs:
+                return replace(change, origins=_paired_origins(change))
             if (ends := (change.base.commit, change.head.commit)) not in paths:
                 paths[ends] = self.ancestry.path(*ends, self.measured)
-            if change.pairs:
-                return replace(change, origins=paired_origins(change))
             found = self._steps(change, change.base, change.head, paths[ends], change.ratio)
             return replace(change, origins=tuple(found))
 
@@ -80,7 +80,7 @@ class Locator:
         return judge([Change(change.label, change.measure, old, new, state(old, new), change.steps)], self.rules)[0]
 
 
-def paired_origins(change: Change) -> tuple[Origin, ...]:
+def _paired_origins(change: Change) -> tuple[Origin, ...]:
     """Return a paired run's whole range; or its two parts, if the case got slower again after it was accepted."""
     assert change.base
     assert change.head
@@ -93,12 +93,12 @@ def paired_origins(change: Change) -> tuple[Origin, ...]:
 def waived(comparison: Comparison, waivers: Waivers, ancestry: Ancestry) -> Comparison:
     """Give each origin of a slowdown its waiver, if it has none yet."""
     slowdowns = [(own.label, origin) for own in comparison.changes if own.verdict.is_slowdown for origin in own.origins]
-    found = dict(zip(slowdowns, waivers.of(slowdowns, ancestry), strict=True))
+    found = waivers.of(slowdowns, ancestry)
 
     def revise(change: Change) -> Change:
         if not (change.verdict.is_slowdown and change.origins):
             return change
-        origins = (replace(own, waiver=own.waiver or found[change.label, own]) for own in change.origins)
+        origins = (replace(own, waiver=own.waiver or found.get((change.label, own))) for own in change.origins)
         return replace(change, origins=tuple(origins))
 
     return comparison.revised(revise)

@@ -17,8 +17,9 @@ import json5
 from gpukit import files
 from gpukit.errors import SetupError
 from gpukit.extras import require
-from gpukit.report.git import git
-from gpukit.report.targets import read_targets
+from gpukit.report.git import git, top_of
+from gpukit.report.targets import Board, read_board
+from gpukit.report.verdicts import Rules
 
 CONFIG_NAMES = ("asv.conf.json", "asv.conf.jsonc")
 PEERS = r"peers\."
@@ -83,7 +84,7 @@ class Project:
         """
         if not config_above(start):
             here = Path(start).resolve()
-            roots = here, Path(git(here, "rev-parse", "--show-toplevel") or here)
+            roots = here, top_of(here)
             if found := list(filter(_has_results, roots)) or [roots[1]] * empty:
                 return cls.assumed(found[0])
         return cls.find(start)
@@ -122,6 +123,15 @@ class Project:
         return self.suite / "scoreboard.toml"
 
     @property
+    def board(self) -> Board:
+        """The content of scoreboard.toml. Without that file, it has no rows."""
+        return read_board(self.targets) if self.targets.exists() else Board([])
+
+    @property
+    def rules(self) -> Rules:
+        return Rules(self.thresholds, self.peers)
+
+    @property
     def thresholds(self) -> dict[str, float]:
         """asv's `regressions_thresholds`: for benchmarks that match a pattern, the least change that counts."""
         thresholds = self.config.get("regressions_thresholds") or {}
@@ -139,7 +149,7 @@ class Project:
             stated = re.compile(self.config.get("gpukit", {}).get("peers", PEERS)).pattern
         except (AttributeError, TypeError, re.error) as error:
             raise SetupError(f"gpukit.peers in asv's configuration must be a pattern: {error}") from None
-        rows = read_targets(self.targets) if self.targets.exists() else []
+        rows = self.board.targets
         cases = {row.peer_case for row in rows if row.peer_case} - {row.case for row in rows}
         return [*filter(None, [stated]), *(f"{re.escape(case)}$" for case in sorted(cases))]
 

@@ -79,7 +79,7 @@ class Store:
         matches = list(self._starting(name)) if len(name) >= MIN_PREFIX else []
         if len(matches) > 1:
             raise ArgumentError(f"{name} is ambiguous; it starts each of these:{self._listing(name)}")
-        commit = matches[0] if matches else self._ask_git(name)
+        commit = matches[0] if matches else self.ask_git(name)
         if not (commit and commit in self._starting(commit)):
             known = f"these have:{listed}" if (listed := self._listing("")) else "nor has any commit"
             raise ArgumentError(f"{name} has no results in {self.folder}; {known}")
@@ -104,6 +104,10 @@ class Store:
         }
         return Ancestry(dict.fromkeys(others, 0.0) | dict(self._headings.values()), repositories(self.folder))
 
+    def ask_git(self, name: str) -> str:
+        """Return the commit that git knows by this name, with or without results. It is empty if there is none."""
+        return next(filter(None, (commit_named(folder, name) for folder in repositories(self.folder))), "")
+
     def repository(self, commit: str) -> Path | None:
         """Return a folder in which git knows this name."""
         return next((folder for folder in repositories(self.folder) if commit_named(folder, commit)), None)
@@ -112,8 +116,7 @@ class Store:
         """Return the results in one of `files`. It has at least those of `benchmarks`, or by default all."""
         if benchmarks is not None and path not in self._read:
             return _some_results(path, benchmarks)
-        if path not in self._read:
-            self._read |= {path: []} | dict(result_files([path]))
+        self._load([path])
         return self._read[path]
 
     def unit(self, result: Result) -> str:
@@ -152,12 +155,15 @@ class Store:
                     latest[line] = new
         return steps
 
+    def _load(self, paths: Sequence[Path]) -> None:
+        unread = [path for path in paths if path not in self._read]
+        self._read |= {path: [] for path in unread} | dict(result_files(unread))
+
     def _starting(self, start: str) -> dict[str, list[Result]]:
         """Return the results of each commit that starts so."""
         start = start.lower()
         paths = [path for path, own in self._starts.items() if own.startswith(start) or start.startswith(own)]
-        unread = [path for path in paths if path not in self._read]
-        self._read |= {path: [] for path in unread} | dict(result_files(unread))
+        self._load(paths)
         found = collections.defaultdict[str, list[Result]](list)
         for results in filter(None, map(self._read.get, paths)):
             if results[0].commit.lower().startswith(start):
@@ -181,9 +187,6 @@ class Store:
             with contextlib.suppress(OSError, ValueError):  # a damaged file is named when its commit is asked for
                 found[path] = heading(path)
         return found
-
-    def _ask_git(self, name: str) -> str:
-        return next(filter(None, (commit_named(folder, name) for folder in repositories(self.folder))), "")
 
     def _listing(self, start: str) -> str:
         """List the newest commits that start so, with their dates and machines."""

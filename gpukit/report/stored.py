@@ -9,10 +9,9 @@ from gpukit.bench.series import is_series
 from gpukit.errors import ArgumentError
 from gpukit.report.blame import blamed
 from gpukit.report.comparison import Comparison, sections_of
-from gpukit.report.git import commit_named
 from gpukit.report.model import Result
 from gpukit.report.parameters import compiled
-from gpukit.report.project import Project, repositories
+from gpukit.report.project import Project
 from gpukit.report.store import Store, environment_of
 from gpukit.report.verdicts import Rules
 
@@ -55,11 +54,7 @@ def compare(
 def compare_sides(
     store: Store, base: Side, head: Side, rules: Rules, bench: Sequence[str] = (), project: Project | None = None
 ) -> Comparison:
-    wanted, after = compiled(bench), _since(base, head, store)
-    before, after = (
-        [result for result in own if any(p.search(result.label) or p.search(result.case) for p in wanted)]
-        for own in (base.results, after)
-    )
+    before, after = _matching(base.results, bench), _matching(_since(base, head, store), bench)
     if not (before and after):
         raise ArgumentError(f"no case of {(head if before else base).name} matches {' or '.join(bench)}")
     notes = filter(None, [_stand_ins(base, before), _stand_ins(head, after)])
@@ -70,8 +65,7 @@ def compare_sides(
 
 def side_of(store: Store, name: str, machine: str | None = None) -> Side:
     tag = name.removeprefix("refs/").removeprefix("tags/")
-    commits = (commit_named(folder, f"refs/tags/{tag}") for folder in repositories(store.folder))
-    tagged = None if any(sign in tag for sign in "~^@") else next(filter(None, commits), None)
+    tagged = "" if any(sign in tag for sign in "~^@") else store.ask_git(f"refs/tags/{tag}")
     if tagged and not store.has(tagged) and (found := nearest(store, tagged, machine)):
         return Side(tagged, found, tag)
     results = store.results(name, machine)
@@ -104,6 +98,13 @@ def nearest(store: Store, commit: str, machine: str | None = None) -> list[Resul
             lacking = {result.benchmark for result in own if not found[result.line].selected}
             missing[place] -= {result.benchmark for result in own} - lacking
     return list(found.values())
+
+
+def _matching(results: Sequence[Result], bench: Sequence[str]) -> Sequence[Result]:
+    if not bench:
+        return results
+    wanted = compiled(bench)
+    return [result for result in results if any(p.search(result.label) or p.search(result.case) for p in wanted)]
 
 
 def _since(base: Side, head: Side, store: Store) -> Sequence[Result]:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from gpukit.report.culprits import touching
-from gpukit.report.git import commit_named, git
+from gpukit.report.git import commit_named, git, tip_of, top_of
 from gpukit.report.model import Waiver
 from gpukit.report.project import Project
 from gpukit.report.waivers import Waivers
@@ -24,20 +24,13 @@ _log = logging.getLogger(__name__)
 
 def read_waivers(repository: Path | None, tips: Iterable[str], project: Project | None) -> Waivers:
     """Read the trailers of `tips` and their ancestors, and the configuration of the `project`."""
-    waivers, unread, found = [], [], list(_trailers(repository, tips)) if repository else []
-    if repository and found:
-        top = Path(git(repository, "rev-parse", "--show-toplevel") or repository)
-        changing = touching(top, {commit for commit, _ in found}, [])
-    for commit, text in found:
-        if parsed := parse(text):
-            waivers.append(Waiver(parsed[0], commit, parsed[1], reaches_back=commit not in changing))
-        else:
-            unread.append((commit, text[:MAX_LENGTH]))
+    waivers, unread = _accepting(repository, tips) if repository else ([], [])
     if project is None:
         return Waivers(waivers, {}, unread)
     for pattern, first in project.first_commits.items():
-        if first is None or (commit := commit_named(project.repository, first) or ""):
-            waivers.append(Waiver(pattern, None if first is None else commit))
+        commit = None if first is None else commit_named(project.repository, first)
+        if first is None or commit:
+            waivers.append(Waiver(pattern, commit))
         else:
             _log.warning("regressions_first_commits names %s, which git does not know here", first)
     named = project.branches if any("@" in pattern for pattern in project.first_commits) else []
@@ -55,6 +48,18 @@ def parse(text: str) -> tuple[str, str] | None:
     return None
 
 
+def _accepting(repository: Path, tips: Iterable[str]) -> tuple[list[Waiver], list[tuple[str, str]]]:
+    """Return the waivers of the trailers, and those trailers that could not be read."""
+    waivers, unread, found = [], [], list(_trailers(repository, tips))
+    changing = touching(top_of(repository), {commit for commit, _ in found}, [])
+    for commit, text in found:
+        if parsed := parse(text):
+            waivers.append(Waiver(parsed[0], commit, parsed[1], reaches_back=commit not in changing))
+        else:
+            unread.append((commit, text[:MAX_LENGTH]))
+    return waivers, unread
+
+
 def _trailers(repository: Path, tips: Iterable[str]) -> Iterator[tuple[str, str]]:
     """Yield each trailer's commit and its value on one line, newest first."""
     if asked := "".join(f"{tip}\n" for tip in tips if re.fullmatch(r"[0-9a-f]{40,64}", tip)):
@@ -63,8 +68,3 @@ def _trailers(repository: Path, tips: Iterable[str]) -> Iterator[tuple[str, str]
         for entry in (git(repository, "log", "--ignore-missing", *search, *layout, stdin=asked) or "").split("\0"):
             commit, _, message = entry.partition("\n")
             yield from ((commit, " ".join(found[2].split())) for found in _TRAILER.finditer(message))
-
-
-def tip_of(repository: Path, branch: str) -> str | None:
-    """Return a branch's latest commit. A clone may have only the remote's branch."""
-    return commit_named(repository, branch) or commit_named(repository, f"origin/{branch}")

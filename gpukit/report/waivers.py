@@ -39,17 +39,17 @@ class Waivers:
         own = [w for w in self.waivers if w.reason is None or ancestry.precedes(str(w.commit), head)]
         return replace(self, waivers=own)
 
-    def of(self, slowdowns: Sequence[Slowdown], ancestry: Ancestry) -> list[Waiver | None]:
-        """Return the waiver of each slowdown, if it has one. Of several, the newest trailer counts."""
-        found: dict[int, Waiver] = {}
-        for waiver in self.waivers:
-            if waiver.reason is not None:
-                found = dict.fromkeys(_accepted(waiver, slowdowns, ancestry), waiver) | found
-        ignoring = [waiver for waiver in self.waivers if waiver.reason is None]
-        return [
-            found.get(place) or next((own for own in ignoring if self._ignores(own, *slowdown, ancestry)), None)
-            for place, slowdown in enumerate(slowdowns)
-        ]
+    def of(self, slowdowns: Sequence[Slowdown], ancestry: Ancestry) -> dict[Slowdown, Waiver]:
+        """Return the waiver of each slowdown that has one. Of several, the newest trailer counts."""
+        found: dict[Slowdown, Waiver] = {}
+        for waiver in sorted(self.waivers, key=lambda waiver: waiver.reason is None):
+            if waiver.reason is None:
+                covered = [slowdown for slowdown in slowdowns if self._ignores(waiver, *slowdown, ancestry)]
+            else:
+                covered = _accepted(waiver, slowdowns, ancestry)
+            for slowdown in covered:
+                found.setdefault(slowdown, waiver)
+        return found
 
     def _ignores(self, waiver: Waiver, label: str, origin: Origin, ancestry: Ancestry) -> bool:
         on = (f"{label}@{branch}" for branch, tip in self.branches.items() if ancestry.precedes(origin.head, tip))
@@ -63,16 +63,16 @@ def lies_in(commit: str, origin: Origin, ancestry: Ancestry) -> bool:
     return ancestry.precedes(commit, origin.head) and not ancestry.leads_to(commit, origin.base)
 
 
-def _accepted(waiver: Waiver, slowdowns: Sequence[Slowdown], ancestry: Ancestry) -> list[int]:
-    """Return the places of the slowdowns whose range has the trailer; failing that, of the latest before it."""
+def _accepted(waiver: Waiver, slowdowns: Sequence[Slowdown], ancestry: Ancestry) -> list[Slowdown]:
+    """Return the slowdowns whose range has the trailer; failing that, the latest before it."""
     commit = str(waiver.commit)
-    named = {place: origin for place, (label, origin) in enumerate(slowdowns) if _matches(waiver.pattern, label)}
-    within = [place for place, origin in named.items() if lies_in(commit, origin, ancestry)]
-    earlier = {place: origin for place, origin in named.items() if ancestry.precedes(origin.head, commit)}
+    named = [(label, origin) for label, origin in slowdowns if _matches(waiver.pattern, label)]
+    within = [(label, origin) for label, origin in named if lies_in(commit, origin, ancestry)]
+    earlier = [(label, origin) for label, origin in named if ancestry.precedes(origin.head, commit)]
     if within or not (waiver.reaches_back and earlier):
         return within
-    latest = max(earlier.values(), key=lambda origin: (ancestry.rank(origin.head), ancestry.rank(origin.base)))
-    return [place for place, origin in earlier.items() if not ancestry.precedes(origin.head, latest.base)]
+    _, latest = max(earlier, key=lambda own: (ancestry.rank(own[1].head), ancestry.rank(own[1].base)))
+    return [(label, origin) for label, origin in earlier if not ancestry.precedes(origin.head, latest.base)]
 
 
 @functools.lru_cache(maxsize=2**16)

@@ -70,13 +70,13 @@ def _is_undone(history: History, timeline: Timeline, line: Line, row: Row) -> bo
 
 def _waivers(history: History, found: Sequence[tuple[Row, str]]) -> list[Waiver | None]:
     """Return the waiver of each change, which comes with its head."""
-    slowdowns = {
-        place: (row["label"], Origin(row["base"], head))
-        for place, (row, head) in enumerate(found)
-        if Verdict(row["verdict"]).is_slowdown and history.waivers.waivers
-    }
-    own = history.waivers.of(list(slowdowns.values()), history.waiver_ancestry) if slowdowns else []
-    return list(map(dict(zip(slowdowns, own, strict=True)).get, range(len(found))))
+    slowdowns = [
+        (row["label"], Origin(row["base"], head)) if Verdict(row["verdict"]).is_slowdown else None
+        for row, head in found
+    ]
+    asked = list(filter(None, slowdowns))
+    waivers = history.waivers.of(asked, history.waiver_ancestry) if asked and history.waivers.waivers else {}
+    return [waivers.get(slowdown) if slowdown else None for slowdown in slowdowns]
 
 
 def credit(span: Range) -> str:

@@ -10,7 +10,7 @@ from gpukit.report.model import Result
 from gpukit.report.project import Project
 from gpukit.report.scoreboard import Row, histories, newest_rows
 from gpukit.report.site.links import Links
-from gpukit.report.targets import Board, read_board
+from gpukit.report.targets import Board
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Facts:
 
     @functools.cached_property
     def board(self) -> Board:
-        return read_board(self.project.targets) if self.project.targets.exists() else Board([])
+        return self.project.board
 
     @functools.cached_property
     def history(self) -> dict[tuple[str, str], list[Result]]:

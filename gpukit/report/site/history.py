@@ -15,7 +15,7 @@ from gpukit.bench.quantities import counted
 from gpukit.report.ancestry import Ancestry
 from gpukit.report.comparison import Benchmarks
 from gpukit.report.culprits import subjects
-from gpukit.report.git import git
+from gpukit.report.git import git, tip_of
 from gpukit.report.model import Result
 from gpukit.report.project import Project
 from gpukit.report.results import read_benchmarks, skipping_files
@@ -23,8 +23,7 @@ from gpukit.report.site import cache, gathering
 from gpukit.report.site.judging import Judge
 from gpukit.report.site.timeline import Line, Run, State, Timeline
 from gpukit.report.store import environment_of
-from gpukit.report.trailers import read_waivers, tip_of
-from gpukit.report.verdicts import Rules
+from gpukit.report.trailers import read_waivers
 from gpukit.report.waivers import Waivers
 
 Progress = Callable[[str], None]
@@ -51,7 +50,7 @@ class History:
 
     def __init__(self, project: Project, benchmarks: Benchmarks, ancestry: Ancestry, judges: Sequence[Judge]) -> None:
         self.project, self.benchmarks, self.ancestry, self._judges = project, benchmarks, ancestry, judges
-        self.rules, self.timelines = Rules(project.thresholds, project.peers), [judge.timeline for judge in judges]
+        self.rules, self.timelines = project.rules, [judge.timeline for judge in judges]
         self.branches = project.branches
         self.revisions = {commit: revision for revision, commit in enumerate(ancestry.sequence())}
         self.tags = {tag: commit for tag, commit in self._tags() if commit in self.revisions}
@@ -66,7 +65,7 @@ class History:
     ) -> Self:
         """Read the project's results and `others`. `scratch` is a new folder, which must outlive the history."""
         paths = gathering.gather([project.results, project.local_results], scratch, others)
-        benchmarks, rules = read_benchmarks(scratch / "benchmarks.json"), Rules(project.thresholds, project.peers)
+        benchmarks, rules = read_benchmarks(scratch / "benchmarks.json"), project.rules
         with skipping_files(sum(map(len, paths))) as skipping_file:
             sources = list(gathering.sources(paths, skipping_file))
             ancestry = Ancestry({source.commit: source.date for source in sources}, [project.repository])
@@ -172,10 +171,9 @@ class History:
         return found
 
     def _members(self, branch: str) -> set[str]:
-        """Return the commits in a branch's history. A clone may have only the remote's branch, or else only HEAD."""
-        names = branch, f"origin/{branch}", "HEAD"
-        listings = (git(self.project.repository, "rev-list", "--end-of-options", name, "--") for name in names)
-        return set(next(filter(None, listings), "").split())
+        """Return the commits in a branch's history, or in that of HEAD if the clone lacks the branch."""
+        tip = tip_of(self.project.repository, branch) or "HEAD"
+        return set((git(self.project.repository, "rev-list", tip, "--") or "").split())
 
 
 def _is_shallow(project: Project) -> bool:

@@ -102,7 +102,7 @@ class Judge:
             line.append(number, head)
             self._last[key] = number, head
         for change in judge(candidates, self._rules):
-            if change.verdict.is_change and not change.peer and (old := change.base) and (new := change.head):
+            if change.is_own_change and (old := change.base) and (new := change.head):
                 row: Row = row_of(change) | {"run": number, "base": old.commit, "values": [old.number, new.number]}
                 row["causes"] += [note.rstrip(".") for note in notes(old, new)]
                 self.timeline.lines[new.line].changes.append(row)
