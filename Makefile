@@ -24,7 +24,7 @@ test-site: $(VENV)/dev.installed
 	"$(BIN)/python" -m pytest -n 2 -m browser tests/site $(PYTEST_ARGS)
 
 test-install: $(VENV)/dev.installed
-	"$(BIN)/python" -m pytest -m install tests/test_install.py tests/scaffold $(PYTEST_ARGS)
+	"$(BIN)/python" -m pytest -m install tests/test_install.py $(PYTEST_ARGS)
 
 test-slurm: $(VENV)/dev.installed
 	"$(BIN)/python" -m tools.with_slurm -m pytest -p no:cacheprovider -m slurm tests/snapshot $(PYTEST_ARGS)

@@ -8,7 +8,9 @@ from typer.testing import CliRunner
 from gpukit import SetupError
 from gpukit.cli.app import app
 from tests.github.mock import BASE, HEAD
+from tests.paired.test_run import FAST, SUITE
 from tests.report.samples import H100, annotate, around, kernel, save
+from tools.verdicts.scratch import Scratch
 
 STARTED = f"job=bench\nbase={BASE}\nhead={HEAD}\npull=7\ncheck=gpukit/benchmarks\n"
 
@@ -124,8 +126,19 @@ def test_job_that_failed_or_left_no_results_shows_the_end_of_its_log_as_text(git
     assert "&lt;/pre&gt;&lt;b&gt;last words\n</pre>" in github.comments[0]["body"]
 
 
-def test_bench_takes_only_full_hashes():
+def test_benchs_paired_run_is_judged_again_from_its_files(github, tmp_path):
     assert step("bench", "--help-me", HEAD, "out") == step("bench", "main", HEAD, "out") == 2
+    (tmp_path / "asv.conf.json").write_text('{"gpukit": {"needs_gpu": false}}')
+    project = Scratch(tmp_path / "project", SUITE)
+    base, head = project.commit(FAST), project.commit({"work.py": "SIDE, SECONDS = 'new', 1.2"})
+    github.head = head
+    assert project.run("gpukit", "github", "bench", base, head, str(tmp_path / "out")).returncode == 0
+    assert step("post", "bench", base, head, "success", "out") == 1
+    assert github.statuses[-1]["state"] == "failure"
+    assert re.search(
+        r"'changed'\)</code> .* \| 1.[12]\d\d \(1.\d+ to 1.\d+\) \| \*\*slower", github.comments[0]["body"]
+    )
+    assert not (project.root / "results").exists()
 
 
 def test_bench_in_which_every_case_was_skipped_does_not_pass(github, tmp_path):

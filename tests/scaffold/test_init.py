@@ -94,7 +94,7 @@ def test_installed_gpukit_is_fetched_again_from_where_it_came(tmp_path, monkeypa
     assert extras.install_hint("site") == f"run `pip install 'gpukit[site]{line}'`"
 
 
-@pytest.mark.parametrize("package", [pytest.param(False, marks=pytest.mark.install), True])
+@pytest.mark.parametrize("package", [False, True])
 def test_new_project_is_timed_at_each_commit_and_gets_a_site(tmp_path, package):
     pytest.importorskip("material")
     root = tmp_path / "new project"
