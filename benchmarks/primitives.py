@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from . import tensors
 from .harness import WallClock, needs
 from .jobs import TARGETS, Timed, with_gpukit
 
@@ -54,6 +55,16 @@ class SortPairs(Timed):
 
     def choose(self, entropy: str) -> tuple:
         return with_gpukit, replace(TARGETS["sort.pairs"], entropy=entropy)
+
+
+class Tensors(Timed):
+    """Scans and sorts along an axis, top-k and unique."""
+
+    params, param_names = [list(tensors.TARGETS)], ["job"]
+    one_process, timeout = True, 900.0
+
+    def choose(self, name: str) -> tuple:
+        return tensors.with_gpukit, tensors.TARGETS[name]
 
 
 class Cpu(WallClock):

@@ -28,6 +28,7 @@ def kernels():
     yield "survey", jobs.kernel(np.dtype("float32")), ["sm_90"]
     yield "embeddings", embeddings.kernel(), ["sm_90"]
     yield "copy_strided", strided.KERNELS("copy_strided", Word=np.uint16), ARCHITECTURES[::3]
+    yield "copy_transposed", strided.KERNELS("copy_transposed", Word=np.uint16), ARCHITECTURES[::3]
     yield from primitives.variants()
     yield from expr.variants()
     yield from table.variants()

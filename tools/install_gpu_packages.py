@@ -32,7 +32,7 @@ def main(extra: str | None = None) -> int:
     if extra:
         return pip_install("--editable", extra)
     # SciPy checks the fits.
-    for module, package in {"pynvml": "nvidia-ml-py", "scipy": "scipy"}.items():
+    for module, package in {"ml_dtypes": "ml_dtypes", "pynvml": "nvidia-ml-py", "scipy": "scipy"}.items():
         if importlib.util.find_spec(module) is None:
             pip_install(package)
     if importlib.util.find_spec("pyoperon") is None:

@@ -6,6 +6,7 @@ Neither has an exclusive sum, so theirs is inclusive. Neither sorts pairs, so th
 import dataclasses
 from typing import Any
 
+from .. import tensors
 from ..calls import CallCost, Calls
 from ..harness import PEER_SERIES, needs, only_series
 from ..jobs import BINS, TARGETS, Arrays, Job, Runner, Timed
@@ -68,6 +69,53 @@ class Frameworks(Timed):
 
     def choose(self, library: str, name: str) -> tuple:
         return with_torch if library == "PyTorch" else with_cupy, TARGETS[name]
+
+
+def tensors_with_torch(job: tensors.Job) -> Runner:
+    torch = needs("torch")
+    torch.cuda.empty_cache()
+    x, out = torch.from_dlpack(job.on_device()), tuple(map(torch.from_dlpack, job.results()))
+    calls = {
+        "scan": lambda: [torch.cumsum(x, job.axis, out=out[0])],
+        "sort": lambda: torch.sort(x, stable=True, out=out),
+        "topk": lambda: torch.topk(x, job.k, out=out),
+        "unique": lambda: torch.unique(x, return_inverse=True),
+    }
+    return calls[job.operation], job.check
+
+
+def tensors_with_cupy(job: tensors.Job) -> Runner:
+    cupy = needs("cupy")
+    if job.dtype == "bfloat16":
+        raise NotImplementedError("CuPy does not sort bfloat16")
+    cupy.get_default_memory_pool().free_all_blocks()
+    x = cupy.asarray(job.on_device())
+
+    def gathered(indices: Any) -> tuple:
+        return cupy.take_along_axis(x, indices, -1), indices
+
+    def topk() -> tuple:
+        best = cupy.argpartition(x, -job.k)[-job.k :]
+        return gathered(best[cupy.argsort(-x[best])])
+
+    calls = {
+        "scan": lambda: [cupy.cumsum(x, job.axis)],
+        "sort": lambda: gathered(cupy.argsort(x)),
+        "topk": topk,
+        "unique": lambda: cupy.unique(x, return_inverse=True),
+    }
+    return calls[job.operation], job.check
+
+
+@only_series(*PEER_SERIES)
+class Tensors(Timed):
+    """The scoreboard's jobs on tensors."""
+
+    params, param_names = [["PyTorch", "CuPy"], list(tensors.TARGETS)], ["library", "job"]
+    one_process, repeat, timeout = True, (5, 100, 0.1), 900.0
+
+    def choose(self, library: str, name: str) -> tuple:
+        return tensors_with_torch if library == "PyTorch" else tensors_with_cupy, tensors.TARGETS[name]
 
 
 class TorchCalls(CallCost):

@@ -1,65 +1,84 @@
-"""Launches a sort: one kernel for a small input, and otherwise a count of the digits and a pass for each."""
+"""Chooses how to sort, and launches the sorts that stay on the chip. Longer rows take the passes of cuda_radix.py."""
 
 import itertools
-import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
-
-from gpukit.primitives import tuning
-from gpukit.primitives.cuda import kernel
+from gpukit.primitives import cuda_radix, tuning
+from gpukit.primitives.cuda import KERNELS, DType, kernel, key_constants, unsigned
+from gpukit.primitives.cuda_radix import Pair, Rows
+from gpukit.primitives.order import RADIX, Order
 from gpukit.primitives.tuning import Tiling
-from gpukit.runtime import Call, Device, DeviceArray, Kernel, Launch, cached_plan
+from gpukit.runtime import Call, Device, Kernel, Launch, cached_plan, ceil_div
 
-DIGIT_BITS, RADIX = 8, 256
-
-NARROW = 2**30
-"""Below this many keys, a position and its two flags fit in 32 bits."""
-
-PROGRESS_BYTES = 128
-"""Room for `Progress` in high_bits_sort.cuh."""
-
-Pair = tuple[int, int]
-"""The addresses of keys and of their payloads."""
+LEAST_BITS, LISTING_BYTES, SPAN_BYTES = 2, 128, 24
+"""As in listing.cuh."""
 
 
-class Order(NamedTuple):
-    """How keys of type `dtype` are to be sorted."""
+class Cuts(NamedTuple):
+    """The address of `size` int64 that never fall. Of the parts that they cut keys into, the first `segments` count."""
 
-    dtype: np.dtype[Any]
-    descending: bool
-    bits: tuple[int, int]
-
-    @property
-    def shifts(self) -> range:
-        return range(*self.bits, DIGIT_BITS)
-
-    @property
-    def whole(self) -> bool:
-        return self.bits == (0, 8 * self.dtype.itemsize)
-
-    @property
-    def flip(self) -> int:
-        """The bits to invert, so that unsigned ascending order is this order."""
-        sign = 1 << (8 * self.dtype.itemsize - 1)
-        return (sign if self.dtype.kind == "i" else 0) ^ (2 * sign - 1 if self.descending else 0)
-
-    @property
-    def last(self) -> int:
-        """The bits of a key that none sorts after."""
-        if self.dtype.kind == "f":
-            return int(np.array(-np.inf if self.descending else np.nan, self.dtype).view(f"u{self.dtype.itemsize}"))
-        return self.flip ^ ((1 << 8 * self.dtype.itemsize) - 1)
+    pointer: int
+    size: int
+    segments: int
 
 
-def sort(call: Call, n: int, order: Order, payload: int, source: Pair, target: Pair) -> None:
-    """Sort keys with `payload` bytes each. Each target is its source, or else apart from it."""
-    if not n or _sort_small(call, n, order, payload, source, target, False):
+def sort(call: Call, rows: Rows, order: Order, payload: int, source: Pair, target: Pair) -> None:
+    """Sort each row's keys, with `payload` bytes each. Each target is its source, or else apart from it."""
+    if rows.n and not _on_chip(call, rows, order, payload, source, target, False):
+        _by_passes(call, rows, order, payload, source, target)
+
+
+def argsort(call: Call, rows: Rows, order: Order, keys: int, keys_out: int, out: int) -> None:
+    """Write the keys' int64 indices in their rows to `out`, and the sorted keys too unless `keys_out` is 0."""
+    if not rows.n or _on_chip(call, rows, order, 8, (keys, 0), (keys_out, out), True):
         return
+    # Indices travel in 32 bits if they can. Until the last pass fills it, `out` is a place for them or for the keys.
+    passes, key_bytes, index = len(order.shifts), rows.n * order.dtype.itemsize, 4 if rows.length <= 2**32 else 8
+    spare = (call.reserve(key_bytes), call.reserve(rows.n * index)) if passes > 1 or keys == keys_out else (0, 0)
+    other = (keys_out, out) if keys_out else (out, call.reserve(rows.n * index * (passes > 2)))
+    if keys == keys_out and passes % 2:
+        call.copy(spare[0], keys, key_bytes)
+        keys = spare[0]
+    places = [(keys, 0), *(other if (passes - i) % 2 else spare for i in range(passes - 1)), (keys_out, 0)]
+    cuda_radix.sweep(call, rows, order, index, places, out)
+
+
+def sort_segments(call: Call, n: int, cuts: Cuts, order: Order, payload: int, source: Pair, target: Pair) -> None:
+    """Sort segments among `n` keys, the short ones on the chip. Only the device knows their lengths."""
+    if not n:
+        return
+    lister, short, bits, rows, tile, sizes = _plan_segments(call.gpu, n, cuts.segments, order, payload)
+    listing, lists, spans = call.reserve_each(*sizes)
+    call.clear(listing, LISTING_BYTES)
+    lister(call, (*cuts, n, 1 << bits, tile, listing, lists, spans))
+    if rows.height:
+        _by_passes(call, rows, order, payload, source, target, (listing, spans))
+    short(call, (*source, *target, n, cuts.segments, *order.bits, order.flip, order.last, listing, lists))
+
+
+@cached_plan
+def _plan_segments(
+    gpu: Device, n: int, segments: int, order: Order, payload: int
+) -> tuple[Launch, Launch, int, Rows, int, tuple[int, int, int]]:
+    """Return the launches, the bits of the longest short segment, a bound on the long ones, their tile, and sizes."""
+    longest = tuning.longest_row(order.dtype.itemsize, gpu.max_shared_bytes)
+    bits, rows = longest.bit_length() - 1, Rows(n, min(segments, n // (longest + 1)), listed=True)
+    shape, shared = tuning.row_sort(longest, order.dtype.itemsize, payload)
+    tiles = min(segments, ceil_div(2 * n + (min(segments, n) << LEAST_BITS), shape.size) + bits)
+    compiled = rows_kernel(shape, bits, order.dtype, payload, False, True)
+    short = compiled.prepare(grid=tiles, block=shape.threads, shared=shared, pdl=True)
+    lister = KERNELS("list_segments").prepare(grid=ceil_div(segments, 256), block=256)
+    entries = min(segments, n) + sum(min(segments, n >> below) for below in range(LEAST_BITS, bits))
+    tile = cuda_radix.pass_shape(gpu, rows, order, payload).size
+    return lister, short, bits, rows, tile, (LISTING_BYTES, 8 * entries, SPAN_BYTES * (n // tile + rows.height))
+
+
+def _by_passes(
+    call: Call, rows: Rows, order: Order, payload: int, source: Pair, target: Pair, listing: Pair = (0, 0)
+) -> None:
     # The passes go back and forth so as to end in the target. If the first would then write what it reads, it reads
     # a copy.
-    passes, sizes, first = len(order.shifts), (n * order.dtype.itemsize, n * payload), list(source)
+    passes, sizes, first = len(order.shifts), (rows.n * order.dtype.itemsize, rows.n * payload), list(source)
     in_place = [source[i] == target[i] for i in range(1 + bool(payload))]
     spare = (call.reserve(sizes[0]), call.reserve(sizes[1])) if passes > 1 or any(in_place) else (0, 0)
     for i in itertools.compress(range(2), in_place if passes % 2 else ()):
@@ -67,34 +86,21 @@ def sort(call: Call, n: int, order: Order, payload: int, source: Pair, target: P
         first[i] = spare[i]
     places = [(first[0], first[1]), *(target if (passes - i) % 2 else spare for i in range(passes))]
     # If the high-bits sort fails, the sort starts again from the input, so it must have moved all of that or none.
-    high_bits = order.bits == (0, 64) and n in tuning.HIGH_BITS_KEYS and len(set(in_place)) == 1
-    _sweep(call, n, order, payload, places, high_bits=high_bits)
+    high_bits = order.bits == (0, 64) and rows.flat and rows.n in tuning.HIGH_BITS_KEYS and len(set(in_place)) == 1
+    cuda_radix.sweep(call, rows, order, payload, places, high_bits=high_bits, listing=listing)
 
 
-def argsort(call: Call, keys: DeviceArray, out: DeviceArray, order: Order) -> None:
-    n, passes = keys.size, len(order.shifts)
-    if not n:
-        return
-    if _plan_small(call.gpu, n, order, 8, True):
-        _sort_small(call, n, order, 8, (keys.pointer, 0), (call.reserve(keys.nbytes), out.pointer), True)
-        return
-    # Indices travel in 32 bits if they can. Until the last pass fills it, `out` is one of the two places for the keys.
-    index = 4 if n <= 2**32 else 8
-    places: list[Pair] = []
-    if passes > 1:
-        places.append((call.reserve(keys.nbytes), call.reserve(n * index)))
-    if passes > 2:
-        places.append((out.pointer, call.reserve(n * index)))
-    targets = [places[(passes - i) % 2] for i in range(passes - 1)]
-    _sweep(call, n, order, index, [(keys.pointer, 0), *targets, (0, 0)], out.pointer)
-
-
-def _sort_small(call: Call, n: int, order: Order, payload: int, source: Pair, target: Pair, indices: bool) -> bool:
-    """Sort in one launch if the keys are few enough, and say whether they were."""
-    if plan := _plan_small(call.gpu, n, order, payload, indices):
-        launch, key_bits, count_bytes = plan
-        launch(call, (*source, *target, n, *key_bits, call.reserve(count_bytes)))
-    return plan is not None
+def _on_chip(call: Call, rows: Rows, order: Order, payload: int, source: Pair, target: Pair, indices: bool) -> bool:
+    """Sort in one launch if the rows are short enough, and say whether they were."""
+    if not rows.flat:
+        if short := _plan_rows(call.gpu, rows, order, payload, indices):
+            short[0](call, (*source, *target, *short[1], None, None))
+        return short is not None
+    if small := _plan_small(call.gpu, rows.n, order, payload, indices):
+        launch, key_bits, count_bytes = small
+        keys_out = target[0] or call.reserve(rows.n * order.dtype.itemsize)
+        launch(call, (*source, keys_out, target[1], rows.n, *key_bits, call.reserve(count_bytes)))
+    return small is not None
 
 
 @cached_plan
@@ -104,96 +110,25 @@ def _plan_small(
     for shape in tuning.SINGLE_LAUNCH_SORTS:
         tiles, shared = shape.tiles(n), tuning.sorting_shared(shape, order.dtype.itemsize + payload)
         if shared <= gpu.max_shared_bytes and tiles <= gpu.multiprocessors:
-            compiled = tile_kernel("sort_small", shape, order.dtype, payload, 4, indices)
+            compiled = cuda_radix.tile_kernel("sort_small", shape, order.dtype, payload, 4, indices)
             launch = compiled.prepare(grid=tiles, block=shape.threads, shared=shared, cooperative=tiles > 1)
             return launch, (*order.bits, order.flip, order.last), tiles * RADIX * 2
     return None
 
 
-def _sweep(
-    call: Call, n: int, order: Order, payload: int, places: Sequence[Pair], indices: int = 0, high_bits: bool = False
-) -> None:
-    """Move the keys in pass i from `places[i]` to the next. With `indices`, the last pass writes only those."""
-    count, sort_pass, fixup, sizes = _plan_sweep(call.gpu, n, order, payload, bool(indices), high_bits)
-    shifts, flip, last, launches = order.shifts, order.flip, order.last, itertools.count()
-    progress, totals, ring, table = itertools.accumulate(sizes[:-1], initial=call.reserve(sum(sizes), zeroed=True))
-    count(call, (places[0][0], n, *order.bits, flip, totals, progress, sizes[-1] // 8, table))
-
-    def sweep(first: int) -> None:
-        for i, digit in enumerate(range(first, len(shifts))):
-            arrays = *places[i], *places[i + 1], indices if digit == len(shifts) - 1 else 0
-            bits = shifts[first], shifts[digit], order.bits[1], flip, last
-            sort_pass(call, (*arrays, n, next(launches), *bits, totals + digit * RADIX * 8, progress, ring))
-
-    if fixup:
-        sweep(len(shifts) // 2)
-        fixup(call, (*places[-1], n, flip, progress))
-    sweep(0)
-
-
 @cached_plan
-def _plan_sweep(
-    gpu: Device, n: int, order: Order, payload: int, indices: bool, high_bits: bool
-) -> tuple[Launch, Launch, Launch | None, tuple[int, ...]]:
-    """Return the three launches, and the bytes of the progress, the digits' totals, the ring and the sample."""
-    keys, passes, position = order.dtype, len(order.shifts), 4 if n < NARROW else 8
-
-    def prepare(compiled: Kernel, shape: Tiling, shared: int = 0) -> Launch:
-        return compiled.prepare(grid=shape.striding_grid(n, gpu), block=shape.threads, shared=shared)
-
-    shape = tuning.streaming("count_digits", keys.itemsize, False)
-    copies = tuning.counter_copies(passes * RADIX, gpu.max_shared_bytes // shape.min_blocks_per_sm)
-    count = prepare(count_kernel(shape, keys, passes, copies), shape, 4 * passes * RADIX * copies)
-    shape = tuning.sorting(keys.itemsize, payload, n < tuning.LARGE_TILES, gpu.max_shared_bytes)
-    compiled = tile_kernel("sort_pass", shape, keys, payload, position, indices, not payload and order.whole, high_bits)
-    sort_pass = prepare(compiled, shape, tuning.sorting_shared(shape, keys.itemsize + payload))
-    fixup = prepare(fixup_kernel(keys, payload), tuning.FIXUP_TIES) if high_bits else None
-    sizes = PROGRESS_BYTES, passes * RADIX * 8, tuning.RING * (4 + RADIX * position), 16 * math.isqrt(n) * high_bits
-    return count, sort_pass, fixup, sizes
+def _plan_rows(
+    gpu: Device, rows: Rows, order: Order, payload: int, indices: bool
+) -> tuple[Launch, tuple[int, ...]] | None:
+    if rows.length > tuning.longest_row(order.dtype.itemsize, gpu.max_shared_bytes):
+        return None
+    bits = (rows.length - 1).bit_length()
+    shape, shared = tuning.row_sort(1 << bits, order.dtype.itemsize, 0 if indices else payload)
+    compiled = rows_kernel(shape, bits, order.dtype, payload, indices, False)
+    launch = compiled.prepare(grid=shape.tiles(rows.height << bits), block=shape.threads, shared=shared)
+    return launch, (rows.length, rows.height, *order.bits, order.flip, order.last)
 
 
-def count_kernel(shape: Tiling, keys: np.dtype[Any], passes: int, copies: int) -> Kernel:
-    return kernel(
-        "count_digits", shape, Key=_unsigned(keys.itemsize), FLOATING=keys.kind == "f", PASSES=passes, COPIES=copies
-    )
-
-
-def fixup_kernel(keys: np.dtype[Any], payload: int) -> Kernel:
-    return kernel(
-        "fixup_ties",
-        tuning.FIXUP_TIES,
-        Key=_unsigned(8),
-        Payload=_unsigned(payload or 1),
-        FLOATING=keys.kind == "f",
-        PAIRS=payload > 0,
-    )
-
-
-def tile_kernel(
-    name: str,
-    shape: Tiling,
-    keys: np.dtype[Any],
-    payload: int,
-    position: int,
-    indices: bool,
-    bare: bool = False,
-    high_bits: bool = False,
-) -> Kernel:
-    """Return a kernel on tiles. `payload` and `position` are in bytes. `bare` keys are alone, and all bits count."""
-    return kernel(
-        name,
-        shape,
-        Key=_unsigned(keys.itemsize),
-        Payload=_unsigned(payload or 1),
-        Position=_unsigned(position),
-        FLOATING=keys.kind == "f",
-        PAIRS=payload > 0,
-        INDICES=indices,
-        BARE=bare,
-        HIGH_BITS_SORT=high_bits,
-        RING=tuning.RING,
-    )
-
-
-def _unsigned(size: int) -> np.dtype[Any]:
-    return np.dtype(f"u{size}")
+def rows_kernel(shape: Tiling, bits: int, keys: DType, payload: int, indices: bool, listed: bool) -> Kernel:
+    options = {"BITS": bits, "PAIRS": payload > 0, "INDICES": indices, "LISTED": listed}
+    return kernel("sort_rows", shape, **key_constants(keys), Payload=unsigned(payload or 1), **options)

@@ -10,6 +10,7 @@ from gpukit.primitives import cuda, reference
 from gpukit.primitives.bins import EvenBins, even_bins
 from gpukit.primitives.checks import numbers
 from gpukit.runtime import Array, Operands
+from gpukit.runtime.dtypes import widened
 from gpukit.runtime.replay import replayed
 
 MAX_BINS = 2**24
@@ -28,7 +29,7 @@ def histogram(
     """Return the int64 counts of `numpy.histogram`. A bin holds its lower edge, and the last its upper edge too.
 
     Args:
-        x: Numbers, of any shape. Those outside the edges, and NaNs, are not counted.
+        x: Numbers, of any shape. Those outside the edges, and NaNs, are not counted. Halves count as float32.
         bins: The number of even bins; or an array of rising edges, which is not checked if it is on the device.
         range: The outer edges of even bins.
         out: The array to fill and return.
@@ -40,7 +41,7 @@ def histogram(
     edges: EvenBins | Array
     if isinstance(bins, (Number, str)):
         count = _count(bins)
-        edges = even_bins(np.dtype(np.uint8) if array.dtype == bool else array.dtype, count, *_ends(range))
+        edges = even_bins(np.dtype(np.uint8) if array.dtype == bool else widened(array.dtype), count, *_ends(range))
     else:
         edges = numbers(operands, bins, "bins")
         count = _count(edges.size - 1)

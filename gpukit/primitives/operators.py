@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from gpukit.errors import ArgumentError
-from gpukit.primitives.checks import number_type
+from gpukit.primitives.checks import INT64, number_type
+from gpukit.runtime.dtypes import is_float, widened
 
 MAX_EXPRESSION = 10_000
 
@@ -38,7 +39,7 @@ class Operator:
 
     def __post_init__(self) -> None:
         _check(self.expression, self.cpu)
-        if not isinstance(self.identity, (int, float, np.integer, np.floating)):
+        if not isinstance(self.identity, (int, float, np.bool_, np.integer, np.floating)):
             raise ArgumentError(f"identity must be a number, not {self.identity!r}")
         object.__setattr__(self, "_spelling", repr(self.identity))
 
@@ -68,7 +69,7 @@ def function(value: object, name: str, on_cpu: bool) -> Function:
 
 @dataclass(frozen=True, eq=False)
 class Reduction:
-    """A checked operator. It combines items of type `item`, which `transform` makes from the elements.
+    """A checked operator. It combines items, which `transform` makes from the elements, into totals of type `dtype`.
 
     If it is `indexed`, its expression says whether `a` beats `b`, and its result is the winner's index. If
     `integers_only`, the caller has not chosen the integer type, so a transform must not give it floats to cut short.
@@ -77,7 +78,7 @@ class Reduction:
     expression: str
     identity_bits: int
     cpu: Any
-    item: np.dtype[Any]
+    dtype: np.dtype[Any]
     transform: Function = UNCHANGED
     commutes: bool = False
     rounds: bool = False
@@ -85,12 +86,21 @@ class Reduction:
     integers_only: bool = False
 
     @property
+    def item(self) -> np.dtype[Any]:
+        return widened(self.dtype)
+
+    @property
+    def value_bytes(self) -> int:
+        """The size of a total in the tile state."""
+        return 16 if self.indexed else max(self.item.itemsize, 4)
+
+    @property
     def identity(self) -> Any:
         return np.array(self.identity_bits, f"u{self.item.itemsize}").view(self.item)[()]
 
     @property
     def result(self) -> np.dtype[Any]:
-        return np.dtype(np.int64) if self.indexed else self.item
+        return INT64 if self.indexed else self.dtype
 
 
 _NAMES = ("add", "min", "max")
@@ -119,49 +129,52 @@ def _remembered(
     op: Any, transform: Any, elements: np.dtype[Any], dtype: Any, on_cpu: bool, indexed: bool, out: Any
 ) -> Reduction:
     if dtype is not None:
-        item = number_type(dtype, "dtype")
+        total = number_type(dtype, "dtype")
     else:
-        item = _sum_type(elements, out) if isinstance(op, str) and op == "add" else elements
-    if item.kind == "b":
-        raise ArgumentError("x holds bool, so dtype must name the type of number to work in")
+        total = _sum_type(elements, out) if isinstance(op, str) and op == "add" else elements
     if transform is None:
-        return _with_operator(op, item, UNCHANGED, on_cpu, indexed)
-    checked = _with_operator(op, item, function(transform, "transform", on_cpu), on_cpu, indexed)
-    return replace(checked, integers_only=True) if dtype is None and item.kind != "f" else checked
+        return _with_operator(op, total, UNCHANGED, on_cpu, indexed)
+    if dtype is None and total.kind == "b":
+        raise ArgumentError("x holds bool, so dtype must name the type that transform gives")
+    checked = _with_operator(op, total, function(transform, "transform", on_cpu), on_cpu, indexed)
+    return replace(checked, integers_only=True) if dtype is None and not is_float(total) else checked
 
 
 def _sum_type(elements: np.dtype[Any], out: np.dtype[Any] | None) -> np.dtype[Any]:
-    """Return the type of `out`, unless it would drop fractions; or else that of `numpy.sum`."""
-    if out is not None and (elements.kind != "f" or out.kind == "f"):
+    """Return the type of `out`, unless it is bool or would drop fractions; or else that of `numpy.sum`."""
+    if out is not None and out.kind != "b" and (is_float(out) or not is_float(elements)):
         return number_type(out, "the type of out")
-    return elements if elements.kind == "f" else np.dtype(np.uint64 if elements.kind == "u" else np.int64)
+    return elements if is_float(elements) else np.dtype(np.uint64 if elements.kind == "u" else np.int64)
 
 
-def _with_operator(op: object, item: np.dtype[Any], change: Function, on_cpu: bool, indexed: bool) -> Reduction:
+def _with_operator(op: object, total: np.dtype[Any], change: Function, on_cpu: bool, indexed: bool) -> Reduction:
     if isinstance(op, Operator):
         if on_cpu and op.cpu is None:
             raise ArgumentError('device="cpu" cannot run the CUDA text of op; give Operator(..., cpu=...)')
-        return Reduction(op.expression, _bits(op.identity, item), op.cpu, item, change, rounds=item.kind == "f")
+        identity = _bits(op.identity, widened(total))
+        return Reduction(op.expression, identity, op.cpu, total, change, rounds=is_float(total))
     names = _NAMES + _INDEXED if indexed else _NAMES
     if not isinstance(op, str) or op not in names:
         raise ArgumentError(f"op must be {', '.join(map(repr, names))} or Operator(expression, identity), not {op!r}")
-    return _named(op, item, change)
+    return _named(op, total, change)
 
 
-def _named(name: str, item: np.dtype[Any], transform: Function) -> Reduction:
-    floating = item.kind == "f"
+def _named(name: str, total: np.dtype[Any], transform: Function) -> Reduction:
+    item, floating = widened(total), is_float(total)
     if name == "add":
         # Signed overflow is undefined in C++, and a sum must wrap around as NumPy's does.
         expression = "a + b" if floating else f"{'0ull' if item.itemsize == 8 else '0u'} + a + b"
-        return Reduction(expression, 0, np.add, item, transform, commutes=True, rounds=floating)
-    least, greatest = (-np.inf, np.inf) if floating else (np.iinfo(item).min, np.iinfo(item).max)
-    sign, identity = ("<", greatest) if name.endswith("min") else (">", least)
+        return Reduction(expression, 0, np.add, total, transform, commutes=True, rounds=floating)
+    least, greatest = (-np.inf, np.inf) if floating else (0, 1)
+    if item.kind in "iu":
+        least, greatest = np.iinfo(item).min, np.iinfo(item).max
+    sign, identity = ("<", _bits(greatest, item)) if name.endswith("min") else (">", _bits(least, item))
     # As in NumPy, a NaN beats every number.
     if name in _INDEXED:
         beats = f"a {sign} b || (a != a && b == b)" if floating else f"a {sign} b"
-        return Reduction(beats, _bits(identity, item), getattr(np, name), item, transform, commutes=True, indexed=True)
+        return Reduction(beats, identity, getattr(np, name), total, transform, commutes=True, indexed=True)
     expression = f"a {sign} b || a != a ? a : b" if floating else f"a {sign} b ? a : b"
-    return Reduction(expression, _bits(identity, item), getattr(np, f"{name}imum"), item, transform, commutes=True)
+    return Reduction(expression, identity, getattr(np, f"{name}imum"), total, transform, commutes=True)
 
 
 def _bits(identity: Any, item: np.dtype[Any]) -> int:

@@ -1,4 +1,4 @@
-"""The primitives in plain NumPy."""
+"""The primitives in plain NumPy. Those that have an axis work along the rows of a matrix."""
 
 import functools
 import itertools
@@ -9,14 +9,21 @@ from numpy.typing import NDArray
 
 from gpukit.errors import ArgumentError
 from gpukit.primitives.operators import Function, Reduction
+from gpukit.primitives.order import Order
+from gpukit.runtime.dtypes import widened
 
 Host = NDArray[Any]
+
+
+def wide(x: Host) -> Host:
+    with np.errstate(invalid="ignore"):
+        return x.astype(widened(x.dtype), copy=False)
 
 
 def apply(function: Function, x: Host) -> Host:
     assert function.cpu
     with np.errstate(all="ignore"):
-        return np.broadcast_to(function.cpu(x), x.shape)
+        return np.broadcast_to(function.cpu(wide(x)), x.shape)
 
 
 def _items(x: Host, reduction: Reduction) -> Host:
@@ -24,7 +31,7 @@ def _items(x: Host, reduction: Reduction) -> Host:
     if reduction.integers_only and items.dtype.kind == "f":
         raise ArgumentError("transform gives floats, so dtype must name the type to work in")
     with np.errstate(all="ignore"):
-        return items.astype(reduction.item)
+        return items.astype(reduction.item, order="C")
 
 
 def scan(x: Host, reduction: Reduction, exclusive: bool) -> Host:
@@ -32,33 +39,36 @@ def scan(x: Host, reduction: Reduction, exclusive: bool) -> Host:
     with np.errstate(all="ignore"):
         if isinstance(reduction.cpu, np.ufunc):
             # A float32 sum from left to right stops growing at 2^24 times its terms. The GPU's tree does not.
-            wide = np.float64 if reduction.rounds else reduction.item
-            inclusive = reduction.cpu.accumulate(items, dtype=wide).astype(reduction.item)
+            totals = reduction.cpu.accumulate(items, 1, np.float64 if reduction.rounds else reduction.item)
         else:
-            inclusive = np.array(
-                list(itertools.accumulate(items, functools.partial(_combine, reduction))), reduction.item
-            )
-    return np.insert(inclusive, 0, reduction.identity)[:-1] if exclusive else inclusive
+            rows = [list(itertools.accumulate(row, functools.partial(_combine, reduction))) for row in items]
+            totals = np.array(rows, reduction.item).reshape(x.shape)
+        totals = np.insert(totals, 0, reduction.identity, 1)[:, :-1] if exclusive else totals
+        return totals.astype(reduction.item).astype(reduction.result)
 
 
-def reduce(x: Host, reduction: Reduction) -> Any:
-    return _reduce(_items(x.ravel(), reduction), reduction, 0)
+def segmented_scan(x: Host, offsets: Host, reduction: Reduction, exclusive: bool) -> Host:
+    return np.concatenate([scan(part[None], reduction, exclusive)[0] for part in np.split(x, offsets.tolist())])
+
+
+def reduce(x: Host, reduction: Reduction) -> Host:
+    items = _items(x, reduction)
+    if reduction.indexed:
+        return np.asarray(reduction.cpu(items, 1) if items.size else np.full(len(x), -1), reduction.result)
+    with np.errstate(all="ignore"):
+        if isinstance(reduction.cpu, np.ufunc):
+            totals = reduction.cpu.reduce(items, 1, reduction.item, initial=reduction.identity)
+        else:
+            totals = [
+                functools.reduce(functools.partial(_combine, reduction), row, reduction.identity) for row in items
+            ]
+        return np.array(totals, reduction.item).astype(reduction.result)
 
 
 def segmented_reduce(x: Host, offsets: Host, reduction: Reduction) -> Host:
-    items = _items(x, reduction)
-    return np.array(
-        [_reduce(items[a:b], reduction, a) for a, b in itertools.pairwise(offsets.tolist())], reduction.result
-    )
-
-
-def _reduce(items: Host, reduction: Reduction, start: int) -> Any:
-    if reduction.indexed:
-        return start + reduction.cpu(items) if items.size else -1
-    with np.errstate(all="ignore"):
-        if isinstance(reduction.cpu, np.ufunc):
-            return reduction.cpu.reduce(items, dtype=reduction.item, initial=reduction.identity)
-        return functools.reduce(functools.partial(_combine, reduction), items, reduction.identity)
+    pairs = itertools.pairwise(offsets.tolist())
+    totals = np.array([reduce(x[None, a:b], reduction)[0] for a, b in pairs], reduction.result)
+    return np.where(totals < 0, -1, totals + offsets[:-1].astype(np.int64)) if reduction.indexed else totals
 
 
 def _combine(reduction: Reduction, a: Any, b: Any) -> Any:
@@ -71,22 +81,40 @@ def partition(x: Host, tested: Host, predicate: Function) -> tuple[Host, int]:
 
 
 def run_length_encode(x: Host) -> tuple[Host, Host]:
-    heads = np.flatnonzero(np.append(True, x[1:] != x[:-1])[: x.size])
+    heads = np.flatnonzero(np.append(True, wide(x[1:]) != wide(x[:-1]))[: x.size])
     return x[heads], np.diff(heads, append=x.size)
 
 
-def argsort(keys: Host, descending: bool, bits: tuple[int, int]) -> Host:
-    begin, end = bits
-    if end - begin < 8 * keys.itemsize:
+def unique(x: Host) -> tuple[Host, Host, Host]:
+    values, inverse, counts = np.unique(wide(x.ravel()), return_inverse=True, return_counts=True)
+    if values.dtype.kind == "f":  # one NaN stands for all, and 0.0 for both zeros
+        nans = np.isnan(values)
+        values = np.where(nans | (values == 0), 0, values).astype(x.dtype)
+        values.view(f"u{x.itemsize}")[nans] = 2 ** (8 * x.itemsize - 1) - 1
+    return values, inverse.reshape(x.shape), counts
+
+
+def argsort(keys: Host, order: Order) -> Host:
+    (begin, end), keys = order.bits, wide(keys)
+    if not order.whole:
         sign = np.uint64(-np.iinfo(keys.dtype).min)
         keys = ((keys.astype(np.uint64) ^ sign) >> np.uint64(begin)) & np.uint64((1 << (end - begin)) - 1)
-    if descending:
-        return keys.size - 1 - np.argsort(keys[::-1], kind="stable")[::-1]
+    if order.descending:
+        return np.asarray(keys.shape[1] - 1 - np.argsort(keys[:, ::-1], kind="stable")[:, ::-1])
     return np.argsort(keys, kind="stable")
 
 
+def segmented_argsort(keys: Host, offsets: Host, order: Order) -> Host:
+    by_key = argsort(keys[None], order)[0]
+    return np.take(by_key, np.argsort(np.searchsorted(offsets.astype(np.int64), by_key, "right"), kind="stable"))
+
+
+def searchsorted(a: Host, v: Host, right: bool) -> Host:
+    return np.asarray(np.searchsorted(wide(a), wide(v), "right" if right else "left"))
+
+
 def histogram(x: Host, edges: Host) -> Host:
-    common = np.result_type(x.dtype, edges.dtype)
+    common = np.result_type(widened(x.dtype), widened(edges.dtype))
     x, edges = x.astype(common), edges.astype(common)
     inside = x[(x >= edges[0]) & (x <= edges[-1])]
     return np.bincount(np.searchsorted(edges[:-1], inside, side="right") - 1, minlength=edges.size - 1)

@@ -1,20 +1,20 @@
 """The primitives whose result has a length that depends on the data: checks arguments and chooses the device."""
 
 import dataclasses
+import itertools
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from gpukit.errors import ArgumentError
-from gpukit.primitives import cuda, operators, reference
-from gpukit.primitives.checks import matching, numbers
-from gpukit.primitives.operators import Function
+from gpukit.primitives import cuda_scan, cuda_select, operators, reference
+from gpukit.primitives.checks import INT64, matching, numbers
+from gpukit.primitives.operators import Function, Operator
+from gpukit.primitives.scan_reduce import out_type
 from gpukit.runtime import Array, DeviceArray, Operands, as_device_array, interop
 from gpukit.runtime.checks import parts
 from gpukit.runtime.operands import Lazy
-
-INT64 = np.dtype(np.int64)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -106,8 +106,96 @@ def run_length_encode(x: object, *, out: object = None, stream: object = None, d
         np.asarray(values)[:size], np.asarray(lengths)[:size] = found
     else:
         with operands.call() as call:
-            cuda.run_length_encode(call, call.input(array), *map(call.output, (values, lengths, count)))
+            targets = call.output(values), call.output(lengths), call.output(count)
+            cuda_select.run_length_encode(call, call.input(array), *targets)
     return _selected(operands, "out[0]", values, given[0]), _selected(operands, "out[1]", lengths, given[1])
+
+
+def reduce_by_key(
+    keys: object,
+    values: object,
+    op: str | Operator = "add",
+    *,
+    transform: str | Function | None = None,
+    dtype: DTypeLike | None = None,
+    out: object = None,
+    stream: object = None,
+    device: str = "cuda",
+) -> tuple[Any, Any]:
+    """Return the first key of each run of equal ones, and the total of its `values`, as NumPy arrays or Selections.
+
+    Only neighbours form a run, so sort the pairs first for one total a key. Each NaN is a run of its own. `out` is a
+    pair of arrays as long as `keys`, and the first may be `keys`. The other arguments are those of `segmented_reduce`.
+    """
+    operands = Operands(device, stream)
+    array = numbers(operands, keys, "keys")
+    items, given = matching(operands, values, "values", array, "keys"), parts(out, "out", "keys", "totals")
+    total = out_type(operands, given[1], "out[1]")
+    reduction = operators.reduction_for(op, transform, items.dtype, dtype, operands.on_cpu, True, total)
+    heads = operands.output(given[0], "out[0]", array.shape, array.dtype, over="keys")
+    totals = operands.output(given[1], "out[1]", array.shape, reduction.result)
+    count = operands.output(None, "count", (), INT64)
+    if operands.on_cpu:
+        found, lengths = reference.run_length_encode(np.asarray(array))
+        np.asarray(count)[...] = size = found.size
+        np.asarray(heads)[:size] = found
+        np.asarray(totals)[:size] = reference.segmented_reduce(
+            np.asarray(items), np.append(0, lengths.cumsum()), reduction
+        )
+    else:
+        with operands.call() as call:
+            offsets, runs = call.scratch((array.size + 1,), INT64), call.output(count)
+            cuda_select.run_length_encode(call, call.input(array), call.output(heads), offsets, runs, starts=True)
+            cuda_scan.segmented_reduce(call, call.input(items), offsets, call.output(totals), reduction, runs)
+    return _selected(operands, "out[0]", heads, given[0]), _selected(operands, "out[1]", totals, given[1])
+
+
+def unique(
+    x: object,
+    *,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    out: object = None,
+    stream: object = None,
+    device: str = "cuda",
+) -> Any:
+    """Return the distinct elements of `x` in rising order, as `numpy.unique` does: a NumPy array, or a Selection.
+
+    All NaNs count as one element, and so do the two zeros, as 0.0.
+
+    Args:
+        x: Numbers, of any shape.
+        return_inverse: Whether to return next, in the shape of `x`, each element's int64 index among the distinct ones.
+        return_counts: Whether to return last how often each distinct element occurs, as int64.
+        out: An array for each result, in a tuple if there are several. Those for the elements and the counts have one
+            dimension, with room for all of `x`.
+        stream: The stream to run on. Without it, that of the device arrays.
+        device: `"cuda"`, or `"cpu"` for the NumPy reference.
+    """
+    operands = Operands(device, stream)
+    array = numbers(operands, x, "x", any_shape=True)
+    wanted = list(itertools.compress(("values", "inverse", "counts"), (True, return_inverse, return_counts)))
+    given = dict(zip(wanted, parts(out, "out", *wanted) if len(wanted) > 1 else [out], strict=True))
+    names = {what: f"out[{i}]" if len(wanted) > 1 else "out" for i, what in enumerate(wanted)}
+    kinds = {"values": ((array.size,), array.dtype), "inverse": (array.shape, INT64), "counts": ((array.size,), INT64)}
+    results = {what: operands.output(given[what], names[what], *kinds[what]) for what in wanted}
+    count = operands.output(None, "count", (), INT64)
+    if operands.on_cpu:
+        found = dict(zip(kinds, reference.unique(np.asarray(array)), strict=True))
+        np.asarray(count)[...] = size = found["values"].size
+        for what, result in results.items():
+            np.asarray(result)[... if what == "inverse" else slice(size)] = found[what]
+    else:
+        with operands.call() as call:
+            to = {what: call.output(result) for what, result in results.items()}
+            cuda_select.unique(
+                call, call.input(array), to["values"], to.get("inverse"), to.get("counts"), call.output(count)
+            )
+    returned = tuple(
+        operands.result(name) if what == "inverse" else _selected(operands, name, results[what], given[what])
+        for what, name in names.items()
+    )
+    return returned if len(returned) > 1 else returned[0]
 
 
 def _split(x: object, flags: object, out: object, operands: Operands, *, rest: bool) -> Array:
@@ -128,7 +216,8 @@ def _split(x: object, flags: object, out: object, operands: Operands, *, rest: b
     else:
         with operands.call() as call:
             on_device = None if tested is None else call.input(tested)
-            cuda.select(call, call.input(array), on_device, predicate, call.output(result), call.output(count), rest)
+            targets = call.output(result), call.output(count)
+            cuda_select.select(call, call.input(array), on_device, predicate, *targets, rest)
     return result
 
 

@@ -1,6 +1,7 @@
 """The tuned numbers of the primitives, from an H100."""
 
 import functools
+import math
 from typing import NamedTuple
 
 from gpukit.runtime import Device, ceil_div
@@ -20,8 +21,19 @@ COUNTER_BYTES = 48 * 1024
 RING = 512
 """The slots of a sort's look-back. With fewer than there are running blocks, some wait for one."""
 
-LARGE_TILES = 3 * 2**20
-"""From this many keys, the longer runs that large tiles write outweigh their longer tail."""
+TILE_OVERHEAD = 3000
+"""What a tile of a sort's pass costs beyond its keys, in keys."""
+
+COLUMN_BLOCKS = 1024
+"""A reduction down columns is cut into about so many blocks. More would leave a longer look-back at its end."""
+
+STRIP_BYTES, TOP_THREADS, UNIQUE_SHARE = 128, 2**18, 4
+
+TOP_LEVEL = 4096
+"""A block picks the top k among so many entries sooner than it would go through one more level of chunks."""
+
+RANKED_BY_COUNTING = 256
+"""Up to this k, comparing each winner with all the others is quicker than one more launch."""
 
 HIGH_BITS_KEYS = range(2**10, 2**32)
 """So many 64-bit keys may take the high-bits sort. With more, their upper halves cannot nearly all differ."""
@@ -55,6 +67,8 @@ class Tiling(NamedTuple):
 
 FIXUP_TIES = Tiling(256, 4, 1, 4)
 
+DROP_REPEATS, GATHER, SEARCH = Tiling(256, 4, 1, 4), Tiling(256, 8, 1, 8), Tiling(256, 4, 1, 4)
+
 SINGLE_LAUNCH_SORTS = Tiling(256, 8, 1, 1), Tiling(512, 8, 1, 1)
 """For a sort in one launch, smallest first."""
 
@@ -63,8 +77,8 @@ SINGLE_LAUNCH_SORTS = Tiling(256, 8, 1, 1), Tiling(512, 8, 1, 1)
 def streaming(name: str, itemsize: int, small: bool) -> Tiling:
     """Choose for a kernel that reads each element once. `itemsize` is that of its widest type."""
     width = VECTOR_BYTES // itemsize
-    if name == "count_digits":
-        return Tiling(1024, 4, width, 1)
+    if name == "chunk_best":
+        return Tiling(256, 4, width, 4)
     if name == "histogram":
         return Tiling(512, 2 if small else 4, width, 2)
     if small:
@@ -76,6 +90,78 @@ def streaming(name: str, itemsize: int, small: bool) -> Tiling:
     if name == "scan" and itemsize == 8:  # eight rows spill
         return Tiling(256, 6, width, 4, 80)
     return Tiling(256, min(8, 32 // width), width, 4, 64)
+
+
+def columns(itemsize: int, value_bytes: int, inner: int, count: int, length: int) -> tuple[Tiling, int]:
+    """Choose for `count` columns, and say how many lanes lie side by side.
+
+    A strip is one line of memory wide. Where there are few columns it is narrower, since the look-back then sees more
+    tiles at once; and where they are short it is wider, so that every thread has rows.
+    """
+    width = math.gcd(inner, VECTOR_BYTES // itemsize, 8, 64 // value_bytes)
+    shape = Tiling(256, min(32 // width, 64 // (itemsize * max(width // 2, 1)), 16), width, 4, 64)
+    lanes = min(_power_of_two(STRIP_BYTES // (width * itemsize)), _power_of_two(math.isqrt(4 * count) // width), WARP)
+    return shape, max(lanes, shape.threads // _power_of_two(ceil_div(length, shape.rows)))
+
+
+def digit_counts(key_bytes: int, counters: int, flat: bool, max_shared: int) -> tuple[Tiling, int]:
+    """Choose for counting digits, with the copies of each counter. Rows get fewer, since each clears and sums them."""
+    shape = Tiling(1024 if flat else 512, 4, VECTOR_BYTES // key_bytes, 1 if flat else 3)
+    return shape, counter_copies(counters, max_shared if flat else 32 * 1024)
+
+
+def longest_row(key_bytes: int, max_shared: int) -> int:
+    """Return the longest row that one block sorts."""
+    return next(length for length in (8192, 4096) if row_sort(length, key_bytes, 0)[1] <= max_shared)
+
+
+def row_sort(padded: int, key_bytes: int, payload_bytes: int) -> tuple[Tiling, int]:
+    """Choose for rows that are `padded` to a power of two, with the shared memory that sort_rows.cu lays out."""
+    threads = max(padded // WARP, 64)
+    shape = Tiling(threads, WARP, 1, (512 if 8 in (key_bytes, payload_bytes) or threads > 128 else 768) // threads)
+    return shape, (shape.size + threads) * (key_bytes + 2 + 4 * (padded > WARP * WARP))
+
+
+def top_in_registers(length: int, rows: int, k: int, key_bytes: int) -> tuple[Tiling, int, int] | None:
+    """Choose for a top-k of short rows, with the entries that a lane keeps and the lanes of a row; or decline."""
+    kept, width = max(_power_of_two(k), 8), min(VECTOR_BYTES // key_bytes, 8)
+    if kept * max(key_bytes, 2) > 64 or length > (2048 if rows < 1024 else 16384):
+        return None
+    shape = Tiling(128, max(kept // width, 4), width, 5 if kept * max(key_bytes, 2) == 16 else 3)
+    lanes = min(_power_of_two(ceil_div(length, shape.rows * width)), _power_of_two(ceil_div(TOP_THREADS, rows)), WARP)
+    return shape, kept, max(lanes, 4 if length > 4 * shape.rows * width else 1)
+
+
+def selects(length: int, rows: int, k: int) -> bool:
+    """Say whether a block for each row picks the top k sooner than the whole GPU sorts them all."""
+    return length > 256 and 4 * k <= length and k <= min(max(rows * length // 400, 1024), 2**17)
+
+
+def chunk_shift(length: int, k: int, key_bytes: int) -> int:
+    """Choose the size of a top-k's chunks, so that the picks among them and within them are about equal work."""
+    width = VECTOR_BYTES // key_bytes
+    size = min(_power_of_two(math.isqrt(length // k)), _power_of_two(2**15 // k + 1) // 2, WARP * width)
+    return max(size, width, 8).bit_length() - 1
+
+
+def top_in_chunks(entries: int, rows: int, gpu: Device) -> Tiling:
+    threads = 1024 if entries > 8192 else 512 if rows <= 3 * gpu.multiprocessors else 128
+    return Tiling(threads, 1, 1, 1024 // threads)
+
+
+def unique_slots(n: int, key_bytes: int) -> int:
+    """Count the slots of `unique`'s table. A larger one would drop more repeats, but miss L2 more often."""
+    return ceil_div(min(max(n // UNIQUE_SHARE, 1), 4 << 8 * key_bytes, 2**33), 1024) * 1024
+
+
+def pass_cost(shape: Tiling, length: int, rows: int, gpu: Device) -> int:
+    """Estimate a pass's time from its rounds of tiles, of which the last may leave most multiprocessors idle."""
+    return ceil_div(rows * shape.tiles(length), gpu.multiprocessors) * (shape.size + TILE_OVERHEAD)
+
+
+def _power_of_two(n: int) -> int:
+    """Round up."""
+    return 1 << max(n - 1, 0).bit_length()
 
 
 @functools.cache

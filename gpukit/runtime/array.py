@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from gpukit.errors import ArgumentError
 from gpukit.runtime import dlpack
 from gpukit.runtime.driver import ContextGuard, Device, check, cu, device
+from gpukit.runtime.dtypes import BFLOAT16, as_dtype, is_bfloat16, plain_dtype
 from gpukit.runtime.memory import Allocation, Cell
 from gpukit.runtime.stream import DEFAULT, Stream, copy_stream
 
@@ -72,6 +73,8 @@ class DeviceArray:
             if self.stream and stream != -1:
                 Stream.wrap(stream or 0).wait_for(self.stream)
         interface = self.__cuda_array_interface__ | {"data": (self.pointer, self.readonly)}
+        if is_bfloat16(self.dtype):
+            interface["typestr"] = BFLOAT16
         return dlpack.write(interface, self, gpu.ordinal, max_version)
 
     def overlaps(self, other: "DeviceArray") -> bool:
@@ -125,17 +128,6 @@ def _layout(
     return shape, strides, len(shape), size, size * itemsize, contiguous, low * bool(size), high * bool(size)
 
 
-def plain_dtype(dtype: DTypeLike, name: str) -> np.dtype[Any]:
-    """Return the NumPy type, unless its bytes mean nothing on a GPU."""
-    try:
-        checked = np.dtype(dtype)
-    except TypeError as error:
-        raise ArgumentError(f"{name}: {error}") from None
-    if checked.kind not in "biufcV" or checked.hasobject or not checked.isnative:
-        raise ArgumentError(f"{name} must hold numbers in the machine's byte order, not {checked}")
-    return checked
-
-
 def empty(shape: int | Sequence[int], dtype: DTypeLike = "float32") -> DeviceArray:
     """Allocate an array on the current GPU, uninitialised."""
     try:
@@ -159,7 +151,7 @@ def scalar(dtype: np.dtype[Any], gpu: Device) -> DeviceArray:
 
 def to_device(array: ArrayLike, dtype: DTypeLike | None = None) -> DeviceArray:
     """Copy a host array to the current GPU. The copy is complete on return, so any stream may use it."""
-    host = np.asarray(array, dtype, order="C")
+    host = np.asarray(array, None if dtype is None else as_dtype(dtype, "dtype"), order="C")
     result = empty(host.shape, plain_dtype(host.dtype, "array"))
     with ContextGuard() as gpu:
         upload(host, result.pointer, copy_stream(gpu))

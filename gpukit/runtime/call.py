@@ -91,7 +91,7 @@ class Call:
         try:
             if self._order:
                 self._order.end(self.stream, self.capturing)
-            for written, result in self._results if kind is None else ():
+            for written, result in reversed(self._results) if kind is None else ():  # a later one may fill an earlier
                 self._deliver(written, result)
             for pointer in self._graph_scratch:
                 check(cu.cuMemFreeAsync(pointer, self.stream.handle))

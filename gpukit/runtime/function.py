@@ -66,6 +66,7 @@ class Function:
                 )
             )
             self.max_shared = gpu.max_shared_bytes - self.resources.shared_bytes
+            self._has_pdl = gpu.capability >= (9, 0)
             opt_in = keys.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
             check(cu.cuFuncSetAttribute(self._handle, opt_in, self.max_shared))
 
@@ -84,13 +85,13 @@ class Function:
     def prepare(
         self, *, grid: Extent, block: Extent, shared: int = 0, cooperative: bool = False, pdl: bool = False
     ) -> "Launch":
-        """Prepare as `Kernel.prepare` does. With `pdl`, the launch may begin when the kernel before it says so."""
+        """Prepare as `Kernel.prepare` does."""
         blocks, threads = _extent(grid, "grid", 0, _MAX_GRID), _extent(block, "block", 1, _MAX_BLOCK)
         if math.prod(threads) > self.resources.max_threads:
             raise ArgumentError(f"block {block} exceeds the {self.resources.max_threads} threads of {self.name}")
         if not 0 <= shared <= self.max_shared:
             raise ArgumentError(f"shared is {shared} bytes, but {self.name} can have 0 to {self.max_shared}")
-        return Launch(self, (*blocks, *threads, shared), cooperative, pdl)
+        return Launch(self, (*blocks, *threads, shared), cooperative, pdl and self._has_pdl)
 
 
 class Launch:

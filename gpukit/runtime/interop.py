@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from gpukit.errors import ArgumentError
 from gpukit.runtime import dlpack
-from gpukit.runtime.array import DeviceArray, empty, gpu_of, plain_dtype
+from gpukit.runtime.array import DeviceArray, empty, gpu_of
 from gpukit.runtime.driver import ContextGuard, Device, device
+from gpukit.runtime.dtypes import BFLOAT16, plain_dtype
 from gpukit.runtime.stream import DEFAULT, LEGACY, Stream
 
 _REFUSALS = AttributeError, BufferError, KeyError, RuntimeError, TypeError
@@ -25,8 +26,10 @@ class Library:
 
     def view(self, value: Any, name: str, stream: int) -> DeviceArray | None:
         """Return a view, or None if `value` is not on a GPU. A DLPack producer makes it ready on `stream`."""
-        if hasattr(value, "__cuda_array_interface__"):
-            return _from_interface(value.__cuda_array_interface__, value, name)
+        interface = getattr(value, "__cuda_array_interface__", None)
+        # That interface has no name for bfloat16, and calls it two bytes.
+        if interface is not None and not (interface["typestr"][1:] == "V2" and hasattr(value, "__dlpack__")):
+            return _from_interface(interface, value, name)
         return _from_dlpack(value, name, stream)
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any], gpu: Device) -> Any:
@@ -55,8 +58,8 @@ class _PyTorch(Library):
 
     def __init__(self, torch: Any) -> None:
         names = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64 complex64 complex128"
-        self._dtypes = {getattr(torch, name): np.dtype(name) for name in names.split() if hasattr(torch, name)}
-        self._own_dtypes = {dtype: own for own, dtype in self._dtypes.items()}
+        self._names = {getattr(torch, name): name for name in [*names.split(), BFLOAT16] if hasattr(torch, name)}
+        self._own_dtype = functools.cache(lambda dtype: getattr(torch, dtype.name))
         self._torch, self._fields = torch, functools.lru_cache(4096)(self._describe)
         self._current_stream = getattr(torch._C, "_cuda_getCurrentRawStream", int)  # absent if it is built without CUDA
         self.mark_written = torch.autograd.graph.increment_version  # type: ignore[method-assign]
@@ -90,15 +93,14 @@ class _PyTorch(Library):
 
     def _describe(self, shape: Any, strides: Any, dtype: Any, ordinal: int, stream: int) -> dict[str, Any]:
         """Return the fields that the views of all such tensors share."""
-        if dtype not in self._dtypes:
+        if dtype not in self._names:
             raise BufferError(f"{dtype} is not supported")
-        in_bytes = tuple(stride * self._dtypes[dtype].itemsize for stride in strides)
-        return vars(
-            DeviceArray(0, shape, self._dtypes[dtype], in_bytes, None, Stream.wrap(stream), gpu=device(ordinal))
-        )
+        dtype = plain_dtype(self._names[dtype], "dtype")
+        in_bytes = tuple(stride * dtype.itemsize for stride in strides)
+        return vars(DeviceArray(0, shape, dtype, in_bytes, None, Stream.wrap(stream), gpu=device(ordinal)))
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any], gpu: Device) -> Any:
-        return self._torch.empty(shape, dtype=self._own_dtypes[dtype], device=gpu.ordinal)
+        return self._torch.empty(shape, dtype=self._own_dtype(dtype), device=gpu.ordinal)
 
 
 class _CuPy(Library):
@@ -114,7 +116,7 @@ class _CuPy(Library):
 
     def fingerprint(self, value: Any) -> tuple[Any, ...]:
         stream = self._cupy.cuda.get_current_stream(value.device.id)
-        return value.data.ptr, value.shape, value.strides, value.dtype.str, stream.ptr
+        return value.data.ptr, value.shape, value.strides, value.dtype, stream.ptr
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any], gpu: Device) -> Any:
         with self._cupy.cuda.Device(gpu.ordinal):

@@ -108,12 +108,15 @@ class Kernel:
                     values[i] = call.output(value, preserve=True)
             launch(call, values)
 
-    def prepare(self, *, grid: Extent, block: Extent, shared: int = 0, cooperative: bool = False) -> Launch:
+    def prepare(
+        self, *, grid: Extent, block: Extent, shared: int = 0, cooperative: bool = False, pdl: bool = False
+    ) -> Launch:
         """Check a launch's shape once, on the current GPU, for an operation that repeats the launch.
 
-        The blocks of a `cooperative` launch all run at once, so they may synchronise with each other.
+        The blocks of a `cooperative` launch all run at once, so they may synchronise with each other. With `pdl`, a
+        Hopper GPU starts the kernel early, so it must begin with `await_previous_kernel()` from `warp.cuh`.
         """
-        return self._function().prepare(grid=grid, block=block, shared=shared, cooperative=cooperative)
+        return self._function().prepare(grid=grid, block=block, shared=shared, cooperative=cooperative, pdl=pdl)
 
     def _function(self) -> Function:
         with self._loading:

@@ -14,8 +14,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpukit import runtime
-from gpukit.primitives import cuda as primitives
-from gpukit.primitives import cuda_sort, operators
+from gpukit.primitives import cuda_scan, cuda_sort, operators
+from gpukit.primitives.cuda_radix import Rows
+from gpukit.primitives.order import Order
 from gpukit.runtime import Call, ContextGuard, Device, DeviceArray, ceil_div
 from gpukit.runtime.driver import WARP
 from gpukit.runtime.memory import Allocation
@@ -116,7 +117,7 @@ class Store:
             piece = math.gcd(16, self.layout.vector_bytes, batch.vectors, evicted[1])
             place, move = plans.place(gpu, n, piece, searches), plans.each(gpu, "move", n, piece)
             if request.evicted:
-                scan, _, state_bytes = primitives.plan_scan(gpu, BOOL, n, 0, COUNTING, True)
+                scan, _, state_bytes = cuda_scan.plan_scan(gpu, BOOL, n, 0, COUNTING, True)
                 state = call.tile_state(state_bytes)
                 call.clear(evicted[3], 0 if n else 8)
             place(call, (self._table, batch.packed, plan))
@@ -207,6 +208,6 @@ def _tick(clock: Clock, batch: bytearray) -> None:
 def _sorted(call: Call, n: int, dtype: np.dtype[Any], ranks: int, indices: int, highest: int) -> tuple[int, int]:
     """Sort the keys' indices by rank, stably, and return the addresses of both."""
     sorted_ranks, sorted_indices = call.reserve_each(n * dtype.itemsize, 4 * n)
-    order = cuda_sort.Order(dtype, False, (0, highest.bit_length()))
-    cuda_sort.sort(call, n, order, 4, (ranks, indices), (sorted_ranks, sorted_indices))
+    order = Order(dtype, False, (0, highest.bit_length()))
+    cuda_sort.sort(call, Rows(n), order, 4, (ranks, indices), (sorted_ranks, sorted_indices))
     return sorted_ranks, sorted_indices

@@ -1,5 +1,7 @@
 """More than 2^32 elements. The input repeats with a prime period, so every right answer has a formula."""
 
+import math
+
 import numpy as np
 import pytest
 
@@ -24,14 +26,14 @@ extern "C" __global__ void each(T* a, long long n, unsigned long long* wrong) {
 
 def each(array, formula, wrong):
     constants = {"T": array.dtype, "FORMULA": f"({formula})", "P": PERIOD, "C": CYCLES, "R": REST}
-    gpukit.Kernel(EACH, "each", constants=constants)(array, array.shape[0], wrong, grid=4096, block=256)
+    gpukit.Kernel(EACH, "each", constants=constants)(array, math.prod(array.shape), wrong, grid=4096, block=256)
 
 
-def made(formula, gigabytes):
+def made(formula, gigabytes, shape=N):
     runtime.release_scratch()
     if runtime.memory_info()[0] < gigabytes * 1e9:
         pytest.skip(f"needs {gigabytes} GB of free GPU memory")
-    x = gpukit.empty(N, np.uint8)
+    x = gpukit.empty(shape, np.uint8)
     each(x, formula, None)
     return x
 
@@ -84,3 +86,35 @@ def test_sort_and_argsort():
     )
     assert mistakes(primitives.sort(x), value) == 0
     assert mistakes(primitives.argsort(x), f"{earlier} * P + {value}") == 0
+
+
+def test_rows_and_columns():
+    rows, length = 2**24 + 1024, 256
+    x = made("(i + i / 256) % 256", 15, (rows, length))
+    assert mistakes(primitives.sort(x), "i % 256") == 0
+    assert mistakes(primitives.topk(x, 1, largest=False)[1], "-i & 255") == 0
+    assert mistakes(primitives.argmin(x, axis=1), "-i & 255") == 0
+    assert mistakes(primitives.reduce(x, axis=0), f"{rows // 256 * 255 * 128}") == 0
+    each(x, "1", None)
+    assert mistakes(primitives.scan(x, dtype="uint8"), "i + 1") == 0
+    assert mistakes(primitives.scan(x, axis=0, out=x), "i / 256 + 1") == 0
+
+
+def test_segments_top_and_search():
+    x = made("i < n - 3 ? i % P : 255", 15)
+    assert primitives.topk(x, 5)[1].numpy().tolist() == [N - 3, N - 2, N - 1, PERIOD - 1, 2 * PERIOD - 1]
+    each(x, "1", None)
+    primitives.segmented_scan(x, [0, 5, N - 7], exclusive=True, out=x)
+    assert mistakes(x, "i < 5 ? i : i < n - 7 ? i - 5 : i - n + 7") == 0
+    each(x, "i == 9 ? 1 : i < n - 7 ? 0 : n - i", None)
+    primitives.segmented_sort(x, [0, N - 7], out=x)
+    assert mistakes(x, "i < n - 8 ? 0 : i == n - 8 ? 1 : i - n + 8") == 0
+    assert primitives.searchsorted(x, np.uint8([1, 7])).numpy().tolist() == [N - 8, N - 1]
+
+
+def test_unique():
+    x = made("i % P", 60)
+    values, counts = primitives.unique(x[: N // 2], return_counts=True)
+    assert (values.numpy().tolist(), counts.numpy().sum()) == (list(range(PERIOD)), N // 2)
+    del values, counts
+    assert primitives.unique(x).numpy().tolist() == list(range(PERIOD))

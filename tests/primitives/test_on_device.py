@@ -1,5 +1,7 @@
 """What holds for every primitive when its arrays are on the GPU."""
 
+import functools
+
 import numpy as np
 import pytest
 
@@ -27,7 +29,24 @@ OPERATIONS = {
     "sort pairs": lambda x, flags, offsets, **options: primitives.sort(x, flags, **options),
     "argsort": lambda x, flags, offsets, **options: primitives.argsort(x, **options),
     "histogram": lambda x, flags, offsets, **options: primitives.histogram(x, 100, (-2e9, 2e9), **options),
+    "segmented_scan": lambda x, flags, offsets, **options: primitives.segmented_scan(x, offsets, **options),
+    "segmented_sort": lambda x, flags, offsets, **options: primitives.segmented_sort(x, offsets, flags, **options),
+    "reduce_by_key": lambda x, flags, offsets, **options: primitives.reduce_by_key(flags, x, **options),
+    "topk": lambda x, flags, offsets, **options: primitives.topk(x, 300, **options),
+    "unique": lambda x, flags, offsets, **options: primitives.unique(
+        x, return_inverse=True, return_counts=True, **options
+    ),
+    "searchsorted": lambda x, flags, offsets, **options: primitives.searchsorted(offsets, x, **options),
 }
+# Each takes a matrix of int32.
+ALONG_AN_AXIS = {
+    "scan": primitives.scan,
+    "reduce": primitives.reduce,
+    "argmax": primitives.argmax,
+    "sort": functools.partial(primitives.sort, return_indices=True),
+    "topk": functools.partial(primitives.topk, k=5),
+}
+LAUNCHES = {"partition": 2, "reduce_by_key": 2, "topk": 3, "segmented_sort": 8, "unique": 10}
 GUARD, LARGE = 64, 2**21 + 1
 each_operation = pytest.mark.parametrize("name", OPERATIONS)
 small_and_large = pytest.mark.parametrize("n", [50_001, LARGE])
@@ -43,7 +62,7 @@ def parts(result):
 
 
 def outputs(name, n, expected, make=gpukit.empty):
-    fixed = name not in ("select", "run_length_encode")
+    fixed = name not in ("select", "run_length_encode", "reduce_by_key", "unique")
     made = tuple(make(part.size if fixed else n, part.dtype) for part in parts(expected))
     return made if isinstance(expected, tuple) else made[0]
 
@@ -65,7 +84,7 @@ def test_warm_call_neither_allocates_nor_synchronises(name, n):
         del results[1]
     assert (counts.allocations, counts.frees, counts.syncs, counts.copies) == (0, 0, 0, 0)
     if n < tuning.SMALL:
-        assert counts.launches == 3 * (2 if name == "partition" else 1)
+        assert counts.launches == 3 * LAUNCHES.get(name, 1)
     assert_same(results[-1], expected)
 
 
@@ -75,7 +94,15 @@ def test_scratch_is_under_one_percent_and_a_copy_for_a_sort(name):
     arrays = [*map(gpukit.to_device, inputs(n))]
     runtime.release_scratch()
     OPERATIONS[name](*arrays)
-    copy = n * {"sort": 4, "sort pairs": 5, "argsort": 12}.get(name, 0)
+    copy = n * {
+        "sort": 4,
+        "sort pairs": 5,
+        "argsort": 12,
+        "segmented_sort": 5,
+        "reduce_by_key": 8,
+        "topk": 0.1,
+        "unique": 22.5,
+    }.get(name, 0)
     read = n if name == "run_length_encode" else 4 * n
     assert 0 < sum(workspace.nbytes for workspace in memory.Workspace.idle) < copy + read / 100
 
@@ -156,6 +183,23 @@ def test_graph_is_replayed_with_new_contents(name, n):
         OPERATIONS[name](*inputs(1000, seed), stream=stream)  # calls in between must not disturb it
 
 
+@pytest.mark.parametrize("name", ALONG_AN_AXIS)
+@pytest.mark.parametrize(("shape", "axis"), [((301, 255), 1), ((33, 9001), 1), ((9001, 33), 0)])
+def test_work_along_an_axis_is_warm_and_can_be_captured(name, shape, axis):
+    operation, stream = functools.partial(ALONG_AN_AXIS[name], axis=axis), gpukit.Stream()
+    x = gpukit.to_device(numbers(shape, "int32"))
+    out = operation(x, stream=stream)
+    with audit() as counts:
+        operation(x, out=out, stream=stream)
+    assert (counts.allocations, counts.frees, counts.syncs, counts.copies) == (0, 0, 0, 0)
+    with Graph(stream) as graph:
+        operation(x, out=out, stream=stream)
+    for seed in 1, 2:
+        overwrite([x], [host := numbers(shape, "int32", seed)])
+        graph.replay()
+        assert_same(out, operation(host, device="cpu"))
+
+
 def test_input_is_awaited_on_its_own_stream():
     x = gpukit.to_device(np.zeros(1000, np.float32))
     primitives.reduce(x)
@@ -212,7 +256,10 @@ STRAGGLE = "(__nanosleep(threadIdx.x % 32 || blockIdx.x * 2654435761u % 97 > 3 ?
 def test_float_sums_have_the_same_bits_however_the_blocks_are_delayed(dtype):
     x = gpukit.to_device(np.random.default_rng(0).standard_normal(2**24 + 1).astype(dtype))
     offsets = gpukit.to_device([0, 10, 2**23 + 77, x.size])
-    for operation in primitives.scan, primitives.reduce, lambda x, **kw: primitives.segmented_reduce(x, offsets, **kw):
+    segmented = [
+        functools.partial(f, offsets=offsets) for f in (primitives.segmented_reduce, primitives.segmented_scan)
+    ]
+    for operation in primitives.scan, primitives.reduce, *segmented:
         first = operation(x).numpy()
         for transform in [None, STRAGGLE] * 3:
             assert_same_bits(operation(x, transform=transform), first)
@@ -228,7 +275,9 @@ extern "C" __global__ void hog(volatile int* stop, int* gave_up) {
 """
 
 
-@pytest.mark.parametrize("name", ["scan", "select", "segmented_reduce", "sort", "histogram"])
+@pytest.mark.parametrize(
+    "name", ["scan", "select", "segmented_reduce", "segmented_scan", "sort", "histogram", "unique"]
+)
 def test_look_back_ends_when_only_a_few_blocks_can_run(name):
     host, gpu, stream = inputs(LARGE), runtime.device(), gpukit.Stream()
     expected, arrays = OPERATIONS[name](*host, device="cpu"), [*map(gpukit.to_device, host)]
@@ -258,11 +307,20 @@ def test_wrong_offsets_on_the_device_touch_no_other_memory():
     assert (np.delete(buffer.numpy(), np.s_[GUARD:-GUARD]) == -1).all()
 
 
+@pytest.mark.parametrize("operation", [primitives.segmented_scan, primitives.segmented_sort])
+def test_wrong_offsets_lead_no_scan_or_sort_astray(operation):
+    x, buffer = gpukit.to_device(np.ones(100_000, "i4")), gpukit.to_device(np.full(100_000 + 2 * GUARD, -1, "i4"))
+    for offsets in numbers(5001, "int64") >> np.arange(5001) % 64, np.tile([0, 90_000, 10], 500):
+        operation(x, gpukit.to_device(offsets), out=buffer[GUARD:-GUARD])
+    runtime.synchronize()
+    assert (buffer.numpy() > 0).tolist() == [False] * GUARD + [True] * x.size + [False] * GUARD
+
+
 def exercise():
     """Every kernel on its whole and its partial tiles, with exact allocations, briefly enough for a sanitizer."""
     for large in False, True:
         if large:
-            tuning.SMALL, tuning.SINGLE_LAUNCH_SORTS, tuning.LARGE_TILES = 0, (), 0
+            tuning.SMALL, tuning.SINGLE_LAUNCH_SORTS, tuning.TILE_OVERHEAD = 0, (), 0
             clear_plans()
         host = inputs(40_003)
         for operation in OPERATIONS.values():
@@ -270,6 +328,13 @@ def exercise():
     assert_same(
         primitives.scan(gpukit.to_device(host[0])[::-3], out=gpukit.empty(26_670, "i8")[::2]), host[0][::-3].cumsum()
     )
+    for shape, axis in ((37, 130), 1), ((5, 1500), 1), ((5, 8200), 1), ((700, 20), 0):
+        matrix = numbers(shape, "int32")
+        for operation in ALONG_AN_AXIS.values():
+            assert_same(operation(gpukit.to_device(matrix), axis=axis), operation(matrix, axis=axis, device="cpu"))
+    few = host[0] & 0xFF00  # so three passes only copy
+    assert_same(primitives.argsort(few), few.argsort(kind="stable"))
+    assert_same(primitives.unique(few, return_counts=True), np.unique(few, return_counts=True))
     wide = numbers(40_003, "uint64") & np.uint64(0xFFFF0F0F_FFFFFFFF)
     assert_same(primitives.sort(wide, host[0]), primitives.sort(wide, host[0], device="cpu"))
     assert_same(primitives.histogram(host[0], 50_000, (0, 1e9)), np.histogram(host[0], 50_000, (0, 1e9))[0])

@@ -11,22 +11,21 @@ from hypothesis.extra.numpy import arrays
 import gpukit
 from gpukit import primitives
 from gpukit.primitives import Function, Operator, tuning
-from tests.primitives.cases import TYPES, around, assert_same_bits, lengths, numbers, placed
+from tests.primitives.cases import (
+    AFFINE,
+    CUTS,
+    TYPES,
+    around,
+    assert_same_bits,
+    compose,
+    lengths,
+    maps,
+    numbers,
+    offsets_of,
+    placed,
+)
 
 UFUNCS = {"add": np.add, "min": np.minimum, "max": np.maximum}
-
-
-def compose(a, b):
-    """A uint64 is the map t -> high * t + low, modulo 2^32. Composing two is associative and not commutative."""
-    a, b = int(a), int(b)
-    return np.uint64(((a >> 32) * (b >> 32) % 2**32) << 32 | ((b >> 32) * a + b) % 2**32)
-
-
-AFFINE = Operator("(a >> 32) * (b >> 32) << 32 | unsigned((b >> 32) * a + b)", 1 << 32, compose)
-
-
-def maps(n):
-    return numbers(n, "uint64") | np.uint64(1 << 32)  # odd factors, so that no map is ever forgotten
 
 
 @pytest.mark.parametrize("dtype", TYPES)
@@ -172,22 +171,7 @@ def test_float32_sums_keep_growing_past_2_to_the_24(device):
     assert primitives.reduce(x, device=device) == pytest.approx(exact[-1], rel=1e-6)
 
 
-def offsets_of(kind, n):
-    rng, tile = np.random.default_rng(1), tuning.streaming("segmented_reduce", 4, False).size
-    cuts = {
-        "one": [0, n],
-        "none": [7],
-        "short": np.cumsum(rng.integers(0, 8, n // 50)),
-        "medium": np.cumsum(rng.integers(0, 200, n // 150)),
-        "skewed": [0, 0, 1, n // 2, *range(n // 2, n // 2 + 3000), n - 1, n, n],
-        "empty": [0] * 1000 + [tile] * 1000 + [n] * 1000,
-        "tile edges": around(*range(0, n - 1, tile)),
-        "inner": [3 * tile + 5, 4 * tile, n - 2 * tile],
-    }
-    return np.array(cuts[kind], np.int64)
-
-
-@pytest.mark.parametrize("kind", ["one", "none", "short", "medium", "skewed", "empty", "tile edges", "inner"])
+@pytest.mark.parametrize("kind", CUTS)
 def test_segments_of_any_length(kind, device):
     x = numbers(700_001, "int32")
     offsets = offsets_of(kind, x.size)

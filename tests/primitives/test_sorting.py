@@ -10,23 +10,9 @@ import gpukit
 from gpukit import primitives, runtime
 from gpukit.primitives import tuning
 from tests.primitives import kernels
-from tests.primitives.cases import SPECIAL, TYPES, around, assert_same_bits, numbers, placed
+from tests.primitives.cases import HALVES, TYPES, around, assert_same_bits, keys_of, numbers, placed, stable_order
 
 MANY = 700_001  # more than one launch sorts on an H100
-
-
-def keys_of(n, dtype):
-    if np.dtype(dtype).kind != "f":
-        return numbers(n, dtype)
-    with np.errstate(invalid="ignore"):
-        keys = numbers(n, dtype.replace("float", "uint")).view(dtype)  # NaNs of many kinds among them
-    keys[::1500] = np.resize(SPECIAL, keys[::1500].size)
-    return keys
-
-
-def stable_order(keys, descending=False):
-    ranks = np.unique(keys, return_inverse=True)[1]
-    return np.argsort(-ranks if descending else ranks, kind="stable")
 
 
 @pytest.fixture(params=["one launch", "passes"])
@@ -35,7 +21,7 @@ def method(request, device, monkeypatch):
         monkeypatch.setattr(tuning, "SINGLE_LAUNCH_SORTS", ())
 
 
-@pytest.mark.parametrize("dtype", TYPES)
+@pytest.mark.parametrize("dtype", [*TYPES, *HALVES, "bool"])
 @pytest.mark.parametrize("descending", [False, True])
 def test_keys_sort_as_in_numpy_bit_for_bit(dtype, descending, device):
     for n in 0, 1, 10_001, MANY if device == "cuda" else 2:
@@ -71,7 +57,7 @@ def test_every_tile_edge(payload):
     gpu = runtime.device()
     small, large = (tuning.sorting(4, payload, is_small, gpu.max_shared_bytes).size for is_small in (True, False))
     at_once = [shape.size * tiles for shape in tuning.SINGLE_LAUNCH_SORTS for tiles in (1, 33, gpu.multiprocessors)]
-    sizes = around(32, *at_once, (max(at_once) // small + 1) * small, (tuning.LARGE_TILES // large + 1) * large)
+    sizes = around(32, *at_once, (max(at_once) // small + 1) * small, gpu.multiprocessors * large)
     keys = numbers(max(sizes), "uint32")
     order = np.argsort(keys, kind="stable").astype(np.uint32)
     for n in sizes:

@@ -42,3 +42,10 @@ def test_capsule_names_the_gpu_and_keeps_its_owner_until_the_reader_lets_go(max_
     assert alive()
     del keeper
     assert not alive()
+
+
+def test_bfloat16_crosses_dlpack_under_its_own_code():
+    interface = np.zeros(3, "u2").__array_interface__ | {"typestr": "bfloat16"}
+    capsule = dlpack.write(interface, None, 0, None)
+    assert ctypes.string_at(dlpack._pointer(capsule, dlpack._name(capsule)) + 20, 4) == bytes([4, 16, 1, 0])
+    assert dlpack.read(SimpleNamespace(__dlpack__=lambda **_: capsule), 1)[0]["typestr"] == "bfloat16"

@@ -151,7 +151,7 @@ def test_pytorch_is_told_of_writes_and_refused_where_its_memory_would_mislead():
     with torch.inference_mode():
         assert primitives.scan(x, out=torch.empty_like(x)).tolist() == [1, 3, 6, 10]
     for tensor, message in (
-        (x.bfloat16(), "bfloat16"),
+        (x.to(torch.float8_e5m2), "float8_e5m2"),
         (x._neg_view(), "lazy view"),
         (x.to_sparse(), "cannot be shared"),
     ):
@@ -192,3 +192,19 @@ def test_jax_arrays_give_jax_arrays_with_all_their_bits(monkeypatch):
     assert float(jax.numpy.from_dlpack(late).sum()) == 56
     with pytest.raises(gpukit.ArgumentError, match="out is read-only"):
         primitives.sort(x, out=x)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "f2", "f4", "i8"])
+def test_transposed_arrays_are_copied_both_ways(dtype):
+    for shape in (1, 64, 128), (3, 65, 17), (2, 16, 1001):
+        host = np.random.default_rng(0).integers(0, 256, shape).astype(dtype)
+        source, target = gpukit.to_device(host), gpukit.to_device(np.zeros_like(host))
+        view = host[::-1, 1:, 1:].swapaxes(1, 2)
+        offset = view.ctypes.data - host.ctypes.data
+        views = [gpukit.DeviceArray(a.pointer + offset, view.shape, a.dtype, view.strides, a) for a in (source, target)]
+        with runtime.Call(None, views) as call:
+            dense = call.input(views[0])
+            call.copy(call.output(views[1]).pointer, dense.pointer, dense.nbytes)
+            assert np.array_equal(dense.numpy(), view)
+        host[:, 0] = host[:, :, 0] = 0
+        assert np.array_equal(target.numpy(), host)

@@ -106,12 +106,11 @@ class Transpiled:
             interpreter.run(call, mode, data, params[slice(*own)], out[first:stop])
 
     def _prepare(self, gpu: Device, loaded: _Loaded, slices: int) -> list[Launch]:
-        overlaps = gpu.capability >= transpiler.OVERLAP_CAPABILITY
         if len(loaded.launches) >= REMEMBERED_SHAPES:
             loaded.launches.clear()
         # The first module waits for the inputs, like any kernel, so the others need not.
         loaded.launches[slices] = launches = [
-            function.prepare(grid=(slices, groups), block=BLOCK, pdl=overlaps and first > 0)
+            function.prepare(grid=(slices, groups), block=BLOCK, pdl=first > 0)
             for function, first, groups in loaded.modules
         ]
         return launches

@@ -5,8 +5,27 @@
 // So the output may be the input.
 
 #pragma once
+#include "halves.cuh"
 #include "look_back.cuh"
 #include "rows.cuh"
+
+// Loads a warp tile. Bit j of `heads[r]` marks an element that differs from the one before it: the head of a run.
+template <class T>
+__device__ void load_heads(Vector<T, VECTOR_WIDTH> (&rows)[ROWS], unsigned (&heads)[ROWS], const T* x, long long start,
+                           int valid) {
+    // In place, the tile before may be writing this element. It does so only if nothing has moved: with the same value.
+    T last = start && valid ? x[start - 1] : T();
+    load_rows(rows, x + start, valid);
+#pragma unroll
+    for (int r = 0; r < ROWS; ++r) {
+        const T below = shuffle_up(rows[r].item[VECTOR_WIDTH - 1], 1);
+        heads[r] = r == 0 && start == 0 && lane_id() == 0;
+#pragma unroll
+        for (int j = 0; j < VECTOR_WIDTH; ++j)
+            heads[r] |= (widen(rows[r].item[j]) != widen(j ? rows[r].item[j ? j - 1 : 0] : lane_id() ? below : last)) << j;
+        last = shuffle(rows[r].item[VECTOR_WIDTH - 1], WARP - 1);
+    }
+}
 
 // Bit j of `kept[r]` marks an element. Sets `ranks[r]` to the number marked before that vector, and returns the total.
 __device__ inline int rank_rows(unsigned (&kept)[ROWS], int valid, int (&ranks)[ROWS]) {

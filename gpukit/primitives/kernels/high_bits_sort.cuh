@@ -21,10 +21,14 @@ struct Progress {
 
     __device__ bool trying() const { return collisions < TOO_MANY_COLLISIONS; }
 
-    // How many passes have been made before this launch, or -1 if it is not needed.
+    __device__ bool needs(int launch) const { return launch < HIGH_BITS_PASSES ? trying() : !trying() || failed; }
+
+    // How many earlier launches have sorted. Each block of those drew a ticket for each tile, and one more.
     __device__ int passes_before(int launch) const {
-        if (!trying()) return launch - HIGH_BITS_PASSES;
-        return launch < HIGH_BITS_PASSES || failed ? launch : -1;
+        int passes = 0;
+#pragma unroll
+        for (int i = 0; i < 8 + HIGH_BITS_PASSES; ++i) passes += i < launch && tickets[i] > gridDim.x;
+        return passes;
     }
 
     // For the whole grid. Counts different keys with one upper half that meet in `table`, which starts at zero.

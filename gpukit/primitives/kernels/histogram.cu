@@ -2,8 +2,11 @@
 // lane has its own bank, so no data can cause a conflict. With COPIES = 0 the bins do not fit, and are counted in
 // `out` itself. Bound by memory, for even bins.
 
+#include "halves.cuh"
 #include "tile_state.cuh"
 #include "rows.cuh"
+
+using Step = Wide<Stored>;
 
 // Bytes are counted by value, and the 256 values are put in their bins at the end.
 constexpr bool BY_VALUE = sizeof(In) == 1;
@@ -11,11 +14,11 @@ constexpr bool BY_VALUE = sizeof(In) == 1;
 // Bin i holds edge(i) <= x < edge(i + 1); the last also holds its upper edge. The bin of anything else is `count`.
 struct Bins {
     int count;
-    const Step* edges;
+    const Stored* edges;
     Step first, last, step;
 
     // Even edges are rounded twice, as by numpy.linspace: the kernel is compiled without fused multiply-adds.
-    __device__ Edge edge(int i) const { return !EVEN ? edges[i] : i == count ? last : Step(i) * step + first; }
+    __device__ Edge edge(int i) const { return !EVEN ? widen(edges[i]) : i == count ? last : Step(i) * step + first; }
 };
 
 // Bisects, from a guess that the bin is at least `low` and below `high`.
@@ -48,9 +51,9 @@ __device__ inline int find(Bins bins, Edge x, Edge scale, Edge margin) {
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS_PER_SM)
-    histogram(const In* x, long long n, unsigned long long* out, int count, const Step* edges, Step first, Step last,
-              Step step, Edge scale, Edge margin, Word* tile_state) {
-    const auto bin_of = [=](In value) { return find({count, edges, first, last, step}, value, scale, margin); };
+    histogram(const In* x, long long n, unsigned long long* out, int count, const Stored* edges, Step first,
+              Step last, Step step, Edge scale, Edge margin, Word* tile_state) {
+    const auto bin_of = [=](In value) { return find({count, edges, first, last, step}, widen(value), scale, margin); };
 #if COPIES
     extern __shared__ unsigned counters[];
     const int slots = BY_VALUE ? 256 : count + 1;

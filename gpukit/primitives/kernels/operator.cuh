@@ -1,12 +1,15 @@
 // The operator of a scan or a reduction. An element of type In becomes an Item through TRANSFORM, an expression in
-// `x`. OPERATOR is an expression in `a` and `b`, and IDENTITY holds the bits of an Item.
+// `x`. OPERATOR is an expression in `a` and `b`, and IDENTITY holds the bits of an Item. Results are
+// stored as Out.
 //
 // With INDEXED, OPERATOR says whether `a` beats `b`, and the result is the index of the first element that none beats.
 
 #pragma once
+#include "halves.cuh"
 #include "warp.cuh"
 
-__device__ inline Item transformed(const In x) {
+__device__ inline Item transformed(const In element) {
+    const Wide<In> x = element;
     const auto value = (TRANSFORM);
     static_assert(
         !INTEGERS_ONLY || decltype(+value)(1) / 2 == 0, "transform gives floats, so dtype must name the type to work in"
@@ -15,8 +18,6 @@ __device__ inline Item transformed(const In x) {
 }
 
 #if INDEXED
-using Out = long long;
-
 struct Op {
     struct Value {
         Item item;
@@ -34,8 +35,6 @@ struct Op {
     }
 };
 #else
-using Out = Item;
-
 struct Op {
     using Value = Item;
     static constexpr bool EXACT = !ROUNDS;

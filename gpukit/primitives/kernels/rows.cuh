@@ -69,17 +69,17 @@ __device__ void store_rows(const Vector<T, N> (&rows)[COUNT], T* to, int valid) 
             if (r * WARP * N + j < valid - first) to[r * WARP * N + j] = rows[r].item[j];
 }
 
-// Calls `visit` on every element, in no particular order, across the whole grid.
+// Calls `visit` on every element, in no particular order, across `blocks` blocks, of which this is number `block`.
 template <int COUNT, class T, class Visit>
-__device__ void for_each(const T* x, long long n, Visit visit) {
+__device__ void for_each(const T* x, long long n, Visit visit, int block = blockIdx.x, int blocks = gridDim.x) {
     constexpr int N = VECTOR_BYTES / sizeof(T), STEP = THREADS * COUNT;
     const int head = valid_count(0, n, -address(x) % VECTOR_BYTES / sizeof(T));
     const long long vectors = (n - head) / N, tail = head + vectors * N;
-    if (blockIdx.x == 0 && threadIdx.x < head + n - tail)
+    if (block == 0 && threadIdx.x < head + n - tail)
         visit(x[threadIdx.x < head ? threadIdx.x : tail + threadIdx.x - head]);
 
     const auto* body = reinterpret_cast<const Vector<T, N>*>(x + head);
-    for (long long i = 1ll * blockIdx.x * STEP + threadIdx.x; i < vectors; i += 1ll * gridDim.x * STEP) {
+    for (long long i = 1ll * block * STEP + threadIdx.x; i < vectors; i += 1ll * blocks * STEP) {
         Vector<T, N> loaded[COUNT];
         const int valid = valid_count(i, vectors, STEP);
 #pragma unroll

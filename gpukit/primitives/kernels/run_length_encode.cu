@@ -1,5 +1,7 @@
 // Keeps each element that differs from the one before it: the head of a run. A head also writes the length of the
 // run that it ends, so the look-back carries the position of the latest head with the count. Bound by memory.
+//
+// With STARTS, `lengths` gets the runs' offsets instead, of which there is one more than there are runs.
 
 #include "compact.cuh"
 
@@ -22,21 +24,10 @@ extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS_PER_SM)
     const long long start = 1ll * ticket.tile * TILE + warp_id() * WARP_TILE;
     const int valid = valid_count(start, n, WARP_TILE);
 
-    // In place, the tile before may be writing this element. It does so only if nothing has moved: with the same value.
-    In last = start && valid ? x[start - 1] : In();
     Vector<In, VECTOR_WIDTH> rows[ROWS];
-    load_rows(rows, x + start, valid);
-    unsigned heads[ROWS] = {start == 0 && lane_id() == 0};
-#pragma unroll
-    for (int r = 0; r < ROWS; ++r) {
-        const In below = shuffle_up(rows[r].item[VECTOR_WIDTH - 1], 1);
-#pragma unroll
-        for (int j = 0; j < VECTOR_WIDTH; ++j)
-            heads[r] |= (rows[r].item[j] != (j ? rows[r].item[j ? j - 1 : 0] : lane_id() ? below : last)) << j;
-        last = shuffle(rows[r].item[VECTOR_WIDTH - 1], WARP - 1);
-    }
-
+    unsigned heads[ROWS];
     int ranks[ROWS];
+    load_heads(rows, heads, x, start, valid);
     const int total = rank_rows(heads, valid, ranks);
 #pragma unroll
     for (int r = 0; r < ROWS; ++r)
@@ -48,14 +39,19 @@ extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS_PER_SM)
     const Heads::Value own = {Count(total), Count(total ? start + places[total - 1] : 0)};
     const Heads::Value before = warp_prefix<Heads>(tile_state, ticket, own);
     write_lines(values + before.count, total, [=](int i) { return stage[i]; });
-    const int skipped = start == 0;  // the very first head ends no run
-    write_lines(lengths + before.count + skipped - 1, total - skipped, [=](int i) {
-        i += skipped;
-        return i ? places[i] - places[i - 1] : start + places[0] - static_cast<long long>(before.latest);
-    });
+    if (STARTS) {
+        write_lines(lengths + before.count, total, [=](int i) { return start + places[i]; });
+    } else {
+        const int skipped = start == 0;  // the very first head ends no run
+        write_lines(lengths + before.count + skipped - 1, total - skipped, [=](int i) {
+            i += skipped;
+            return i ? places[i] - places[i - 1] : start + places[0] - static_cast<long long>(before.latest);
+        });
+    }
     if (ticket.tile == gridDim.x - 1 && threadIdx.x == THREADS - 1) {
         const Heads::Value all = Heads::combine(before, own);
         *count = all.count;
-        if (n) lengths[all.count - 1] = n - all.latest;
+        if (STARTS) lengths[all.count] = n;
+        else if (n) lengths[all.count - 1] = n - all.latest;
     }
 }

@@ -41,9 +41,10 @@ extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS_PER_SM)
     }
 
     const Value before = warp_prefix<Op>(tile_state, ticket, total);
+    Vector<Out, VECTOR_WIDTH> results[ROWS];
 #pragma unroll
-    for (auto& row : rows)
+    for (int r = 0; r < ROWS; ++r)
 #pragma unroll
-        for (Value& item : row.item) item = Op::combine(before, item);
-    store_rows(rows, out + start, valid);
+        for (int j = 0; j < VECTOR_WIDTH; ++j) results[r].item[j] = Op::combine(before, rows[r].item[j]);
+    store_rows(results, out + start, valid);
 }

@@ -5,21 +5,9 @@
 #include "look_back.cuh"
 #include "operator.cuh"
 #include "rows.cuh"
+#include "segments.cuh"
 
 constexpr int SHORT = 48;  // beyond this many elements, a warp is quicker than one lane
-
-// The open segment so far. `fresh` says that it began within the tiles that the value covers.
-struct Carry {
-    struct Value {
-        Op::Value value;
-        int fresh;
-    };
-    static constexpr bool EXACT = Op::EXACT;
-    __device__ static Value identity() { return {Op::identity(), 0}; }
-    __device__ static Value combine(Value a, Value b) {
-        return {b.fresh ? b.value : Op::combine(a.value, b.value), a.fresh | b.fresh};
-    }
-};
 
 // One spare element in every 32 spreads segments of equal length over the banks.
 __device__ constexpr int padded(int i) { return i + unsigned(i) / WARP; }
@@ -44,26 +32,22 @@ struct Tile {
     }
 };
 
-// For one warp: how many of `ends` are at most `position`.
-__device__ long long ended_by(const Offset* ends, long long count, long long position) {
-    long long low = 0;
-    while (count > 0) {
-        const long long step = (count + WARP - 1) / WARP, probe = (lane_id() + 1) * step - 1;
-        const bool ended = probe < count && static_cast<long long>(ends[low + probe]) <= position;
-        const long long passed = __popc(__ballot_sync(ALL_LANES, ended)) * step;
-        low += passed;
-        count = min(step - 1, count - passed);
-    }
-    return low;
-}
-
+// If `counted` is not null, it holds the number of segments. An index counts from the start of an EVEN row.
 extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS_PER_SM)
-    segmented_reduce(const In* x, const Offset* offsets, Out* out, long long n, long long segments, Word* tile_state) {
+    segmented_reduce(const In* x, const Offset* offsets, Out* out, long long n, long long count, long long length,
+                     const long long* counted, Word* tile_state) {
     __shared__ In items[padded(TILE)];
     __shared__ long long bounds[2];
     __shared__ Value open_parts[WARPS], first_part;
+    const Segments segments = {offsets, counted ? *counted : count, length};
+    const auto put = [=](long long segment, Value total) {
+#if INDEXED && EVEN
+        total.index -= segment * length;
+#endif
+        out[segment] = Op::result(total);
+    };
     prefetch(x, n, TILE);
-    const Ticket ticket = draw_ticket<Carry::Value>(tile_state);
+    const Ticket ticket = draw_ticket<Value>(tile_state);
     const long long start = 1ll * ticket.tile * TILE;
     const Tile tile = {items, start, valid_count(start, n, TILE)};
 
@@ -71,8 +55,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS_PER_SM)
     load_rows(rows, x + start + warp_id() * WARP_TILE, valid_count(warp_id() * WARP_TILE, tile.valid, WARP_TILE));
     if (warp_id() < 2) {
         const unsigned edge = ticket.tile + warp_id();
-        const long long ended =
-            edge == 0 ? 0 : edge == gridDim.x ? segments : ended_by(offsets + 1, segments, 1ll * edge * TILE);
+        const long long ended = !edge ? 0 : edge == gridDim.x ? segments.count : segments.ended_by(1ll * edge * TILE);
         if (lane_id() == 0) bounds[warp_id()] = ended;
     }
 #pragma unroll
@@ -83,7 +66,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS_PER_SM)
     __syncthreads();
     const long long first = bounds[0], open = bounds[1];
 
-    const int open_from = open < segments ? tile.clamp(offsets[open]) : tile.valid;
+    const int open_from = open < segments.count ? tile.clamp(segments.offset(open)) : tile.valid;
     const Value part =
         tile.reduce_by_warp(max(open_from, warp_id() * WARP_TILE), min(tile.valid, (warp_id() + 1) * WARP_TILE));
     if (lane_id() == 0) open_parts[warp_id()] = part;
@@ -91,8 +74,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS_PER_SM)
     // Neighbouring segments go to different warps, so that a few long ones keep them all busy.
     for (long long batch = first + warp_id(); batch < open; batch += THREADS) {
         const long long segment = batch + lane_id() * WARPS;
-        const int from = segment < open ? tile.clamp(offsets[segment]) : 0;
-        const int to = segment < open ? tile.clamp(offsets[segment + 1]) : 0;
+        const int from = segment < open ? tile.clamp(segments.offset(segment)) : 0;
+        const int to = segment < open ? tile.clamp(segments.offset(segment + 1)) : 0;
         Value total = tile.reduce(from, to - from > SHORT ? from : to);
         for (unsigned waiting = __ballot_sync(ALL_LANES, to - from > SHORT); waiting; waiting &= waiting - 1) {
             const int lane = __ffs(waiting) - 1;
@@ -100,12 +83,13 @@ extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS_PER_SM)
             if (lane_id() == lane) total = found;
         }
         if (segment == first) first_part = total;
-        else if (segment < open) out[segment] = Op::result(total);
+        else if (segment < open) put(segment, total);
     }
     __syncthreads();
 
     if (warp_id() > 0) return;
     const Value total = warp_reduce<Op>(lane_id() < WARPS ? open_parts[lane_id()] : Op::identity());
-    const Value before = look_back<Carry>(tile_state, ticket, {total, first < open}).value;
-    if (lane_id() == 0 && first < open) out[first] = Op::result(Op::combine(before, first_part));
+    const Restart restart = {first < open, first < open && EVEN && first * length == start};
+    const Value before = look_back<Op>(tile_state, ticket, total, restart);
+    if (lane_id() == 0 && first < open) put(first, Op::combine(before, first_part));
 }

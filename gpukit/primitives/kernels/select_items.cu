@@ -3,7 +3,7 @@
 
 #include "compact.cuh"
 
-__device__ inline bool keeps(const Flag x) { return (PREDICATE); }
+__device__ inline bool keeps(const Wide<Flag> x) { return (PREDICATE); }
 
 extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS_PER_SM)
     select_items(const In* x, const Flag* flags, In* out, long long* count, long long n, Word* tile_state) {

@@ -9,6 +9,7 @@
 
 #include "high_bits_sort.cuh"
 #include "sort_tile.cuh"
+#include "spans.cuh"
 
 constexpr unsigned REACH = 32;
 constexpr int LOOK = 4;  // slots that are read at once
@@ -59,39 +60,57 @@ struct Ring {
 };
 
 // This is the sort's launch number `pass`, counting those of the high-bits sort. It sorts the digit at `shift` of keys
-// that are sorted from bit `begin` up to there. `totals` counts each digit. An argsort's last pass gives only
-// `indices`.
+// that are sorted from bit `begin` up to there. `totals` counts each digit, and those of the next row are `spacing`
+// further on. The last pass of a sort with INDICES widens its payloads into `indices`, and may have no `keys_out`.
 extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS_PER_SM)
     sort_pass(const Key* __restrict__ keys, const Payload* __restrict__ payloads, Key* __restrict__ keys_out,
-              Payload* __restrict__ payloads_out, long long* __restrict__ indices, long long n, int pass, int begin,
-              int shift, int end, Key flip, Key last, const unsigned long long* totals, Progress* progress,
-              Ring* ring) {
-    __shared__ unsigned drawn;
-    const int passes_made = HIGH_BITS_SORT ? progress->passes_before(pass) : pass;
-    if (passes_made < 0) return;
-    const unsigned tiles = (n + TILE - 1) / TILE;
+              Payload* __restrict__ payloads_out, long long* __restrict__ indices, int pass, int begin, int shift,
+              int end, Key flip, Key last, const unsigned long long* totals, int spacing, Progress* progress,
+              Ring* ring, long long length, unsigned rows, const Listing* listing, const Span* of_tile) {
+    __shared__ unsigned drawn, numbered;  // the latest ticket, and the tiles of earlier passes
+    __shared__ Span drawn_span;
+    await_previous_kernel();
+    if (HIGH_BITS_SORT && !progress->needs(pass)) return;
+    const Spans spans = {length, rows, listing, of_tile, TILE};
+    const unsigned tiles = spans.tiles();
+    if (threadIdx.x == 0) numbered = progress->passes_before(pass) * tiles;
     const auto draw = [&] {
-        if (threadIdx.x == THREADS - 1) drawn = atomicAdd(progress->tickets + pass, 1);
+        if (threadIdx.x != THREADS - 1) return;
+        drawn = atomicAdd(progress->tickets + pass, 1);
+        if (!FLAT) drawn_span = spans[drawn];
+    };
+    Tile tile(Digit(shift, end, flip));
+    unsigned ticket, index;  // of the tile in the pass, and in its row
+    const auto number = [&] { return numbered + ticket; };
+    const auto span = [&] { return FLAT ? spans[0] : drawn_span; };
+    const auto load = [&] {
+        ticket = drawn, index = ticket - span().first_tile;
+        tile.load(index, span().length, keys, payloads, last, span().start);
     };
 
     draw();
-    __syncthreads();
-    Tile tile(Digit(shift, end, flip));
-    unsigned index = drawn;
-    tile.load(index, n, keys, payloads, last);
-    while (index < tiles) {
-        const unsigned number = passes_made * tiles + index;
+    if (__syncthreads_or(FLAT && has_digit() && totals[threadIdx.x] == length)) {  // one digit, so nothing moves
+        for (index = blockIdx.x; index < tiles; index += gridDim.x) {
+            tile.load(index, length, keys, payloads, last);
+            if (keys_out) tile.store_items(tile.keys, keys_out);
+            if (INDICES && indices) tile.store_items(tile.payloads, indices);
+            else if (PAIRS) tile.store_items(tile.payloads, payloads_out);
+        }
+        return;
+    }
+    load();
+    while (ticket < tiles) {
         Tile::clear_counters();
-        ring->wait_for_slot(number);
+        ring->wait_for_slot(number());
         __syncwarp();
         const bool free = BARE && tile.order_is_free(begin);
         const unsigned count = tile.count();
         Position before = 0;
         if (index == 0) {
-            before = sum_below(has_digit() ? totals[threadIdx.x] : 0);
+            before = span().start + sum_below(has_digit() ? totals[1ll * span().number * spacing + threadIdx.x] : 0);
             __syncthreads();
         }
-        if (has_digit()) ring->post(number, index ? count : COMPLETE | (before + count));
+        if (has_digit()) ring->post(number(), index ? count : COMPLETE | (before + count));
 
         const unsigned first = tile.scan_counters(count);
         // A common digit makes atomic adds take turns, and leaves one warp most of the writing.
@@ -102,21 +121,23 @@ extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS_PER_SM)
         draw();
         if (has_digit()) {
             if (index) {
-                before = ring->look_back(number, index);
-                ring->post(number, COMPLETE | (before + count));
+                before = ring->look_back(number(), index);
+                ring->post(number(), COMPLETE | (before + count));
             }
             shared().shifts[threadIdx.x] = before - first;
             shared().ends[threadIdx.x] = first + count;
         }
         __syncthreads();
-        ring->finish(number);
+        ring->finish(number());
 
         const int valid = tile.valid;
-        index = drawn;
-        tile.load(index, n, keys, payloads, last);
+        load();
         const auto write = [&](auto put) { skewed ? tile.write_evenly(valid, put) : Tile::write_runs(put); };
         if (INDICES && indices) {
-            write([=](Position to, int i) { indices[to] = shared().payloads[i]; });
+            write([=](Position to, int i) {
+                if (keys_out) keys_out[to] = shared().keys[i];
+                indices[to] = shared().payloads[i];
+            });
         } else {
             write([=](Position to, int i) {
                 keys_out[to] = shared().keys[i];

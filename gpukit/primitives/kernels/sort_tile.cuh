@@ -87,17 +87,27 @@ struct Tile {
     }
 
     // `last` is a key that sorts after all others, so a short tile's padding ends up behind its keys. Without an
-    // array of payloads, a key's payload is its index.
-    __device__ void load(unsigned index, long long n, const Key* all_keys, const Payload* all_payloads, Key last) {
-        start = 1ll * index * TILE;
-        valid = valid_count(start, n, TILE);
+    // array of payloads, a key's payload is its index. Tiles, `n` and indices all count from `origin`.
+    __device__ void load(unsigned index, long long n, const Key* all_keys, const Payload* all_payloads, Key last,
+                         long long origin = 0) {
+        start = origin + 1ll * index * TILE;
+        valid = valid_count(1ll * index * TILE, n, TILE);
         load_items(keys, all_keys, last);
         if (INDICES && !all_payloads) {
 #pragma unroll
-            for (int r = 0; r < ROWS; ++r) payloads[r] = start + warp_id() * WARP_TILE + r * WARP + lane_id();
+            for (int r = 0; r < ROWS; ++r) payloads[r] = start - origin + warp_id() * WARP_TILE + r * WARP + lane_id();
         } else if (PAIRS) {
             load_items(payloads, all_payloads, Payload());
         }
+    }
+
+    template <class T, class To>
+    __device__ void store_items(const T (&items)[ROWS], To* to) const {
+        const int first = warp_id() * WARP_TILE + lane_id();
+        to += start + first;
+#pragma unroll
+        for (int r = 0; r < ROWS; ++r)
+            if (r * WARP < valid - first) to[r * WARP] = items[r];
     }
 
     // A barrier. Returns the number of keys that have this thread's digit.

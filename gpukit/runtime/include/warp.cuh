@@ -12,6 +12,13 @@ constexpr unsigned ALL_LANES = 0xffffffff;
 __device__ inline int lane_id() { return threadIdx.x % WARP; }
 __device__ inline int warp_id() { return threadIdx.x / WARP; }
 
+// For a kernel that may be launched with `pdl`, before it touches memory. It lets the next kernel start early too.
+__device__ inline void await_previous_kernel() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.launch_dependents; griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
 template <class To, class From>
 __device__ To from_bits(const From& from) {
     To to = {};
@@ -47,6 +54,11 @@ __device__ T shuffle_up(T value, int distance) {
 }
 
 template <class T>
+__device__ T shuffle_xor(T value, int mask) {
+    return move_words(value, [=](unsigned word) { return __shfl_xor_sync(ALL_LANES, word, mask); });
+}
+
+template <class T>
 struct Sum {
     using Value = T;
     static constexpr bool EXACT = true;
@@ -54,12 +66,13 @@ struct Sum {
     __device__ static T combine(T a, T b) { return a + b; }
 };
 
-template <class Op>
-__device__ typename Op::Value warp_scan(typename Op::Value value) {
+// A lane's total reaches back to lane `first`, over every STRIDE-th lane.
+template <class Op, int STRIDE = 1>
+__device__ typename Op::Value warp_scan(typename Op::Value value, int first = 0) {
 #pragma unroll
-    for (int distance = 1; distance < WARP; distance *= 2) {
+    for (int distance = STRIDE; distance < WARP; distance *= 2) {
         const auto below = shuffle_up(value, distance);
-        if (lane_id() >= distance) value = Op::combine(below, value);
+        if (lane_id() >= first + distance) value = Op::combine(below, value);
     }
     return value;
 }

@@ -7,6 +7,7 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeGuard
 
 import numpy as np
 
@@ -30,9 +31,12 @@ _C_TYPES = {
     "uint32": "unsigned",
     "int64": "long long",
     "uint64": "unsigned long long",
+    "float16": "__half",
+    "bfloat16": "__nv_bfloat16",
     "float32": "float",
     "float64": "double",
 }
+_HEADERS = {"float16": "#include <cuda_fp16.h>\n", "bfloat16": "#include <cuda_bf16.h>\n"}
 # nvcc takes options from these as well as from its command line.
 _NVCC_VARIABLES = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN")
 
@@ -47,13 +51,19 @@ class Unit:
 
 def declare(constants: Mapping[str, Constant]) -> str:
     """C++ that defines each constant: a NumPy type as a type alias, anything else as a macro."""
-    return "".join(f"{_declaration(name, value)}\n" for name, value in constants.items())
+    types = {np.dtype(value).name for value in constants.values() if _is_type(value)}
+    headers = "".join(header for name, header in _HEADERS.items() if name in types)  # before a macro can disturb them
+    return headers + "".join(f"{_declaration(name, value)}\n" for name, value in constants.items())
+
+
+def _is_type(value: Constant) -> TypeGuard[np.dtype[np.generic] | type[np.generic]]:
+    return isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic))
 
 
 def _declaration(name: str, value: Constant) -> str:
     if not (isinstance(name, str) and name.isascii() and name.isidentifier()):
         raise ArgumentError(f"constant {name!r} needs a C identifier as its name")
-    if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic)):
+    if _is_type(value):
         if np.dtype(value).name not in _C_TYPES:
             raise ArgumentError(f"constant {name}: {np.dtype(value)} is none of {', '.join(_C_TYPES)}")
         return f"using {name} = {_C_TYPES[np.dtype(value).name]};"

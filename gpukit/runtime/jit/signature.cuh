@@ -3,6 +3,7 @@
 // signature.py reads this layout.
 
 struct __half;
+struct __nv_bfloat16;
 
 namespace gpukit_signature {
 
@@ -32,6 +33,7 @@ template <> struct Number<unsigned> : Is<'u', 4> {};
 template <> struct Number<unsigned long> : Is<'u', sizeof(long)> {};
 template <> struct Number<unsigned long long> : Is<'u', 8> {};
 template <> struct Number<__half> : Is<'f', 2> {};
+template <> struct Number<__nv_bfloat16> : Is<'E', 2> {};
 template <> struct Number<float> : Is<'f', 4> {};
 template <> struct Number<double> : Is<'f', 8> {};
 

@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from gpukit.errors import ArgumentError
-from gpukit.runtime.array import DeviceArray, plain_dtype
+from gpukit.runtime.array import DeviceArray
+from gpukit.runtime.dtypes import BFLOAT16, plain_dtype
 from gpukit.runtime.jit.compiler import located
 
 SYMBOL = "gpukit_parameters"
@@ -138,10 +139,14 @@ _ACCEPTED = {"b": (bool, np.bool_), "i": _INTEGERS, "u": _INTEGERS, "f": (*_INTE
 def read_table(table: bytes, kernel: str) -> tuple[Parameter, ...]:
     """Decode the bytes of SYMBOL."""
     return tuple(
-        Parameter(f"argument {i} of {kernel}", Passing(passing), np.dtype(f"{chr(kind)}{size}") if size else None)
+        Parameter(f"argument {i} of {kernel}", Passing(passing), _dtype(chr(kind), size) if size else None)
         for i, (passing, kind, size) in enumerate(struct.iter_unpack("=3i", table), 1)
         if passing != Passing.END
     )
+
+
+def _dtype(kind: str, size: int) -> np.dtype[Any]:
+    return plain_dtype(BFLOAT16 if kind == "E" else f"{kind}{size}", "parameter")
 
 
 def from_formats(formats: Sequence[str], kernel: str) -> tuple[Parameter, ...]:
