@@ -52,23 +52,25 @@ def segmented_scan(x: Host, offsets: Host, reduction: Reduction, exclusive: bool
 
 
 def reduce(x: Host, reduction: Reduction) -> Host:
-    items = _items(x, reduction)
-    if reduction.indexed:
-        return np.asarray(reduction.cpu(items, 1) if items.size else np.full(len(x), -1), reduction.result)
+    return segmented_reduce(x.ravel(), np.arange(len(x) + 1) * x.shape[1], reduction, from_start=False)
+
+
+def segmented_reduce(x: Host, offsets: Host, reduction: Reduction, from_start: bool = True) -> Host:
+    items, offsets = _items(x, reduction), offsets.astype(np.int64)
+    totals = np.full(offsets.size - 1, -1 if reduction.indexed else reduction.identity)
+    filled = np.diff(offsets) > 0
+    starts = offsets[:-1][filled]
+    parts = (items[a:b] for a, b in itertools.pairwise([*starts.tolist(), offsets[-1]]))
     with np.errstate(all="ignore"):
-        if isinstance(reduction.cpu, np.ufunc):
-            totals = reduction.cpu.reduce(items, 1, reduction.item, initial=reduction.identity)
+        if reduction.indexed:
+            totals[filled] = np.fromiter(map(reduction.cpu, parts), np.int64) + starts * from_start
+        elif isinstance(reduction.cpu, np.ufunc):
+            found = reduction.cpu.reduceat(items[: offsets[-1]], starts, dtype=reduction.item)
+            totals[filled] = reduction.cpu(reduction.identity, found)
         else:
-            totals = [
-                functools.reduce(functools.partial(_combine, reduction), row, reduction.identity) for row in items
-            ]
-        return np.array(totals, reduction.item).astype(reduction.result)
-
-
-def segmented_reduce(x: Host, offsets: Host, reduction: Reduction) -> Host:
-    pairs = itertools.pairwise(offsets.tolist())
-    totals = np.array([reduce(x[None, a:b], reduction)[0] for a, b in pairs], reduction.result)
-    return np.where(totals < 0, -1, totals + offsets[:-1].astype(np.int64)) if reduction.indexed else totals
+            combine = functools.partial(_combine, reduction)
+            totals[filled] = [functools.reduce(combine, part, reduction.identity) for part in parts]
+        return totals.astype(reduction.result)
 
 
 def _combine(reduction: Reduction, a: Any, b: Any) -> Any:

@@ -66,11 +66,11 @@ struct Sum {
     __device__ static T combine(T a, T b) { return a + b; }
 };
 
-// A lane's total reaches back to lane `first`, over every STRIDE-th lane.
-template <class Op, int STRIDE = 1>
+// A lane's total reaches back to lane `first`, over every `spacing`-th lane.
+template <class Op, int spacing = 1>
 __device__ typename Op::Value warp_scan(typename Op::Value value, int first = 0) {
 #pragma unroll
-    for (int distance = STRIDE; distance < WARP; distance *= 2) {
+    for (int distance = spacing; distance < WARP; distance *= 2) {
         const auto below = shuffle_up(value, distance);
         if (lane_id() >= first + distance) value = Op::combine(below, value);
     }
