@@ -1,5 +1,7 @@
 """The primitives' benchmarks: every library passes the checks, and a wrong answer does not."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from asv.benchmarks import Benchmarks
@@ -7,7 +9,7 @@ from asv.config import Config
 from asv_runner.discovery import disc_benchmarks
 
 import gpukit
-from benchmarks import jobs
+from benchmarks import jobs, tensors
 from benchmarks.jobs import Arrays, Job
 from benchmarks.peers import cub, frameworks
 from gpukit.bench import optional
@@ -57,6 +59,19 @@ def test_unstable_sort_fails():
     arrays.check(arrays.x, arrays.extra)
     with pytest.raises(AssertionError, match="wrong result"):
         arrays.check(arrays.x, gpukit.to_device(arrays.extra.numpy()[::-1]))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", tensors.TARGETS)
+def test_tensors_pass_their_check_until_two_results_are_swapped(name):
+    job = tensors.TARGETS[name]
+    job = replace(job, shape=(20, 300)[-len(job.shape) :], k=min(job.k, 50))
+    call, check = tensors.with_gpukit(job)
+    check(results := call())
+    *others, last = (np.array(result) for result in results)
+    last.flat[[0, 7]] = last.flat[[7, 0]]
+    with pytest.raises(AssertionError, match="wrong result"):
+        check([*map(gpukit.to_device, [*others, last])])
 
 
 @pytest.mark.parametrize(("asked", "launch_each"), [("", [2]), ("1", [0, 1, 2])])

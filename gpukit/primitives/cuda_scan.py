@@ -48,6 +48,9 @@ def reduce_along(call: Call, x: DeviceArray, out: DeviceArray, axes: Axes, reduc
         reduce(call, x, out, reduction)
     elif axes.rows and (axes.inner > 1 or not axes.length):
         _columns(call, x, out, axes, reduction, False, False)
+    elif axes.rows and reduction.commutes:
+        launch, parts, steps, state = _plan_reduce_rows(call.gpu, x.dtype, axes.rows, axes.length, reduction)
+        launch(call, (x, out, axes.rows, axes.length, parts, steps, call.tile_state(state)))
     elif axes.rows:
         launch, state = _plan_segmented_reduce(call.gpu, x.dtype, x.size, None, reduction)
         launch(call, (x, None, out, x.size, axes.rows, axes.length, None, call.tile_state(state)))
@@ -87,6 +90,24 @@ def _plan_reduce(gpu: Device, elements: DType, n: int, reduction: Reduction) -> 
     blocks = ceil_div(shape.tiles(n), steps)
     launch = reduction_kernel("reduce", shape, elements, reduction).prepare(grid=blocks, block=shape.threads)
     return launch, steps, state_bytes(blocks, reduction.value_bytes)
+
+
+@cached_plan
+def _plan_reduce_rows(
+    gpu: Device, elements: DType, rows: int, length: int, reduction: Reduction
+) -> tuple[Launch, int, int, int]:
+    shape, lanes = tuning.row_reduction(elements.itemsize, rows, length)
+    blocks, steps = ceil_div(rows * lanes, shape.threads), ceil_div(length, lanes * shape.rows * shape.vector_width)
+    parts, steps = _parts(steps, blocks if lanes == shape.threads else tuning.PARTS)
+    compiled = reduction_kernel("reduce_rows", shape, elements, reduction, LANES=lanes)
+    state = state_bytes(blocks * parts if parts > 1 else 0, reduction.value_bytes)
+    return compiled.prepare(grid=blocks * parts, block=shape.threads), parts, steps, state
+
+
+def _parts(steps: int, blocks: int) -> tuple[int, int]:
+    """Cut the steps of each of so many blocks into parts that fill the GPU. Return the parts, and the steps of each."""
+    each = ceil_div(steps, max(tuning.PARTS // blocks, 1))
+    return ceil_div(steps, each), each
 
 
 def segmented_scan(
@@ -148,11 +169,10 @@ def _plan_columns(
     widest = max(elements.itemsize, reduction.result.itemsize * scans)
     shape, lanes = tuning.columns(widest, reduction.value_bytes, axes.inner, axes.rows, axes.length)
     depth = shape.threads // lanes * shape.rows
-    parts = max(ceil_div(axes.length, depth), 1)
-    steps = (
-        1 if scans else ceil_div(parts, ceil_div(tuning.COLUMN_BLOCKS, ceil_div(axes.rows, lanes * shape.vector_width)))
-    )
-    parts, shape = ceil_div(parts, steps), shape._replace(vector_width=min(shape.vector_width, aligned))
+    parts, steps = max(ceil_div(axes.length, depth), 1), 1
+    if not scans:
+        parts, steps = _parts(parts, ceil_div(axes.rows, lanes * shape.vector_width))
+    shape = shape._replace(vector_width=min(shape.vector_width, aligned))
     strips = ceil_div(axes.rows, lanes * shape.vector_width)
     in_order = scans and axes.outer == 1 and parts > 1 and strips <= shape.prefetch_distance
     compiled = reduction_kernel("columns", shape, elements, reduction, exclusive, LANES=lanes, SCANS=scans)

@@ -72,7 +72,7 @@ def _plan_chunks(gpu: Device, rows: Rows, k: int, order: Order) -> _Chunks:
     shape, shift = tuning.streaming("chunk_best", size, False), tuning.chunk_shift(rows.length, k, size)
     levels: list[tuple[Launch, int]] = []
     length = rows.length
-    while length > max(2 * k << shift, tuning.TOP_LEVEL):
+    while length > max(k << shift, tuning.TOP_LEVEL):
         warps = rows.height * ceil_div(length, shape.size // shape.threads * WARP)
         launch = chunk_kernel(shape, keys, largest).prepare(
             grid=ceil_div(warps * WARP, shape.threads), block=shape.threads, pdl=bool(levels)
@@ -80,7 +80,7 @@ def _plan_chunks(gpu: Device, rows: Rows, k: int, order: Order) -> _Chunks:
         length, keys, largest = ceil_div(length, 1 << shift), unsigned(size), False
         levels.append((launch, length))
     most = max(length, k << shift if levels else 0)
-    room, shape = 16 * k + ceil_div(most * size, 16) * 16, tuning.top_in_chunks(most, rows.height, gpu)
+    room, shape = 16 * k + ceil_div(most, 16) * 16 * (size + 2), tuning.top_in_chunks(most, rows.height, gpu)
     fits = room + 2048 * size <= gpu.max_shared_bytes
     pick = kernel("top_in_chunks", shape, **key_constants(order.dtype), IN_SHARED=fits).prepare(
         grid=rows.height, block=shape.threads, shared=room * fits, pdl=bool(levels)

@@ -24,10 +24,20 @@ RING = 512
 TILE_OVERHEAD = 3000
 """What a tile of a sort's pass costs beyond its keys, in keys."""
 
-COLUMN_BLOCKS = 1024
-"""A reduction down columns is cut into about so many blocks. More would leave a longer look-back at its end."""
+PARTS = 512
+"""A reduction of few rows or columns is cut into about so many blocks. More would lengthen the look-back at its end."""
 
-STRIP_BYTES, TOP_THREADS, UNIQUE_SHARE = 128, 2**18, 4
+STRIP = 64
+"""The columns that a block takes side by side."""
+
+TOP_THREADS = 2**18
+"""A top-k of short rows gives each row more lanes until there are so many threads."""
+
+UNIQUE_SHARE = 8
+"""`unique` has a slot for every so many elements. A larger table would drop more repeats, but miss L2 more often."""
+
+PIVOT_BYTES = 64 * 1024
+"""The shared memory for a search's first pivots."""
 
 TOP_LEVEL = 4096
 """A block picks the top k among so many entries sooner than it would go through one more level of chunks."""
@@ -67,7 +77,7 @@ class Tiling(NamedTuple):
 
 FIXUP_TIES = Tiling(256, 4, 1, 4)
 
-DROP_REPEATS, GATHER, SEARCH = Tiling(256, 4, 1, 4), Tiling(256, 8, 1, 8), Tiling(256, 4, 1, 4)
+DROP_REPEATS, GATHER, SEARCH = Tiling(256, 4, 1, 4), Tiling(256, 8, 1, 8), Tiling(1024, 4, 1, 1)
 
 SINGLE_LAUNCH_SORTS = Tiling(256, 8, 1, 1), Tiling(512, 8, 1, 1)
 """For a sort in one launch, smallest first."""
@@ -95,13 +105,22 @@ def streaming(name: str, itemsize: int, small: bool) -> Tiling:
 def columns(itemsize: int, value_bytes: int, inner: int, count: int, length: int) -> tuple[Tiling, int]:
     """Choose for `count` columns, and say how many lanes lie side by side.
 
-    A strip is one line of memory wide. Where there are few columns it is narrower, since the look-back then sees more
+    Where there are few columns a strip is narrower, since the look-back then sees more
     tiles at once; and where they are short it is wider, so that every thread has rows.
     """
     width = math.gcd(inner, VECTOR_BYTES // itemsize, 8, 64 // value_bytes)
     shape = Tiling(256, min(32 // width, 64 // (itemsize * max(width // 2, 1)), 16), width, 4, 64)
-    lanes = min(_power_of_two(STRIP_BYTES // (width * itemsize)), _power_of_two(math.isqrt(4 * count) // width), WARP)
+    lanes = min(_power_of_two(min(STRIP, math.isqrt(4 * count)) // width), WARP)
     return shape, max(lanes, shape.threads // _power_of_two(ceil_div(length, shape.rows)))
+
+
+def row_reduction(itemsize: int, rows: int, length: int) -> tuple[Tiling, int]:
+    """Choose for reducing rows, with the threads that share one: at most a warp, unless the rows are few and long."""
+    width = min(VECTOR_BYTES // itemsize, _power_of_two(length))
+    shape = Tiling(256, min(4 if itemsize < 4 else 8, _power_of_two(ceil_div(length, width))), width, 4)
+    if length >= shape.size and rows < 16_384:
+        return shape, shape.threads
+    return shape, min(_power_of_two(ceil_div(length, shape.rows * width)), WARP)
 
 
 def digit_counts(key_bytes: int, counters: int, flat: bool, max_shared: int) -> tuple[Tiling, int]:
@@ -150,7 +169,6 @@ def top_in_chunks(entries: int, rows: int, gpu: Device) -> Tiling:
 
 
 def unique_slots(n: int, key_bytes: int) -> int:
-    """Count the slots of `unique`'s table. A larger one would drop more repeats, but miss L2 more often."""
     return ceil_div(min(max(n // UNIQUE_SHARE, 1), 4 << 8 * key_bytes, 2**33), 1024) * 1024
 
 

@@ -18,6 +18,8 @@ def reducing(name, dtype, op, **more):
     shape = large("scan", reduction.result) if name.endswith("scan") else large(name, dtype)
     if name == "columns":
         shape, more["LANES"] = tuning.columns(dtype.itemsize, reduction.value_bytes, 1024, 1024, 65536)
+    if name == "reduce_rows":
+        shape, more["LANES"] = tuning.row_reduction(dtype.itemsize, 256, 131_072)
     return cuda_scan.reduction_kernel(name, shape, dtype, reduction, **more)
 
 
@@ -54,6 +56,7 @@ def variants():
         "reduce": reducing("reduce", f4, "argmin"),
         "segmented_scan": reducing("segmented_scan", f4, "add", **cuda_scan.segment_constants(None)),
         "segmented_reduce": reducing("segmented_reduce", f8, "add", **cuda_scan.segment_constants(i8)),
+        "reduce_rows": reducing("reduce_rows", BFLOAT16, "argmax"),
         "columns": reducing("columns", f4, "add", SCANS=True),
         "select": cuda_select.select_kernel(large("select_items", i4), i4, i1, "x != 0", False, u4),
         "run_length_encode": kernel("run_length_encode", large("run_length_encode", f2), In=f2, Count=u4, STARTS=False),
@@ -76,7 +79,9 @@ def variants():
         "scan-widening": reducing("scan", i1, "add"),
         "reduce-in-order": reducing("reduce", u8, operators.Operator("a * b", 1)),
         "segmented_scan-offsets": reducing("segmented_scan", BFLOAT16, "add", **cuda_scan.segment_constants(i4)),
-        "segmented_reduce-rows": reducing("segmented_reduce", f2, "argmax", **cuda_scan.segment_constants(None)),
+        "segmented_reduce-rows": reducing(
+            "segmented_reduce", f2, operators.Operator("b", 0), **cuda_scan.segment_constants(None)
+        ),
         "columns-reduce": reducing("columns", f4, "argmin", SCANS=False),
         "partition": cuda_select.select_kernel(large("select_items", f8), f8, None, "x > 0", True, u8),
         "histogram-edges": kernel("histogram", large("histogram", i8), In=i8, Stored=i8, Edge=i8, EVEN=False, COPIES=0),

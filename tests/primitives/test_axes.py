@@ -14,7 +14,7 @@ from tests.primitives.cases import AFFINE, assert_same_bits, compose, keys_of, m
 
 # Around a vector, a row of lanes, a warp tile and a tile; then many tiles to a row.
 ROWS = [(3001, n) for n in (1, 2, 3, 5, 127, 128, 129)] + [(301, n) for n in (1023, 1024, 1025, 2049)]
-ROWS += [(41, 8191), (40, 8192), (3, 700_001)]
+ROWS += [(41, 8191), (40, 8192), (3, 700_001), (20, 300_000)]
 # Narrow, odd and wide; short and long.
 COLUMNS = [
     (1, 300_001, 2),

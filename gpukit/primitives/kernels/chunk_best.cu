@@ -14,7 +14,8 @@ __device__ T best_of(Vector<T, N> keys) {
         auto pairs = from_bits<Vector<Pair, N / 2>>(keys);
         Pair best = pairs.item[0];
 #pragma unroll
-        for (int j = 1; j < N / 2; ++j) best = LARGEST ? __hmax2_nan(best, pairs.item[j]) : __hmin2(best, pairs.item[j]);
+        for (int j = 1; j < N / 2; ++j)
+            best = LARGEST ? __hmax2_nan(best, pairs.item[j]) : __hmin2(best, pairs.item[j]);
         return LARGEST ? __hmax_nan(best.x, best.y) : __hmin(best.x, best.y);
     } else {
         T best = keys.item[0];

@@ -1,6 +1,6 @@
 // Scans or reduces along the middle axis of an array of shape (outer, length, inner), in one pass. Its outer * inner
 // columns are cut into strips of LANES vectors, and each strip into parts along the axis. A block takes one part, a
-// thread some consecutive rows of one vector, and a look-back for each column joins the parts. Bound by memory.
+// thread some rows of one vector, and a look-back for each column joins the parts. Bound by memory.
 
 #include "look_back.cuh"
 #include "operator.cuh"
@@ -9,6 +9,7 @@
 constexpr int DEPTH = THREADS / LANES, COLUMNS = LANES * VECTOR_WIDTH;
 constexpr int GROUP = LANES > WARP ? LANES : WARP, GROUPS = THREADS / GROUP;  // a group's rows meet by shuffles
 constexpr int SIDE = COLUMNS < WARPS ? 1 : COLUMNS > THREADS ? WARP : COLUMNS / WARPS;  // a warp's look-backs
+constexpr int GAP = COMMUTES && !SCANS ? DEPTH : 1;  // between a thread's rows; where it may, a block reads in order
 
 // A thread takes `steps` times ROWS rows, and a scan has one step. `share` is the elements for each block, where the
 // blocks go through memory in order, and otherwise 0.
@@ -21,8 +22,9 @@ extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS_PER_SM)
     const unsigned strips = gridDim.x / parts, part = ticket.tile / strips, strip = ticket.tile % strips;
     const int own_column = threadIdx.x % LANES * VECTOR_WIDTH;
     const long long column = 1ll * strip * COLUMNS + own_column;
-    const long long first = (1ll * part * DEPTH + threadIdx.x / LANES) * steps * ROWS;
-    const long long end = column < count ? min(first + 1ll * steps * ROWS, length) : 0;
+    const long long top = 1ll * part * DEPTH * steps * ROWS;
+    const long long first = top + (GAP > 1 ? 1ll : 1ll * steps * ROWS) * (threadIdx.x / LANES);
+    const long long end = column < count ? min(first + 1ll * steps * ROWS * GAP, length) : 0;
     const long long offset = column + (column / inner * (length - 1) + first) * inner;
     x += offset;
 
@@ -32,19 +34,22 @@ extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS_PER_SM)
     for (Value& total : totals) total = Op::identity();
     long long row = first;
     do {
-        const int valid = valid_count(row, end, ROWS);
+        const int valid = valid_count(row, end, ROWS * GAP);
         Words<Vector<In, VECTOR_WIDTH>> words[ROWS] = {};
 #pragma unroll
-        for (int r = 0; r < ROWS; ++r, x += inner)
-            if (r < valid) words[r] = as_words(*reinterpret_cast<const Vector<In, VECTOR_WIDTH>*>(x));
+        for (int r = 0; r < ROWS; ++r, x += GAP * inner)
+            if (r * GAP < valid) words[r] = as_words(*reinterpret_cast<const Vector<In, VECTOR_WIDTH>*>(x));
 #pragma unroll
-        for (int r = 0; r < ROWS; ++r) {
-            loaded[r] = from_bits<Vector<In, VECTOR_WIDTH>>(words[r]);
+        for (int r = 0; r < ROWS; ++r) loaded[r] = from_bits<Vector<In, VECTOR_WIDTH>>(words[r]);
 #pragma unroll
-            for (int j = 0; j < VECTOR_WIDTH; ++j)
-                if (r < valid) totals[j] = Op::combine(totals[j], Op::lift(loaded[r].item[j], row + r));
+        for (int j = 0; j < VECTOR_WIDTH; ++j) {
+            Run run(loaded[0].item[j]);
+#pragma unroll
+            for (int r = 1; r < ROWS; ++r)
+                if (r * GAP < valid) run.add(loaded[r].item[j], r * GAP);
+            if (valid) totals[j] = Op::combine(totals[j], run.value(row));
         }
-        row += ROWS;
+        row += ROWS * GAP;
     } while (!SCANS && row < end);
 
 #pragma unroll

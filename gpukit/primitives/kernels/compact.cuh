@@ -21,8 +21,10 @@ __device__ void load_heads(Vector<T, VECTOR_WIDTH> (&rows)[ROWS], unsigned (&hea
         const T below = shuffle_up(rows[r].item[VECTOR_WIDTH - 1], 1);
         heads[r] = r == 0 && start == 0 && lane_id() == 0;
 #pragma unroll
-        for (int j = 0; j < VECTOR_WIDTH; ++j)
-            heads[r] |= (widen(rows[r].item[j]) != widen(j ? rows[r].item[j ? j - 1 : 0] : lane_id() ? below : last)) << j;
+        for (int j = 0; j < VECTOR_WIDTH; ++j) {
+            const T previous = j ? rows[r].item[j ? j - 1 : 0] : lane_id() ? below : last;
+            heads[r] |= (widen(rows[r].item[j]) != widen(previous)) << j;
+        }
         last = shuffle(rows[r].item[VECTOR_WIDTH - 1], WARP - 1);
     }
 }

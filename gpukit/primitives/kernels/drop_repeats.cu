@@ -54,7 +54,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS_PER_SM)
 #pragma unroll
         for (int r = 0; r < ROWS; ++r) own[r] = canonical(__ldcs(x + min(first + r * THREADS, n - 1)));
 #pragma unroll
-        for (int r = 0; r < ROWS; ++r) seen[r] = reinterpret_cast<Vector<Slot, SLOTS>*>(table)[bucket_of(own[r], buckets)];
+        for (int r = 0; r < ROWS; ++r)
+            seen[r] = reinterpret_cast<Vector<Slot, SLOTS>*>(table)[bucket_of(own[r], buckets)];
 
         Index origin[ROWS];
         unsigned count = 0;
@@ -94,7 +95,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS_PER_SM)
 #pragma unroll
         for (int r = 0; r < ROWS; ++r) {
             const unsigned listing = __ballot_sync(ALL_LANES, origin[r] != NONE);
-            const unsigned long long to = tile_start + place + __popc(listing & ((1u << lane_id()) - 1));
+            const unsigned long long to = tile_start + place + __popc(listing & lower_lanes());
             if (origin[r] != NONE) keys[to] = own[r];
             if (origin[r] != NONE && (INVERSE || COUNTS)) origins[to] = origin[r];
             place += __popc(listing);

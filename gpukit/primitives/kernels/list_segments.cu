@@ -15,7 +15,7 @@ extern "C" __global__ void list_segments(const long long* cuts, long long cut_co
     const unsigned peers = __match_any_sync(ALL_LANES, bits), leader = __ffs(peers) - 1;
     unsigned long long place = 0;
     if (bits && lane_id() == leader) place = atomicAdd(listing->short_ones + bits, __popc(peers));
-    place = shuffle(place, leader) + __popc(peers & ((1u << lane_id()) - 1));
+    place = shuffle(place, leader) + __popc(peers & lower_lanes());
     if (bits) lists[list_start(bits, segments, n) + place] = start << LENGTH_BITS | length;
 
     Span span = {start, length};

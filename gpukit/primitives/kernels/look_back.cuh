@@ -71,7 +71,8 @@ __device__ typename Op::Value look_back(Word* tile_state, Ticket ticket, typenam
     Value before = Op::identity();
 #pragma unroll
     for (int r = WINDOW - 1; r >= 0; --r)
-        if (SIDE > 1 || r <= row) before = reduce_lanes<Op, SIDE>(before, seen[r], r > row ? WARP : r == row ? first : 0);
+        if (SIDE > 1 || r <= row)
+            before = reduce_lanes<Op, SIDE>(before, seen[r], r > row ? WARP : r == row ? first : 0);
     if (!restart.within) post(Op::combine(before, total), ticket.complete());
     return before;
 }

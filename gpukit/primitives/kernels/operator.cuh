@@ -34,6 +34,18 @@ struct Op {
         return {second ? b.item : a.item, second ? b.index : a.index};
     }
 };
+
+// The total of elements that come in the order of their indices, which then need neither comparing nor 64 bits.
+struct Run {
+    Item item;
+    int offset = 0;
+
+    __device__ explicit Run(In first) : item(transformed(first)) {}
+    __device__ Op::Value value(unsigned long long start) const { return {item, start + offset}; }
+    __device__ void add(In x, int at) {
+        if (const Item next = transformed(x); Op::beats(next, item)) item = next, offset = at;
+    }
+};
 #else
 struct Op {
     using Value = Item;
@@ -44,6 +56,22 @@ struct Op {
     __device__ static Out result(Value value) { return value; }
     __device__ static Value combine(const Value a, const Value b) { return (OPERATOR); }
 };
+
+struct Run {
+    Item item;
+
+    __device__ explicit Run(In first) : item(transformed(first)) {}
+    __device__ Item value(unsigned long long) const { return item; }
+    __device__ void add(In x, int) { item = Op::combine(item, transformed(x)); }
+};
 #endif
 
 using Value = Op::Value;
+
+// Takes each warp's total. Only the first warp gets the result.
+__device__ inline Value block_reduce(Value total) {
+    __shared__ Value of_warp[WARPS];
+    if (lane_id() == 0) of_warp[warp_id()] = total;
+    __syncthreads();
+    return warp_id() ? total : warp_reduce<Op>(lane_id() < WARPS ? of_warp[lane_id()] : Op::identity());
+}

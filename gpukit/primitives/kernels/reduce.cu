@@ -5,14 +5,6 @@
 #include "operator.cuh"
 #include "rows.cuh"
 
-// Takes each warp's total. Only the first warp gets the result.
-__device__ Value block_reduce(Value total) {
-    __shared__ Value of_warp[WARPS];
-    if (lane_id() == 0) of_warp[warp_id()] = total;
-    __syncthreads();
-    return warp_id() ? total : warp_reduce<Op>(lane_id() < WARPS ? of_warp[lane_id()] : Op::identity());
-}
-
 template <bool WHOLE>
 __device__ Value reduce_warp_tile(Value total, const In* x, long long start, int valid) {
     Vector<In, VECTOR_WIDTH> rows[ROWS];

@@ -32,7 +32,7 @@ struct Tile {
     }
 };
 
-// If `counted` is not null, it holds the number of segments. An index counts from the start of an EVEN row.
+// If `counted` is not null, it holds the number of segments.
 extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS_PER_SM)
     segmented_reduce(const In* x, const Offset* offsets, Out* out, long long n, long long count, long long length,
                      const long long* counted, Word* tile_state) {
@@ -40,12 +40,6 @@ extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS_PER_SM)
     __shared__ long long bounds[2];
     __shared__ Value open_parts[WARPS], first_part;
     const Segments segments = {offsets, counted ? *counted : count, length};
-    const auto put = [=](long long segment, Value total) {
-#if INDEXED && EVEN
-        total.index -= segment * length;
-#endif
-        out[segment] = Op::result(total);
-    };
     prefetch(x, n, TILE);
     const Ticket ticket = draw_ticket<Value>(tile_state);
     const long long start = 1ll * ticket.tile * TILE;
@@ -83,7 +77,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS_PER_SM)
             if (lane_id() == lane) total = found;
         }
         if (segment == first) first_part = total;
-        else if (segment < open) put(segment, total);
+        else if (segment < open) out[segment] = Op::result(total);
     }
     __syncthreads();
 
@@ -91,5 +85,5 @@ extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS_PER_SM)
     const Value total = warp_reduce<Op>(lane_id() < WARPS ? open_parts[lane_id()] : Op::identity());
     const Restart restart = {first < open, first < open && EVEN && first * length == start};
     const Value before = look_back<Op>(tile_state, ticket, total, restart);
-    if (lane_id() == 0 && first < open) put(first, Op::combine(before, first_part));
+    if (lane_id() == 0 && first < open) out[first] = Op::result(Op::combine(before, first_part));
 }

@@ -102,7 +102,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS_PER_SM)
         total = Op::identity();
         Value before = scan_lanes(lane_id() < WARPS ? of_warp[lane_id()] : Op::identity(), heads, total);
         const Value carried = look_back<Op>(tile_state, ticket, total, {heads != 0, first_head == 0});
-        if (!(heads & ((1u << lane_id()) - 1))) before = Op::combine(carried, before);
+        if (!(heads & lower_lanes())) before = Op::combine(carried, before);
         if (lane_id() < WARPS) of_warp[lane_id()] = before;
     }
     __syncthreads();

@@ -155,7 +155,6 @@ struct Tile {
     __device__ void scatter() {
         constexpr int BATCH = ROWS % 4 ? 2 : 4;
         unsigned* const counters = shared().counters[warp_id()];
-        const unsigned lower_lanes = (1u << lane_id()) - 1;
         digit.forget();
 #pragma unroll
         for (int first = 0; first < ROWS; first += BATCH) {
@@ -167,9 +166,9 @@ struct Tile {
                     places[i] = atomicAdd(counters + own, 1);
                 } else {
                     const unsigned peers = peers_of(own);
-                    places[i] = counters[own] + __popc(peers & lower_lanes);
+                    places[i] = counters[own] + __popc(peers & lower_lanes());
                     __syncwarp();
-                    if (peers <= 2 * lower_lanes + 1) counters[own] = places[i] + 1;
+                    if (peers <= 2 * lower_lanes() + 1) counters[own] = places[i] + 1;
                     __syncwarp();
                 }
             }

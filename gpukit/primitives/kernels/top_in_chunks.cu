@@ -2,7 +2,9 @@
 // entries below it, from `chunk_best`. Going down from the top level, the block picks the k best entries among those
 // below the k that it picked before. Ties go to the lower index at every level, so the picks are exact for any input.
 //
-// A pick finds the k-th best rank a digit at a time, and then lists the winners in the order of their indices.
+// An entry cannot win if it is worse than the k-th best of the level above, which usually leaves few more than k. A
+// pick finds the k-th best of those a digit at a time, and then lists the winners in the order of their indices. Each
+// warp looks after a range of the entries: the `ranks` and `count` that functions take are of those that it has kept.
 
 #include "digits.cuh"
 #include "rows.cuh"
@@ -22,7 +24,7 @@ __device__ Threshold find_threshold(const Key* ranks, int count, unsigned k, uns
     for (int pass = 0; pass < PASSES; ++pass) {
         const int shift = (PASSES - 1 - pass) * DIGIT_BITS;
 #pragma unroll 4
-        for (int i = threadIdx.x; i < count; i += THREADS)
+        for (int i = lane_id(); i < count; i += WARP)
             if (const Key digit = Key(ranks[i] ^ found.rank) >> shift; digit <= RADIX - 1)
                 atomicAdd(counters[pass] + digit, 1);
         __syncthreads();
@@ -47,10 +49,9 @@ template <class Put>
 __device__ void list_winners(const Key* ranks, int count, Threshold threshold, Put put) {
     using Counts = unsigned long long;  // of ties in the upper half, and of better ranks in the lower
     __shared__ Counts of_warp[WARPS];
-    const int each = (count + THREADS - 1) / THREADS * WARP, first = warp_id() * each, end = min(first + each, count);
     unsigned better = 0, ties = 0;
 #pragma unroll 4
-    for (int i = first + lane_id(); i < end; i += WARP)
+    for (int i = lane_id(); i < count; i += WARP)
         better += ranks[i] < threshold.rank, ties += ranks[i] == threshold.rank;
     const Counts own = warp_reduce<Sum<Counts>>(Counts(ties) << 32 | better);
     if (lane_id() == 0) of_warp[warp_id()] = own;
@@ -58,20 +59,19 @@ __device__ void list_winners(const Key* ranks, int count, Threshold threshold, P
     const Counts before = warp_reduce<Sum<Counts>>(lane_id() < warp_id() ? of_warp[lane_id()] : 0);
     better = before, ties = before >> 32;
 
-    const unsigned lower_lanes = (1u << lane_id()) - 1;
-    for (int i = first + lane_id(); i - lane_id() < end; i += WARP) {
-        const Key rank = ranks[min(i, end - 1)];
-        const bool is_better = i < end && rank < threshold.rank, is_tie = i < end && rank == threshold.rank;
+    for (int i = lane_id(); i - lane_id() < count; i += WARP) {
+        const Key rank = ranks[min(i, count - 1)];
+        const bool is_better = i < count && rank < threshold.rank, is_tie = i < count && rank == threshold.rank;
         const unsigned betters = __ballot_sync(ALL_LANES, is_better), tying = __ballot_sync(ALL_LANES, is_tie);
-        const unsigned ties_before = ties + __popc(tying & lower_lanes);
+        const unsigned ties_before = ties + __popc(tying & lower_lanes());
         if (is_better || is_tie && ties_before < threshold.ties)
-            put(better + __popc(betters & lower_lanes) + min(ties_before, threshold.ties), i);
+            put(better + __popc(betters & lower_lanes()) + min(ties_before, threshold.ties), i);
         better += __popc(betters), ties += __popc(tying);
     }
 }
 
 // `levels` lie one after another in `best`, from level 1 on. A block works in `bytes` of shared memory, or of `spill`
-// unless it is IN_SHARED: two lists of k indices, and the ranks. If `sorts`, the results are put in order.
+// unless it is IN_SHARED: two lists of k indices, and each entry's rank and offset. If `sorts`, the best come first.
 extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS_PER_SM)
     top_in_chunks(const Key* x, const Key* best, Key* values, long long* indices, long long length, int k, int levels,
                   int shift, Key flip, bool sorts, char* spill, long long bytes) {
@@ -80,6 +80,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS_PER_SM)
     long long* picked = reinterpret_cast<long long*>(IN_SHARED ? shared : spill + blockIdx.x * bytes);
     long long* parents = picked + k;
     Key* const ranks = reinterpret_cast<Key*>(parents + k);
+    auto* const offsets = reinterpret_cast<unsigned short*>(ranks + (bytes - 16 * k) / (sizeof(Key) + 2));
+    Threshold threshold = {Key(~Key(0))};
     const auto entries = [=](int level) { return (length - 1 >> level * shift) + 1; };
     x += blockIdx.x * length, values += 1ll * blockIdx.x * k, indices += 1ll * blockIdx.x * k;
     await_previous_kernel();
@@ -93,22 +95,33 @@ extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS_PER_SM)
         const bool top = level == levels;
         const auto index = [=](int i) { return top ? i : (parents[i >> shift] << shift) + (i & (1 << shift) - 1); };
         // Only the last chunk of a row can be short.
-        const int count = top ? entries(level) : (k << shift) - max((parents[k - 1] + 1 << shift) - entries(level), 0ll);
+        const int count =
+            top ? entries(level) : (k << shift) - max((parents[k - 1] + 1 << shift) - entries(level), 0ll);
 
         for (int i = threadIdx.x; i < PASSES * RADIX; i += THREADS) counters[i / RADIX][i % RADIX] = 0;
         constexpr int BATCH = 8;
-        for (int first = threadIdx.x; first < count; first += BATCH * THREADS) {
-            Key loaded[BATCH];
+        const int each = (count + THREADS - 1) / THREADS * WARP, first = warp_id() * each;
+        const int own = min(each, count - first);
+        int kept = 0;
+        for (int batch = lane_id(); batch - lane_id() < own; batch += BATCH * WARP) {
+            Key loaded[BATCH] = {};
 #pragma unroll
             for (int b = 0; b < BATCH; ++b)
-                if (first + b * THREADS < count) loaded[b] = row[index(first + b * THREADS)];
+                if (batch + b * WARP < own) loaded[b] = row[index(first + batch + b * WARP)];
 #pragma unroll
-            for (int b = 0; b < BATCH; ++b)
-                if (first + b * THREADS < count) ranks[first + b * THREADS] = level ? loaded[b] : rank_of(loaded[b], flip);
+            for (int b = 0; b < BATCH; ++b) {
+                const Key rank = level ? loaded[b] : rank_of(loaded[b], flip);
+                const bool keeps = batch + b * WARP < own && rank <= threshold.rank;
+                const unsigned keeping = __ballot_sync(ALL_LANES, keeps);
+                const unsigned to = first + kept + __popc(keeping & lower_lanes());
+                if (keeps) ranks[to] = rank, offsets[to] = batch + b * WARP;
+                kept += __popc(keeping);
+            }
         }
         __syncthreads();
-        const Threshold threshold = find_threshold(ranks, count, k, counters);
-        list_winners(ranks, count, threshold, [=](unsigned place, int i) { picked[place] = index(i); });
+        threshold = find_threshold(ranks + first, kept, k, counters);
+        const auto pick = [=](unsigned to, int i) { picked[to] = index(first + offsets[first + i]); };
+        list_winners(ranks + first, kept, threshold, pick);
         __syncthreads();
     }
 

@@ -11,6 +11,7 @@ constexpr unsigned ALL_LANES = 0xffffffff;
 
 __device__ inline int lane_id() { return threadIdx.x % WARP; }
 __device__ inline int warp_id() { return threadIdx.x / WARP; }
+__device__ inline unsigned lower_lanes() { return (1u << lane_id()) - 1; }
 
 // For a kernel that may be launched with `pdl`, before it touches memory. It lets the next kernel start early too.
 __device__ inline void await_previous_kernel() {
