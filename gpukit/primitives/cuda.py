@@ -63,14 +63,14 @@ def _plan_histogram(
 def searchsorted(call: Call, a: DeviceArray, x: DeviceArray, out: DeviceArray, right: bool) -> None:
     if x.size:
         launch, levels = _plan_search(call.gpu, a.dtype, x.dtype, x.size, right)
-        launch(call, (a, a.size, min(levels, a.size.bit_length() - 1) if a.size else 0, x, out, x.size))
+        launch(call, (a, a.size, min(levels, (a.size // 2).bit_length()), x, out, x.size))
 
 
 @cached_plan
 def _plan_search(gpu: Device, sorted_type: DType, elements: DType, n: int, right: bool) -> tuple[Launch, int]:
-    """Return the launch, and the levels of its tree. A block fetches no more pivots than it has values."""
-    shape, common = tuning.SEARCH, np.result_type(widened(sorted_type), widened(elements))
+    """Return the launch, and the levels of its tree."""
+    common = np.result_type(widened(sorted_type), widened(elements))
+    shape, levels = tuning.search(n, common.itemsize, gpu)
     compiled = kernel("search_sorted", shape, Sorted=sorted_type, In=elements, Common=common, RIGHT=right)
-    blocks = shape.striding_grid(n, gpu)
-    levels = min(n // blocks, min(tuning.PIVOT_BYTES, gpu.max_shared_bytes) // common.itemsize).bit_length() - 1
-    return compiled.prepare(grid=blocks, block=shape.threads, shared=common.itemsize << levels), levels
+    grid = shape.striding_grid(n, gpu)
+    return compiled.prepare(grid=grid, block=shape.threads, shared=common.itemsize << levels), levels

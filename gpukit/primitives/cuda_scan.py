@@ -167,7 +167,7 @@ def _plan_columns(
 ) -> tuple[Launch, tuple[int, int, int], int]:
     """Arrays that are less `aligned` only narrow the vectors. The rows are shared out as before, and round alike."""
     widest = max(elements.itemsize, reduction.result.itemsize * scans)
-    shape, lanes = tuning.columns(widest, reduction.value_bytes, axes.inner, axes.rows, axes.length)
+    shape, lanes = tuning.columns(widest, reduction.value_bytes, axes.inner, axes.rows, axes.length, scans)
     depth = shape.threads // lanes * shape.rows
     parts, steps = max(ceil_div(axes.length, depth), 1), 1
     if not scans:

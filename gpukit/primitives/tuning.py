@@ -77,7 +77,7 @@ class Tiling(NamedTuple):
 
 FIXUP_TIES = Tiling(256, 4, 1, 4)
 
-DROP_REPEATS, GATHER, SEARCH = Tiling(256, 4, 1, 4), Tiling(256, 8, 1, 8), Tiling(1024, 4, 1, 1)
+DROP_REPEATS, GATHER = Tiling(256, 4, 1, 4), Tiling(256, 8, 1, 8)
 
 SINGLE_LAUNCH_SORTS = Tiling(256, 8, 1, 1), Tiling(512, 8, 1, 1)
 """For a sort in one launch, smallest first."""
@@ -102,14 +102,15 @@ def streaming(name: str, itemsize: int, small: bool) -> Tiling:
     return Tiling(256, min(8, 32 // width), width, 4, 64)
 
 
-def columns(itemsize: int, value_bytes: int, inner: int, count: int, length: int) -> tuple[Tiling, int]:
+def columns(itemsize: int, value_bytes: int, inner: int, count: int, length: int, scans: bool) -> tuple[Tiling, int]:
     """Choose for `count` columns, and say how many lanes lie side by side.
 
     Where there are few columns a strip is narrower, since the look-back then sees more
     tiles at once; and where they are short it is wider, so that every thread has rows.
     """
     width = math.gcd(inner, VECTOR_BYTES // itemsize, 8, 64 // value_bytes)
-    shape = Tiling(256, min(32 // width, 64 // (itemsize * max(width // 2, 1)), 16), width, 4, 64)
+    rows = min(32 // width, 16 if itemsize < 8 else 8)
+    shape = Tiling(256, 2 * rows, width, 2, 32) if scans else Tiling(256, rows, width, 4)  # a scan has one step
     lanes = min(_power_of_two(min(STRIP, math.isqrt(4 * count)) // width), WARP)
     return shape, max(lanes, shape.threads // _power_of_two(ceil_div(length, shape.rows)))
 
@@ -168,6 +169,13 @@ def top_in_chunks(entries: int, rows: int, gpu: Device) -> Tiling:
     return Tiling(threads, 1, 1, 1024 // threads)
 
 
+def search(n: int, pivot_bytes: int, gpu: Device) -> tuple[Tiling, int]:
+    """Choose for a search of `n` values, with the levels that a block keeps: no more pivots than it has values."""
+    if n <= SMALL:
+        return Tiling(256, 1, 1, 8), 0
+    return Tiling(1024, 4, 1, 1), min(n // gpu.multiprocessors, PIVOT_BYTES // pivot_bytes).bit_length() - 1
+
+
 def unique_slots(n: int, key_bytes: int) -> int:
     return ceil_div(min(max(n // UNIQUE_SHARE, 1), 4 << 8 * key_bytes, 2**33), 1024) * 1024
 
@@ -186,8 +194,8 @@ def _power_of_two(n: int) -> int:
 def sorting(key_bytes: int, payload_bytes: int, small: bool, max_shared: int) -> Tiling:
     """Choose for a pass of a sort. Each run that a tile writes has a fixed cost, so tiles are as large as fit."""
     registers = max(key_bytes, 4) // 4 + ceil_div(payload_bytes, 4)
-    threads, rows = {1: (1024, 32), 2: (1024, 16), 3: (512, 28), 4: (512, 20)}[registers]
-    shape = Tiling(threads, rows // 2 if small else rows, 1, 1)
+    threads, few, many = {1: (1024, 16, 32), 2: (1024, 8, 16), 3: (512, 16, 28), 4: (512, 10, 20)}[registers]
+    shape = Tiling(threads, few if small else many, 1, 1)
     while sorting_shared(shape, key_bytes + payload_bytes) > max_shared:
         shape = shape._replace(threads=512) if shape.threads > 512 else shape._replace(rows=shape.rows - 2)
     return shape

@@ -17,7 +17,7 @@ def reducing(name, dtype, op, **more):
     reduction = operators.reduction_for(op, None, dtype, None, on_cpu=False, indexed=True)
     shape = large("scan", reduction.result) if name.endswith("scan") else large(name, dtype)
     if name == "columns":
-        shape, more["LANES"] = tuning.columns(dtype.itemsize, reduction.value_bytes, 1024, 1024, 65536)
+        shape, more["LANES"] = tuning.columns(dtype.itemsize, reduction.value_bytes, 1024, 1024, 65536, more["SCANS"])
     if name == "reduce_rows":
         shape, more["LANES"] = tuning.row_reduction(dtype.itemsize, 256, 131_072)
     return cuda_scan.reduction_kernel(name, shape, dtype, reduction, **more)
@@ -72,7 +72,7 @@ def variants():
         "drop_repeats": drop,
         "number_runs": number,
         "fill_inverse": fill,
-        "search_sorted": kernel("search_sorted", tuning.SEARCH, Sorted=f2, In=i4, Common=f8, RIGHT=True),
+        "search_sorted": kernel("search_sorted", tuning.Tiling(1024, 4, 1, 1), Sorted=f2, In=i4, Common=f8, RIGHT=True),
     }
     once = {
         "scan-bytes": reducing("scan", i1, "max"),

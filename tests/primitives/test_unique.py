@@ -63,6 +63,13 @@ def test_search_follows_the_order_of_a_sort(dtype, side, device):
         assert_same_bits(found, np.searchsorted(ranks[order], ranks[:1500], side).reshape(30, 50))
 
 
+@pytest.mark.parametrize("length", [0, 1, 2, 5, 2048, 100_003])
+def test_many_values_are_searched_for(length, device):
+    a, v = np.sort(numbers(length, "int16")), numbers(300_001, "int16", 1)
+    below = np.append(0, np.bincount(a.astype(int) + 2**15, minlength=2**16).cumsum())
+    assert_same_bits(primitives.searchsorted(a, v, device=device), below[v.astype(int) + 2**15])
+
+
 @settings(max_examples=30)
 @given(a=st.lists(st.integers(-100, 100), min_size=1).map(sorted), value=st.floats(-101, 101))
 def test_value_of_another_type_is_not_rounded(a, value, device):
