@@ -77,7 +77,7 @@ class Tiling(NamedTuple):
 
 FIXUP_TIES = Tiling(256, 4, 1, 4)
 
-DROP_REPEATS, GATHER = Tiling(256, 4, 1, 4), Tiling(256, 8, 1, 8)
+DROP_REPEATS, GATHER = Tiling(256, 4, 1, 4), Tiling(256, 8, 1, 4)
 
 SINGLE_LAUNCH_SORTS = Tiling(256, 8, 1, 1), Tiling(512, 8, 1, 1)
 """For a sort in one launch, smallest first."""
@@ -126,7 +126,7 @@ def row_reduction(itemsize: int, rows: int, length: int) -> tuple[Tiling, int]:
 
 def digit_counts(key_bytes: int, counters: int, flat: bool, max_shared: int) -> tuple[Tiling, int]:
     """Choose for counting digits, with the copies of each counter. Rows get fewer, since each clears and sums them."""
-    shape = Tiling(1024 if flat else 512, 4, VECTOR_BYTES // key_bytes, 1 if flat else 3)
+    shape = Tiling(1024 if flat else 512, 4, VECTOR_BYTES // key_bytes, 1 if flat else 2)
     return shape, counter_copies(counters, max_shared if flat else 32 * 1024)
 
 
@@ -172,7 +172,7 @@ def top_in_chunks(entries: int, rows: int, gpu: Device) -> Tiling:
 def search(n: int, pivot_bytes: int, gpu: Device) -> tuple[Tiling, int]:
     """Choose for a search of `n` values, with the levels that a block keeps: no more pivots than it has values."""
     if n <= SMALL:
-        return Tiling(256, 1, 1, 8), 0
+        return Tiling(256, 1, 1, 4), 0
     return Tiling(1024, 4, 1, 1), min(n // gpu.multiprocessors, PIVOT_BYTES // pivot_bytes).bit_length() - 1
 
 

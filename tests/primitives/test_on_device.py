@@ -200,6 +200,17 @@ def test_work_along_an_axis_is_warm_and_can_be_captured(name, shape, axis):
         assert_same(out, operation(host, device="cpu"))
 
 
+@pytest.mark.parametrize("name", ALONG_AN_AXIS)
+@pytest.mark.parametrize("axis", [0, 1])
+def test_call_that_is_repeated_on_the_same_tensors_sees_their_new_contents(name, axis):
+    torch, operation = pytest.importorskip("torch"), functools.partial(ALONG_AN_AXIS[name], axis=axis)
+    x = torch.zeros(9001, 33, dtype=torch.int32, device="cuda").T
+    out = operation(x)
+    for seed in range(4):
+        x.copy_(torch.from_numpy(host := numbers(x.shape, "int32", seed)))
+        assert_same(tuple(part.cpu() for part in parts(operation(x, out=out))), operation(host, device="cpu"))
+
+
 def test_input_is_awaited_on_its_own_stream():
     x = gpukit.to_device(np.zeros(1000, np.float32))
     primitives.reduce(x)

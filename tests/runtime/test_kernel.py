@@ -111,3 +111,13 @@ def test_threads_launch_one_kernel_on_their_own_streams():
 
     with concurrent.futures.ThreadPoolExecutor(4) as threads:
         assert list(threads.map(work, range(8))) == [{50 * a} for a in range(8)]
+
+
+def test_the_two_halves_are_told_apart():
+    source = 'extern "C" __global__ void twice(T* x) { *x = 2 * float(*x); }'
+    x = gpukit.to_device([1.5], "bfloat16")
+    twice = Kernel(source, "twice", constants={"T": x.dtype})
+    twice(x, grid=1, block=1)
+    assert x.item() == 3
+    with pytest.raises(gpukit.ArgumentError, match="points to bfloat16, but the array holds float16"):
+        twice(np.ones(1, "f2"), grid=1, block=1)

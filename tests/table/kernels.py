@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from gpukit.primitives import cuda as primitives
-from gpukit.primitives import tuning
+from gpukit.primitives import cuda_scan, tuning
 from gpukit.table import cuda, plans
 from tests.support import ARCHITECTURES
 
@@ -22,6 +21,6 @@ def variants():
     once["place-candidates"] = plans.kernel("place", SEARCHES=False, STRIDE=128)
     once["place-1"] = plans.kernel("place", 1, SEARCHES=True, STRIDE=120)
     shape = tuning.streaming("scan", 4, False)
-    once["scan-evicted"] = primitives.reduction_kernel("scan", shape, cuda.BOOL, cuda.COUNTING, True)
+    once["scan-evicted"] = cuda_scan.reduction_kernel("scan", shape, cuda.BOOL, cuda.COUNTING, True)
     yield from ((kernel.name, kernel, ARCHITECTURES) for kernel in everywhere)
     yield from ((name, kernel, ["sm_90"]) for name, kernel in once.items())
