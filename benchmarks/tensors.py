@@ -28,7 +28,7 @@ class Job:
     @property
     def work(self) -> bench.Work:
         """The bytes are those of reading the input and writing the output once."""
-        n, size = math.prod(self.shape), _input(self.dtype, self.shape, self._distinct).itemsize
+        n, size = math.prod(self.shape), 2 if self.dtype == "bfloat16" else np.dtype(self.dtype).itemsize
         kept = n // self.shape[-1] * self.k * (size + 8)
         written = {"scan": n * size, "sort": n * (size + 8), "topk": kept, "unique": 8 * n + self.k * size}
         return bench.Work(bytes=n * size + written[self.operation], items=n, read_only=self.operation == "topk")
@@ -76,12 +76,13 @@ class Job:
         return rows[np.linspace(0, len(rows) - 1, CHECKED, dtype=int)]
 
 
-@functools.lru_cache(4)
+@functools.cache
 def _input(dtype: str, shape: tuple[int, ...], distinct: int) -> np.ndarray:
     """Floats are normal. Integers are drawn from all their bits, and each of the distinct ones occurs."""
     rng = np.random.default_rng(0)
     if not distinct:
-        return rng.standard_normal(shape, np.float32).astype(needs("ml_dtypes").bfloat16 if "bf" in dtype else dtype)
+        normal = rng.standard_normal(shape, np.float32)
+        return normal.astype(needs("ml_dtypes").bfloat16) if dtype == "bfloat16" else normal
     picks = rng.integers(0, distinct, shape)
     picks[rng.choice(picks.size, distinct, replace=False)] = np.arange(distinct)
     return rng.integers(0, 2**64, distinct, np.uint64).view(dtype)[picks]

@@ -61,12 +61,30 @@ def test_unstable_sort_fails():
         arrays.check(arrays.x, gpukit.to_device(arrays.extra.numpy()[::-1]))
 
 
+def small(name):
+    job = tensors.TARGETS[name]
+    return replace(job, shape=(20, 300)[-len(job.shape) :], k=min(job.k, 50))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("library", "name"),
+    [(cub.rows_with_cub, name) for name in cub.CubRows.params[0]]
+    + [(frameworks.tensors_with_torch, name) for name in tensors.TARGETS]
+    + [(frameworks.tensors_with_cupy, name) for name, job in tensors.TARGETS.items() if job.dtype != "bfloat16"],
+)
+def test_every_peer_passes_the_check_of_tensors(library, name):
+    try:
+        call, check = library(small(name))
+    except NotImplementedError as reason:
+        pytest.skip(str(reason))
+    check(call())
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("name", tensors.TARGETS)
 def test_tensors_pass_their_check_until_two_results_are_swapped(name):
-    job = tensors.TARGETS[name]
-    job = replace(job, shape=(20, 300)[-len(job.shape) :], k=min(job.k, 50))
-    call, check = tensors.with_gpukit(job)
+    call, check = tensors.with_gpukit(small(name))
     check(results := call())
     *others, last = (np.array(result) for result in results)
     last.flat[[0, 7]] = last.flat[[7, 0]]

@@ -46,23 +46,23 @@ def one_axis(array: Array, axis: object) -> Axes:
     """Check the axis of an operation that keeps it. For None, the result has one axis, of all the elements."""
     if axis is None:
         return _axes((array.size,), (0,))
-    if not array.ndim:
-        raise ArgumentError("the array is a single number, so it has no axis; give axis=None, or reshape it")
-    return _axes(array.shape, (integer(axis, "axis", -array.ndim, array.ndim - 1) % array.ndim,))
+    return _axes(array.shape, (_checked(array, axis),))
 
 
 def some_axes(array: Array, axis: object) -> Axes:
     """Check the axes of a reduction: one, a tuple of them, or None for all."""
     if axis is None:
         return _axes(array.shape, tuple(range(array.ndim)))
-    chosen = sorted(one_axis(array, each).chosen[0] if each is not None else -1 for each in _each(axis))
-    if -1 in chosen or len(set(chosen)) < len(chosen):
-        raise ArgumentError(f"axis must name each axis at most once, by its number, and is {axis!r}")
+    chosen = sorted(_checked(array, each) for each in (axis if isinstance(axis, tuple) else [axis]))
+    if len(set(chosen)) < len(chosen):
+        raise ArgumentError(f"axis must name each axis at most once, and is {axis!r}")
     return _axes(array.shape, tuple(chosen))
 
 
-def _each(axis: object) -> tuple[object, ...]:
-    return axis if isinstance(axis, tuple) else (axis,)
+def _checked(array: Array, axis: object) -> int:
+    if not array.ndim:
+        raise ArgumentError("the array is a single number, so it has no axis; give axis=None, or reshape it")
+    return integer(axis, "axis", -array.ndim, array.ndim - 1) % array.ndim
 
 
 @functools.lru_cache(4096)

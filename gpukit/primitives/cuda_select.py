@@ -1,7 +1,5 @@
 """Launches the primitives that keep some of their input: selection, runs, and the distinct elements."""
 
-import itertools
-
 import numpy as np
 
 from gpukit.primitives import cuda_scan, cuda_sort, operators, tuning
@@ -108,27 +106,28 @@ def _plan_unique(
 ) -> tuple[Launch, Launch, Launch | None, int, int, int]:
     """Return the launches, the buckets of the table, and the bytes of an origin and of the tile state."""
     slots = tuning.unique_slots(n, elements.itemsize)
-    index = _count_type(n + slots + 1)
-    shapes, kernels = zip(*unique_kernels(elements, index, inverse, counts), strict=True)
-    grids = shapes[0].striding_grid(n, gpu), shapes[1].tiles(n), shapes[2].tiles(n)
-    drop, number, *fill = (
-        each.prepare(grid=grid, block=shape.threads)
-        for each, grid, shape in itertools.islice(zip(kernels, grids, shapes, strict=True), 2 + inverse)
+    index, buckets = _count_type(n + slots + 1), slots * max(elements.itemsize, 4) // BUCKET_BYTES
+    dropping, numbering, filling = tuning.unique(max(elements.itemsize, index.itemsize))
+    drop, number, fill = unique_kernels(elements, index, inverse, counts)
+    return (
+        drop.prepare(grid=dropping.striding_grid(n, gpu), block=dropping.threads),
+        number.prepare(grid=numbering.tiles(n), block=numbering.threads),
+        fill.prepare(grid=filling.tiles(n), block=filling.threads) if inverse else None,
+        buckets,
+        index.itemsize,
+        state_bytes(numbering.tiles(n), index.itemsize),
     )
-    buckets = slots * max(elements.itemsize, 4) // BUCKET_BYTES
-    return drop, number, fill[0] if fill else None, buckets, index.itemsize, state_bytes(grids[1], index.itemsize)
 
 
-def unique_kernels(elements: DType, index: DType, inverse: bool, counts: bool) -> list[tuple[Tiling, Kernel]]:
-    size = elements.itemsize
+def unique_kernels(elements: DType, index: DType, inverse: bool, counts: bool) -> tuple[Kernel, Kernel, Kernel]:
+    size, slot = elements.itemsize, unsigned(max(elements.itemsize, 4))
+    dropping, numbering, filling = tuning.unique(max(size, index.itemsize))
     options: dict[str, Constant] = {"Index": index, "INVERSE": inverse, "COUNTS": counts}
-    table: dict[str, Constant] = key_constants(elements) | {"Slot": unsigned(max(size, 4)), "EMPTY_BYTE": EMPTY_BYTE}
-    drop, number = tuning.DROP_REPEATS, tuning.streaming("number_runs", max(size, index.itemsize), True)
-    return [
-        (drop, kernel("drop_repeats", drop, **table, **options)),
-        (number, kernel("number_runs", number, In=unsigned(size), **options)),
-        (tuning.GATHER, kernel("fill_inverse", tuning.GATHER, Index=index)),
-    ]
+    return (
+        kernel("drop_repeats", dropping, **key_constants(elements), Slot=slot, EMPTY_BYTE=EMPTY_BYTE, **options),
+        kernel("number_runs", numbering, In=unsigned(size), **options),
+        kernel("fill_inverse", filling, Index=index),
+    )
 
 
 def _count_type(n: int) -> DType:

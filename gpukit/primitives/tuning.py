@@ -1,4 +1,4 @@
-"""The tuned numbers of the primitives, from an H100."""
+"""The tuned numbers of the primitives, from an H100 and an H200."""
 
 import functools
 import math
@@ -77,8 +77,6 @@ class Tiling(NamedTuple):
 
 FIXUP_TIES = Tiling(256, 4, 1, 4)
 
-DROP_REPEATS, GATHER = Tiling(256, 4, 1, 4), Tiling(256, 8, 1, 4)
-
 SINGLE_LAUNCH_SORTS = Tiling(256, 8, 1, 1), Tiling(512, 8, 1, 1)
 """For a sort in one launch, smallest first."""
 
@@ -105,8 +103,8 @@ def streaming(name: str, itemsize: int, small: bool) -> Tiling:
 def columns(itemsize: int, value_bytes: int, inner: int, count: int, length: int, scans: bool) -> tuple[Tiling, int]:
     """Choose for `count` columns, and say how many lanes lie side by side.
 
-    Where there are few columns a strip is narrower, since the look-back then sees more
-    tiles at once; and where they are short it is wider, so that every thread has rows.
+    Where there are few columns a strip is narrower, since the look-back then sees more tiles at once. Where they are
+    short it is wider, so that every thread has rows.
     """
     width = math.gcd(inner, VECTOR_BYTES // itemsize, 8, 64 // value_bytes)
     rows = min(32 // width, 16 if itemsize < 8 else 8)
@@ -176,6 +174,11 @@ def search(n: int, pivot_bytes: int, gpu: Device) -> tuple[Tiling, int]:
     return Tiling(1024, 4, 1, 1), min(n // gpu.multiprocessors, PIVOT_BYTES // pivot_bytes).bit_length() - 1
 
 
+def unique(itemsize: int) -> tuple[Tiling, Tiling, Tiling]:
+    """Choose for dropping repeats, for numbering runs, and for filling in the inverse."""
+    return Tiling(256, 4, 1, 4), streaming("number_runs", itemsize, True), Tiling(256, 8, 1, 4)
+
+
 def unique_slots(n: int, key_bytes: int) -> int:
     return ceil_div(min(max(n // UNIQUE_SHARE, 1), 4 << 8 * key_bytes, 2**33), 1024) * 1024
 
@@ -183,11 +186,6 @@ def unique_slots(n: int, key_bytes: int) -> int:
 def pass_cost(shape: Tiling, length: int, rows: int, gpu: Device) -> int:
     """Estimate a pass's time from its rounds of tiles, of which the last may leave most multiprocessors idle."""
     return ceil_div(rows * shape.tiles(length), gpu.multiprocessors) * (shape.size + TILE_OVERHEAD)
-
-
-def _power_of_two(n: int) -> int:
-    """Round up."""
-    return 1 << max(n - 1, 0).bit_length()
 
 
 @functools.cache
@@ -209,3 +207,8 @@ def sorting_shared(shape: Tiling, item_bytes: int) -> int:
 def counter_copies(counters: int, shared_bytes: int) -> int:
     """Count the copies of 32-bit counters to keep: a power of two up to one for each lane, or 0 if none fits."""
     return min(1 << (shared_bytes // (4 * counters)).bit_length() >> 1, WARP)
+
+
+def _power_of_two(n: int) -> int:
+    """Round up."""
+    return 1 << max(n - 1, 0).bit_length()

@@ -50,7 +50,7 @@ def top_in_registers(dtype):
 
 def variants():
     """Each file for every architecture, and its other branches for one."""
-    drop, number, fill = (each for _, each in cuda_select.unique_kernels(f8, u4, True, True))
+    drop, number, fill = cuda_select.unique_kernels(f8, u4, True, True)
     everywhere = {
         "scan": reducing("scan", f4, "add"),
         "reduce": reducing("reduce", f4, "argmin"),

@@ -104,7 +104,8 @@ def test_scratch_is_under_one_percent_and_a_copy_for_a_sort(name):
         "unique": 22.5,
     }.get(name, 0)
     read = n if name == "run_length_encode" else 4 * n
-    assert 0 < sum(workspace.nbytes for workspace in memory.Workspace.idle) < copy + read / 100
+    taken = sum(workspace.nbytes for workspace in memory.Workspace.idle)
+    assert taken == 0 if name == "searchsorted" else 0 < taken < copy + read / 100
 
 
 @each_operation
