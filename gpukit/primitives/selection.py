@@ -53,6 +53,9 @@ class Selection(Lazy):
     def __dlpack__(self, **options: Any) -> Any:
         return self.values.__dlpack__(**options)
 
+    def __repr__(self) -> str:
+        return f"Selection({self.values!r})"
+
     def __len__(self) -> int:
         return self.count
 

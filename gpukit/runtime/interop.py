@@ -40,6 +40,10 @@ class Library:
         """Return a result of `empty`, once it is filled, as this library's array."""
         return result
 
+    def on_host(self, value: Any) -> NDArray[Any]:
+        """Return what is not on a GPU as NumPy's array."""
+        return np.asarray(value)
+
     def head(self, array: Any, rows: int) -> Any:
         return array[:rows]
 
@@ -76,6 +80,11 @@ class _PyTorch(Library):
         array.__dict__ = self._fields(value.shape, strides, value.dtype, ordinal, self._current_stream(ordinal)).copy()
         array.pointer, array.owner = value.data_ptr(), value
         return array
+
+    def on_host(self, value: Any) -> NDArray[Any]:
+        if value.dtype is not self._torch.bfloat16 or value.requires_grad:
+            return np.asarray(value)
+        return np.asarray(value.view(self._torch.int16)).view(plain_dtype(BFLOAT16, "dtype"))
 
     def fingerprint(self, value: Any) -> tuple[Any, ...] | None:
         try:

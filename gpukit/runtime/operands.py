@@ -137,7 +137,7 @@ def host_array(value: object, name: str) -> NDArray[Any]:
     if np.ma.is_masked(value):
         raise ArgumentError(f"{name} has masked values; fill them or drop them")
     try:
-        return np.asarray(value)
+        return library_of(type(value)).on_host(value)
     except (ValueError, TypeError, RuntimeError) as error:
         raise ArgumentError(f"{name} is not an array of numbers: {error}") from None
 

@@ -13,11 +13,11 @@ i1, i4, i8, u4, u8, f2, f4, f8 = map(np.dtype, ["i1", "i4", "i8", "u4", "u8", "f
 FLAT, EVEN, LISTED = Rows(1), Rows(1, 2), Rows(1, 2, True)
 
 
-def reducing(name, dtype, op, **more):
+def reducing(name, dtype, op, length=65536, **more):
     reduction = operators.reduction_for(op, None, dtype, None, on_cpu=False, indexed=True)
     shape = large("scan", reduction.result) if name.endswith("scan") else large(name, dtype)
     if name == "columns":
-        shape, more["LANES"] = tuning.columns(dtype.itemsize, reduction.value_bytes, 1024, 1024, 65536, more["SCANS"])
+        shape, more["LANES"] = tuning.columns(dtype.itemsize, reduction.value_bytes, 1024, 1024, length, more["SCANS"])
     if name == "reduce_rows":
         shape, more["LANES"] = tuning.row_reduction(dtype.itemsize, 256, 131_072)
     return cuda_scan.reduction_kernel(name, shape, dtype, reduction, **more)
@@ -82,7 +82,7 @@ def variants():
         "segmented_reduce-rows": reducing(
             "segmented_reduce", f2, operators.Operator("b", 0), **cuda_scan.segment_constants(None)
         ),
-        "columns-reduce": reducing("columns", f4, "argmin", SCANS=False),
+        "columns-reduce": reducing("columns", f4, "argmin", 5, SCANS=False),
         "partition": cuda_select.select_kernel(large("select_items", f8), f8, None, "x > 0", True, u8),
         "histogram-edges": kernel("histogram", large("histogram", i8), In=i8, Stored=i8, Edge=i8, EVEN=False, COPIES=0),
         "count_digits-listed": count_digits(i4, LISTED),

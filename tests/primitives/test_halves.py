@@ -75,3 +75,9 @@ def test_bfloat16_comes_and_goes_as_the_callers_own(library, monkeypatch):
     assert (type(sums), x.dtype, sums.dtype, best.dtype) == (type(x), *[module.bfloat16] * 3)
     assert (sums.tolist(), best.tolist(), indices.tolist()) == ([[1, 4, 6], [6, 11, 15]], [[6, 5, 4]], [[1, 1, 1]])
     assert primitives.unique(x).values.tolist() == [1, 2, 3, 4, 5, 6]
+
+
+def test_pytorchs_bfloat16_on_the_host_is_taken_like_its_other_types(device):
+    torch = pytest.importorskip("torch")
+    found = primitives.scan(torch.tensor([1.5, 2], dtype=torch.bfloat16), device=device)
+    assert_same_bits(found, np.array([1.5, 3.5], "bfloat16"))

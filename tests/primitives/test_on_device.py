@@ -227,6 +227,7 @@ def test_count_stays_on_the_device_until_it_is_asked_for():
     with audit() as after:
         assert len(kept) == 4
     assert (before.syncs, after.copies) == (0, 1)
+    assert repr(kept) == f"Selection({out[:4]!r})"
     assert primitives.scan(kept).numpy().tolist() == [0, 3, 9, 18]
 
 

@@ -55,7 +55,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS_PER_SM)
 #pragma unroll
     for (int j = 0; j < VECTOR_WIDTH; ++j) {
         const Value inclusive = warp_scan<Op, LANES>(totals[j]), below = shuffle_up(inclusive, LANES % WARP);
-        if (threadIdx.x % GROUP >= GROUP - LANES) of_group[threadIdx.x / GROUP][own_column + j] = inclusive;
+        if (threadIdx.x % GROUP + LANES >= GROUP) of_group[threadIdx.x / GROUP][own_column + j] = inclusive;
         totals[j] = lane_id() >= LANES ? below : Op::identity();
     }
     __syncthreads();
