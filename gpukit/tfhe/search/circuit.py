@@ -10,16 +10,14 @@ import numpy as np
 from gpukit.errors import ArgumentError
 from gpukit.runtime.checks import choose, integer
 from gpukit.tfhe import checks, noise
+from gpukit.tfhe.search import weighted_sums
 from gpukit.tfhe.search.constraints import Constraints, WholeCircuit
-from gpukit.tfhe.search.fronts import Integers
 from gpukit.tfhe.search.problems import Lookups
 from gpukit.tfhe.search.solution import Solution
 from gpukit.tfhe.search.solver import Question
 from gpukit.tfhe.search.space import LEAST_FAILURE, MAX_PRECISION, Setting, Space
 
 MAX_NODES, MAX_TERMS = 10**6, 2**40
-
-_ONE = np.ones(1, np.int64)
 
 Item = TypeVar("Item")
 
@@ -30,15 +28,14 @@ Squares = tuple[float, float]
 class Value:
     """An encrypted number in a Circuit. `+` and `-` take values and integers, and `*` integers.
 
-    It is a weighted sum of sources, which are in order: inputs are below 0, and lookups from 0 up. Weights wrap around
-    at 2^64, as ciphertexts do.
+    It is a weighted sum of sources: inputs are numbered below 0, and lookups from 0 up.
     """
 
-    __slots__ = "_circuit", "_sources", "_weights"
+    __slots__ = "_circuit", "_sum"
     __array_ufunc__ = None  # so that NumPy leaves `integer * value` to this class
 
-    def __init__(self, circuit: "Circuit", sources: Integers, weights: Integers) -> None:
-        self._circuit, self._sources, self._weights = circuit, sources, weights
+    def __init__(self, circuit: "Circuit", terms: weighted_sums.Sum) -> None:
+        self._circuit, self._sum = circuit, terms
 
     def __add__(self, other: "Value | int") -> "Value":
         return self._plus(1, other, 1)
@@ -65,13 +62,6 @@ class Value:
         checks.expect(other, "the other operand", Value, Integral)
         return self if factor == 1 else -self
 
-    def _squares(self) -> Squares:
-        if len(self._sources) == 1:
-            square = float(self._weights.item()) ** 2
-            return (square, 0) if self._sources.item() < 0 else (0, square)
-        inputs, results = np.split(self._weights.astype(float), [self._sources.searchsorted(0)])
-        return float(inputs @ inputs), float(results @ results)
-
 
 class Circuit:
     """A computation for one parameter set, built by `input`, `sum`, `lookup` and the operators of a Value."""
@@ -86,7 +76,7 @@ class Circuit:
 
     def input(self) -> Value:
         """A fresh ciphertext."""
-        return Value(self, np.array([-self._next()]), _ONE)
+        return Value(self, weighted_sums.single(-self._next()))
 
     def sum(self, values: Iterable[Value], weights: Iterable[int] | None = None, *, terms: int | None = None) -> Value:
         """Add a sum with integer weights, which default to 1. `terms` overrides its length in the cost."""
@@ -94,19 +84,11 @@ class Circuit:
         weights = [1] * len(values) if weights is None else _listed(weights, "weights")
         if not values or len(weights) != len(values):
             raise ArgumentError(f"a sum needs values, and a weight for each, not {len(values)} and {len(weights)}")
-        scaled = []
-        for value, weight in zip(values, weights, strict=True):
-            factor = integer(weight, "a weight", -(2**63), 2**63 - 1)
-            scaled.append(value._weights if factor == 1 else value._weights * factor)
+        factors = [integer(weight, "a weight", -(2**63), 2**63 - 1) for weight in weights]
         terms = len(values) if terms is None else integer(terms, "terms", 0, MAX_TERMS)
         self._next()
         self._terms += terms
-        if len(values) == 1:
-            return Value(self, values[0]._sources, scaled[0])
-        sources = np.concatenate([value._sources for value in values])
-        sources = sources.take(order := sources.argsort(kind="stable"))
-        starts = np.flatnonzero(np.concatenate([[True], sources[1:] != sources[:-1]]))
-        return Value(self, sources.take(starts), np.add.reduceat(np.concatenate(scaled).take(order), starts))
+        return Value(self, weighted_sums.add(zip([value._sum for value in values], factors, strict=True)))
 
     def lookup(self, value: Value, precision: int) -> Value:
         """A keyswitch and a bootstrap, through any table that is indexed by so many bits."""
@@ -115,7 +97,7 @@ class Circuit:
         self._read(value, precision)
         self._lookups, self._precision = self._lookups + 1, max(self._precision, precision)
         self._unread.add(source)
-        return Value(self, np.array([source]), _ONE)
+        return Value(self, weighted_sums.single(source))
 
     def output(self, value: Value) -> None:
         """Mark a value to be decrypted at the circuit's greatest precision, as is each lookup that nothing reads."""
@@ -148,9 +130,11 @@ class Circuit:
         return value
 
     def _read(self, value: Value, precision: int) -> None:
-        self._readings.append((*value._squares(), precision))
+        sources, weights, _ = run = weighted_sums.merged(value._sum)
+        value._sum = (run,)
+        self._readings.append((*_squares(run), precision))
         if self._unread:
-            self._unread.difference_update(value._sources.compress(value._weights).tolist())
+            self._unread.difference_update(sources.compress(weights).tolist())
 
     def _distinct(self) -> Counter[tuple[float, float, bool, int]]:
         """The readings: their Squares, whether they switch, and their precision."""
@@ -169,6 +153,14 @@ def question(circuits: Sequence[Circuit], failure: float, per: str = "lookup") -
     constraints = Constraints(weights, failure) if per == "lookup" else WholeCircuit(weights, counts, failure)
     precisions, lookups, terms = zip(*((c._precision, c._lookups, c._terms) for c in circuits), strict=True)
     return Question(precisions, constraints, lambda setting: Lookups(setting, lookups, terms))
+
+
+def _squares(run: weighted_sums.Run) -> Squares:
+    if len(run.sources) == 1:
+        square = float(run.weights.item()) ** 2
+        return (square, 0) if run.sources.item() < 0 else (0, square)
+    inputs, results = np.split(run.weights.astype(float), [run.sources.searchsorted(0)])
+    return float(inputs @ inputs), float(results @ results)
 
 
 def _listed(items: Iterable[Item], name: str) -> list[Item]:
