@@ -31,15 +31,17 @@ MAX_TOP = 1_000_000
 _column = functools.partial(option, metavar="COLUMN")
 
 Expressions = Annotated[
-    Path, typer.Argument(metavar="EXPRESSIONS", help="One a line, or a column of a CSV; may be gzipped.")
+    Path, typer.Argument(metavar="EXPRESSIONS", help="One a line, or a column of a table; may be gzipped.")
 ]
-Data = Annotated[Path, typer.Argument(metavar="DATA", help="CSV, TSV, whitespace-separated or .npy.")]
+Data = Annotated[Path, typer.Argument(metavar="DATA", help="CSV, TSV, whitespace-separated, .xlsx, .parquet or .npy.")]
 Output = Annotated[Path | None, typer.Option("--output", "-o", help="Write the CSV here, not to standard output.")]
 Target = Annotated[str | None, _column("The column to predict: a name, or a number from 1.", "the last of numbers")]
 Weights = Annotated[str | None, _column("A column of weights for the rows.")]
 Sigma = Annotated[str | None, _column("A column of the target's errors, which gives the weights 1 / sigma^2.")]
 ExpressionColumn = Annotated[str | None, _column("The column of EXPRESSIONS that holds them.")]
 HeaderRow = Annotated[int | None, typer.Option(min=0, help="The line of DATA with its names, or 0 for none.")]
+Sheet = Annotated[str | None, option("The sheet of DATA, in a workbook that has several.", metavar="NAME")]
+ExpressionSheet = Annotated[str | None, option("The sheet of EXPRESSIONS, likewise.", metavar="NAME")]
 Dialect = Annotated[Literal["gpukit", "pysr", "operon", "esr"], typer.Option(help="Whose names the expressions use.")]
 Variables = Annotated[
     Literal["names", "numbers"] | None,
@@ -68,6 +70,8 @@ def evaluate(
     sigma: Sigma = None,
     column: ExpressionColumn = None,
     header_row: HeaderRow = None,
+    sheet: Sheet = None,
+    expression_sheet: ExpressionSheet = None,
     dialect: Dialect = "gpukit",
     variables: Variables = None,
     loss: Loss = "mse",
@@ -83,8 +87,8 @@ def evaluate(
     """Give each expression's loss, with its parameters as they are. Exits 1 if a line is bad."""
     settings = Settings(loss, dtype, device, engine, fastmath, _values(params))
     _check(settings, [expressions, data], output, plot)
-    measured = Measurements.of(read_table(data, header_row), dialect, target, weights, sigma, variables)
-    _score(expressions, column, measured, settings, output, top, pareto, plot)
+    measured = Measurements.of(read_table(data, header_row, sheet), dialect, target, weights, sigma, variables)
+    _score(expressions, expression_sheet, column, measured, settings, output, top, pareto, plot)
 
 
 @app.command()
@@ -97,6 +101,8 @@ def fit(
     sigma: Sigma = None,
     column: ExpressionColumn = None,
     header_row: HeaderRow = None,
+    sheet: Sheet = None,
+    expression_sheet: ExpressionSheet = None,
     dialect: Dialect = "gpukit",
     variables: Variables = None,
     loss: Loss = "mse",
@@ -122,8 +128,8 @@ def fit(
         loss, dtype, device, engine, fastmath, _values(params), iterations, restarts, seed, refit_constants
     )
     _check(settings, [expressions, data], output, plot)
-    measured = Measurements.of(read_table(data, header_row), dialect, target, weights, sigma, variables)
-    _score(expressions, column, measured, settings, output, top, pareto, plot)
+    measured = Measurements.of(read_table(data, header_row, sheet), dialect, target, weights, sigma, variables)
+    _score(expressions, expression_sheet, column, measured, settings, output, top, pareto, plot)
 
 
 def _values(text: str) -> list[float]:
@@ -149,6 +155,7 @@ def _check(settings: Settings, inputs: list[Path], output: Path | None, plot: Pa
 
 def _score(
     expressions: Path,
+    sheet: str | None,
     column: str | None,
     measured: Measurements,
     settings: Settings,
@@ -157,7 +164,7 @@ def _score(
     pareto: bool,
     plot: Path | None,
 ) -> None:
-    chunks = read_candidates(expressions, column, chunk_lines(settings.device, len(measured.y)))
+    chunks = read_candidates(expressions, column, chunk_lines(settings.device, len(measured.y)), sheet)
     rows_share_the_screen = not (output or top or pareto) and sys.stdout.isatty()
     with files.replacing(plot) if plot else contextlib.nullcontext() as picture:
         with writing(output) as out:

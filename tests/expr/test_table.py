@@ -151,7 +151,7 @@ def test_a_decimal_comma_far_down_is_still_one(read):
         (npy(np.array([{}], object)), "not a whole .npy file of numbers"),
         ((npy(np.ones((50, 2)))[0][:-9], "a.npy"), "not a whole .npy file"),
         ((gzip.compress(CLEAN.encode())[:-9], "a.gz"), "damaged gzip file"),
-        ((b"PK\x03\x04", "a.xlsx"), "save it as CSV"),
+        ((b"PK\x03\x04", "a.ods"), "save it as CSV"),
         ("a,b,y\n", "no rows of numbers"),
         ("", "no rows of numbers"),
     ],

@@ -37,9 +37,11 @@ class _Columns(NamedTuple):
     params: int | None
 
 
-def read_candidates(path: Path, column: str | None, chunk_lines: int) -> Generator[Chunk, None, None]:
+def read_candidates(
+    path: Path, column: str | None, chunk_lines: int, sheet: str | None = None
+) -> Generator[Chunk, None, None]:
     """Read a file's expressions in chunks. `column` is a name, or a position from 1."""
-    text = read_text(path)
+    text = read_text(path, sheet, "--expression-sheet")
     columns, numbered = _find_columns(path, layout.sample(lines_of(text)), column), enumerate(lines_of(text), 1)
     entries, last = _cells(path, numbered, columns) if columns else _content(numbered), text.count("\n", 0, -1) + 1
     try:

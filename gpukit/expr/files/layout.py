@@ -124,7 +124,7 @@ def _delimiter_of_numbers(lines: dict[int, str]) -> str:
 
 def _delimiter_of_text(lines: dict[int, str], headings: Collection[str]) -> str:
     """That of the header, or else one that cuts most lines. Of two that cut them all, a comma may be a decimal one."""
-    for delimiter in _DELIMITERS:
+    for delimiter in *_DELIMITERS, "|":  # PySR's older files; without a header, a bar is a mistake in an expression
         if _line_with({n: cells for n, cells in split(lines, delimiter).items() if len(cells) > 1}, headings):
             return delimiter
     outside = [_outside(line.partition("#")[0]) for line in lines.values()]

@@ -1,4 +1,4 @@
-"""Reads a table of measurements: delimited text through pandas, or a .npy file through NumPy."""
+"""Reads a table of measurements: delimited text, a workbook or Parquet through pandas, or a .npy file through NumPy."""
 
 import io
 import logging
@@ -13,12 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpukit.errors import FileError
-from gpukit.expr.files import layout
+from gpukit.expr.files import frames, layout
 from gpukit.expr.files.text import lines_of, read_text
 from gpukit.expr.syntax.parser import NUMBER
 from gpukit.expr.syntax.postfix import MAX_INDEX
 
 _MAX_DIGITS = 1000
+_EMPTY = "the cell is empty"
 _BY_NAME = "; a gzipped file must end in .gz, and one from NumPy in .npy"
 _is_number = re.compile(rf"[-+]?{NUMBER}").fullmatch
 _is_summary = re.compile(
@@ -59,8 +60,9 @@ class Table:
         return FileError(f"{self.path}: row {self.rows[index]}, {column.label}: {reason}")
 
 
-def read_table(path: Path, header_row: int | None = None) -> Table:
-    table = _read_npy(path) if path.suffix.lower() == ".npy" else _read_text(path, header_row)
+def read_table(path: Path, header_row: int | None = None, sheet: str | None = None) -> Table:
+    typed = {".npy": _read_npy, **dict.fromkeys(frames.PARQUET, _read_parquet)}.get(path.suffix.lower())
+    table = typed(path) if typed and sheet is None else _read_text(path, header_row, sheet)
     if not len(table.rows):
         raise FileError(f"{path} has no rows of numbers")
     return table
@@ -83,15 +85,26 @@ def _read_npy(path: Path) -> Table:
     return Table(path, columns, np.arange(1, len(array) + 1))
 
 
+def _read_parquet(path: Path) -> Table:
+    frame = frames.read_parquet(path)
+    _check_width(path, frame.shape[1])
+    columns = []
+    for place, (name, cells) in enumerate(frame.items()):
+        cells = cells.to_numpy(np.float64 if cells.dtype.kind in "iuf" else object, na_value=np.nan)
+        # pandas numbers the columns of a frame that has no names.
+        columns.append(_column(place, "" if str(name) == str(place) else str(name).strip(), cells, ".", _EMPTY))
+    return Table(path, columns, np.arange(1, len(frame) + 1))
+
+
 def _check_width(path: Path, width: int) -> None:
     if width > MAX_INDEX:
         raise FileError(f"{path} has {width:,} columns, and the limit is {MAX_INDEX:,}")
 
 
-def _read_text(path: Path, header_row: int | None) -> Table:
+def _read_text(path: Path, header_row: int | None, sheet: str | None) -> Table:
     import pandas as pd
 
-    text = read_text(path)
+    text = read_text(path, sheet)
     found = layout.find_layout(layout.sample(lines_of(text)), header_row)
     if found is None:
         raise FileError(f"{path} has no rows of numbers in its first {layout.SAMPLE_LINES} lines{_BY_NAME}")
@@ -123,7 +136,7 @@ def _read_text(path: Path, header_row: int | None) -> Table:
         raise FileError(f"{path}: row {rows[surplus.argmax()]} has more cells than the table's {found.width} columns")
     frame = frame.astype(dict.fromkeys(frame.select_dtypes(bool), object))  # True and False are text
     names = found.names + [""] * found.width
-    columns = [_column(c, names[c], frame[c].to_numpy(), decimal, "the cell is empty") for c in range(found.width)]
+    columns = [_column(c, names[c], frame[c].to_numpy(), decimal, _EMPTY) for c in range(found.width)]
     for column in columns:
         if not column.is_numeric and np.isfinite(column.values).any():
             logging.getLogger(__name__).warning("%s: %s is mostly text, so it has no number", path, column.label)

@@ -1,4 +1,4 @@
-"""Reads a text file, which may be gzipped."""
+"""Reads a file as text. It may be gzipped, or a table that pandas turns into text."""
 
 import gzip
 import re
@@ -6,19 +6,26 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from gpukit.errors import FileError
+from gpukit.errors import ArgumentError, FileError
+from gpukit.expr.files import frames
 
 MAX_BYTES = 2**31
 """Of a file, once it is unpacked."""
 
 _BLOCK = 1 << 20
-_NOT_TEXT = (".xlsx", ".xls", ".ods", ".zip")
+_NOT_TEXT = (".xls", ".xlsb", ".ods", ".zip")
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, sheet: str | None = None, option: str = "--sheet") -> str:
     """Decode a file from UTF-8, UTF-16 or Windows-1252. Every kind of line end becomes a newline."""
     from bs4.dammit import UnicodeDammit
 
+    if path.suffix.lower() in frames.WORKBOOKS:
+        return frames.workbook_text(path, sheet, option)
+    if sheet is not None:
+        raise ArgumentError(f"{option}: {path} is not a workbook")
+    if path.suffix.lower() in frames.PARQUET:
+        return frames.as_text(frames.read_parquet(path), header=True)
     text = UnicodeDammit(_read_bytes(path), user_encodings=["utf-8", "windows-1252"]).unicode_markup
     return re.sub(r"\r\n?", "\n", text or "")
 
@@ -34,7 +41,7 @@ def lines_of(text: str) -> Iterator[str]:
 
 def _read_bytes(path: Path) -> bytes:
     if path.suffix.lower() in _NOT_TEXT:
-        raise FileError(f"{path} is a workbook or an archive, not text; save it as CSV")
+        raise FileError(f"{path} is a kind of workbook or archive that gpukit does not read; save it as CSV or .xlsx")
     blocks: list[bytes] = []
     try:
         with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
