@@ -122,7 +122,7 @@ def test_damaged_file_is_named(tmp_path, name):
 
 
 def test_pysrs_older_file_has_bars_and_unquoted_commas(tmp_path):
-    (path := tmp_path / "hall_of_fame.csv").write_text("Complexity|MSE|Equation\n1|0.5|x0\n3|1.0e-5|pow(x0, 2.0)\n")
+    (path := tmp_path / "hall_of_fame.csv").write_text("Complexity|MSE|Equation\n#REF!|0.5|x0\n3|1.0e-5|pow(x0, 2.0)\n")
     assert texts(path) == [(2, "x0"), (3, "pow(x0, 2.0)")]
     path.write_text("|x1|\n2 * |x1|\n")
     assert texts(path) == [(1, "|x1|"), (2, "2 * |x1|")]

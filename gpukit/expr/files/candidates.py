@@ -74,7 +74,7 @@ def _take(entries: Iterator[tuple[int, str] | tuple[int, str, str]], most: int) 
 def _cells(
     path: Path, numbered: Iterable[tuple[int, str]], columns: _Columns
 ) -> Iterator[tuple[int, str] | tuple[int, str, str]]:
-    lines = ("" if n < columns.first_line or line.lstrip().startswith("#") else line + "\n" for n, line in numbered)
+    lines = ("" if n < columns.first_line or layout.COMMENT.match(line) else line + "\n" for n, line in numbered)
     reader, number = csv.reader(lines, delimiter=columns.delimiter, skipinitialspace=True), 1
     padding = [""] * (max(columns.expression, columns.params or 0) + 1)
     for row in reader:

@@ -2,7 +2,7 @@
 
 import textwrap
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -10,11 +10,13 @@ from gpukit.errors import ArgumentError
 from gpukit.expr.batch import Batch
 from gpukit.expr.files.measurements import Measurements
 from gpukit.expr.files.ranking import Ranking
+from gpukit.expr.files.scoring import Row
 from gpukit.expr.syntax import parser
 from gpukit.extras import require
 from gpukit.runtime import ceil_div
 
 FORMATS = ("png", "svg", "pdf")
+CAPTION_WIDTH, CAPTION_LINES = 140, 4
 MAX_POINTS = 5000
 """More rows are thinned out evenly."""
 
@@ -29,25 +31,47 @@ def format_of(path: Path) -> str:
 
 def draw(file: BinaryIO, file_format: str, ranking: Ranking, data: Measurements, kind: str) -> None:
     import matplotlib
+
+    with matplotlib.rc_context({"svg.fonttype": "none"}):
+        figure(ranking.front(), data, kind).savefig(file, format=file_format, dpi=130)
+
+
+def figure(front: list[Row], data: Measurements, kind: str) -> Any:
+    """Return Matplotlib's figure. What came from the user's files is never read as mathtext."""
     from matplotlib.figure import Figure
 
-    with matplotlib.rc_context({"text.parse_math": False, "svg.fonttype": "none"}):
-        figure = Figure((10, 4.2), layout="constrained")
-        left, right = figure.subplots(1, 2)
-        front, name = ranking.front(), data.target.name[:40] or "target"
-        left.set(xlabel="size, in nodes", ylabel=kind, title="Pareto front" if front else "No loss is finite")
-        right.set(xlabel=f"measured {name}", ylabel=f"predicted {name}")
-        if front:
-            left.step([row.size for row in front], [row.loss for row in front], "o-", where="post")
-            left.margins(0.1)
-            left.xaxis.get_major_locator().set_params(integer=True)
-            for row in front:
-                left.annotate(f"line {row.line}", (row.size, row.loss), (4, 4), textcoords="offset points", size=7)
-            if kind in ("mse", "mae") and front[0].loss > 10 * front[-1].loss > 0:
-                left.set_yscale("log")
-            best, rows = front[-1], slice(None, None, ceil_div(len(data.y), MAX_POINTS))
-            batch = Batch(parser.parse_each([best.expression], data.syntax), dtype=np.float64, device="cpu")
-            right.scatter(data.y[rows], batch.evaluate(data.X[rows], [best.params])[0], s=9, alpha=0.6)
-            right.axline((data.y[0], data.y[0]), slope=1, color="grey", linewidth=1)
-            right.set_title(textwrap.fill(f"line {best.line}: {best.expression}", 60, max_lines=2), size=9)
-        figure.savefig(file, format=file_format, dpi=130)
+    drawn, name = Figure((10, 4.6), layout="constrained"), data.target.name[:40] or "target"
+    left, right = drawn.subplots(1, 2)
+    left.set(xlabel="size, in nodes", ylabel=kind)
+    left.set_title("Pareto front, with each model's line" if front else "No loss is finite")
+    right.set_xlabel(f"measured {name}", parse_math=False)
+    right.set_ylabel(f"predicted {name}", parse_math=False)
+    if not front:
+        return drawn
+    left.step([row.size for row in front], [row.loss for row in front], "o-", where="post", markersize=4)
+    left.margins(0.1)
+    left.xaxis.get_major_locator().set_params(integer=True)
+    if kind in ("mse", "mae") and front[0].loss > 10 * front[-1].loss > 0:
+        left.set_yscale("log")
+    best, rows = front[-1], slice(None, None, ceil_div(len(data.y), MAX_POINTS))
+    batch = Batch(parser.parse_each([best.expression], data.syntax), dtype=np.float64, device="cpu")
+    right.scatter(data.y[rows], batch.evaluate(data.X[rows], [best.params])[0], s=9, alpha=0.6)
+    right.axline((data.y[0], data.y[0]), slope=1, color="grey", linewidth=1)
+    right.set_title(f"The best model, on line {best.line}")
+    caption = textwrap.fill(f"line {best.line}: {best.expression[:1000]}", CAPTION_WIDTH, max_lines=CAPTION_LINES)
+    drawn.supxlabel(caption, family="monospace", size=8, parse_math=False)
+    _label(drawn, left, front)
+    return drawn
+
+
+def _label(drawn: Any, axes: Any, front: list[Row]) -> None:
+    """Number the points, the best first, and leave out a number that would overprint another."""
+    drawn.draw_without_rendering()
+    taken: list[Any] = []
+    for row in reversed(front):
+        label = axes.annotate(str(row.line), (row.size, row.loss), (2, 4), textcoords="offset points", size=7)
+        label.set(rotation=90 if row.line > 99 else 0, in_layout=False)
+        if (box := label.get_window_extent().padded(1)).count_overlaps(taken):
+            label.remove()
+        else:
+            taken.append(box)
