@@ -89,7 +89,8 @@ def _plan(
     options = {"BARE": bare, "HIGH_BITS_SORT": high_bits, "RING": tuning.RING} | rows.constants
     compiled = tile_kernel("sort_pass", shape, keys, payload, position, indices, **options)
     sort_pass = prepare(compiled, shape, tuning.sorting_shared(shape, keys.itemsize + payload))
-    fixup = prepare(fixup_kernel(keys, payload), tuning.FIXUP_TIES) if high_bits else None
+    # Its blocks have fixed shares, so they must not start early, on whichever multiprocessors fall idle first.
+    fixup = prepare(fixup_kernel(keys, payload), tuning.FIXUP_TIES, pdl=False) if high_bits else None
     totals, ring = rows.height * passes * RADIX * 8, tuning.RING * (4 + RADIX * position)
     return count, sort_pass, fixup, shape.size, (PROGRESS_BYTES, totals, ring, 16 * math.isqrt(n) * high_bits)
 

@@ -11,7 +11,6 @@ extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS_PER_SM)
     fixup_ties(Key* keys, Payload* payloads, long long n, Key flip, Progress* progress) {
     __shared__ unsigned short starts[TILE / 2];
     __shared__ int groups;
-    await_previous_kernel();
     if (!progress->trying()) return;
     const auto rank = [=](Key key) { return ordered(key) ^ flip; };
     const auto in_group = [=](long long i, Key key) {
