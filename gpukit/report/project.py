@@ -1,6 +1,8 @@
 """A project that is benchmarked with asv: where its files are, and running asv in it."""
 
 import contextlib
+import copy
+import functools
 import json
 import os
 import re
@@ -47,6 +49,12 @@ def repositories(results: str | os.PathLike[str]) -> Iterator[Path]:
     yield Path()
 
 
+@functools.lru_cache(8)
+def _parsed(text: str) -> Any:
+    """json5 takes tens of milliseconds for a configuration, and one comparison asks for it many times."""
+    return json5.loads(text)
+
+
 def _has_results(root: Path) -> bool:
     return (root / "results/benchmarks.json").exists() or any(root.glob("results/*/*-*.json"))
 
@@ -66,7 +74,7 @@ class Project:
             where = Path(start).resolve()
             raise SetupError(f"there is no asv.conf.json in {where} or above it; `gpukit init` makes one")
         try:
-            config = json5.loads(path.read_text(encoding="utf-8-sig"))
+            config = copy.deepcopy(_parsed(path.read_text(encoding="utf-8-sig")))
         except (OSError, ValueError, RecursionError) as error:
             raise SetupError(f"cannot read {path}: {error}") from None
         if not isinstance(config, dict):

@@ -137,8 +137,8 @@
             const additions = [
                 explainRegressions,
                 leaveUnknownBenchmarks,
-                loadOnlyWhatIsWanted,
                 drawLonePoints,
+                loadOnlyWhatIsWanted, // last of the two, so that asv draws in the same task in which it has checked
                 hideSeries,
                 followAddress,
                 addFilter,
