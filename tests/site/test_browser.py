@@ -24,12 +24,12 @@ INSERT = f"results/case.html?id={case_id('table.Insert.time_device', ())}"
 COMMIT_URL = "/some%20where/review/pr-7/own/index.html?commit="
 MARKUP = "<u class=live>x</u>\"'&amp;"
 DRAWN = """() => {
-    const plot = $('#main-graph').data('plot');
+    const plot = window.$?.('#main-graph').data('plot');
     const times = plot && plot.getData().flatMap(line => line.data.map(point => point[1])).filter(Boolean);
     return times && times.length ? times : null;
 }"""
 FIRST_POINT = """() => {
-    const plot = $('#main-graph').data('plot');
+    const plot = window.$?.('#main-graph').data('plot');
     const [x, y] = plot.getData().flatMap(line => line.data).find(point => point[1]);
     const {left, top} = plot.pointOffset({x, y});
     return [$.asv.get_commit_hash(x), {x: left, y: top}];
