@@ -81,9 +81,10 @@ def test_sheet_is_chosen_only_where_there_is_no_doubt(workbook):
             read()
 
 
-def test_far_cell_is_refused_before_the_gap_is_filled(tmp_path):
+@pytest.mark.parametrize("first", [1, None])
+def test_far_cell_is_refused_before_the_gap_is_filled(tmp_path, first):
     book = openpyxl.Workbook()
-    book.active["A1"] = book.active["XFD1048576"] = 1
+    book.active["A1"], book.active["XFD1048576"] = first, 1
     book.save(tmp_path / "far.xlsx")
     with pytest.raises(gpukit.FileError, match="cells from A1 to its last, and the limit is 10,000,000"):
         read_table(tmp_path / "far.xlsx")

@@ -36,7 +36,7 @@ def workbook_text(path: Path, sheet: str | None, option: str) -> str:
             chosen = _sheet(path, book.book.worksheets, sheet, option)
             if not chosen.max_row:  # some writers leave the size out
                 chosen.calculate_dimension(force=True)
-            _limit(path, chosen.max_row * chosen.max_column, MAX_WORKBOOK_CELLS, "cells from A1 to its last")
+            _limit(path, _cells(chosen), MAX_WORKBOOK_CELLS, "cells from A1 to its last")
             return as_text(book.parse(chosen.title, header=None, dtype=object, keep_default_na=False), header=False)
 
 
@@ -82,7 +82,12 @@ def _sheet(path: Path, sheets: list[Any], name: str | None, option: str) -> Any:
 
 
 def _is_filled(sheet: Any) -> bool:
-    return any(cell is not None for row in sheet.values for cell in row)
+    """A sheet that is too large is not searched, since its rows come padded to its width."""
+    return _cells(sheet) > MAX_WORKBOOK_CELLS or any(cell is not None for row in sheet.values for cell in row)
+
+
+def _cells(sheet: Any) -> int:
+    return int((sheet.max_row or 0) * (sheet.max_column or 0))
 
 
 def _limit(path: Path, count: int, most: int, what: str) -> None:
