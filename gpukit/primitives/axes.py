@@ -17,12 +17,14 @@ class Axes(NamedTuple):
     """The `chosen` axes of a shape, in rising order.
 
     With the axes in `order`, the array is `outer` matrices of `length` rows and `inner` columns, and the work goes
-    down the columns. That order is the array's own, unless the chosen axes are not neighbours.
+    down the columns. That order is the array's own, unless the chosen axes are not neighbours. With the axes in the
+    order `last`, the chosen ones come last, and the work goes along `rows` rows.
     """
 
     shape: tuple[int, ...]
     chosen: tuple[int, ...]
     order: tuple[int, ...]
+    last: tuple[int, ...]
     outer: int
     length: int
     inner: int
@@ -30,11 +32,6 @@ class Axes(NamedTuple):
     @property
     def rows(self) -> int:
         return self.outer * self.inner
-
-    @property
-    def last(self) -> tuple[int, ...]:
-        """The order that puts the chosen axes last, so that the work goes along `rows` rows."""
-        return *(axis for axis in range(len(self.shape)) if axis not in self.chosen), *self.chosen
 
     def resized(self, length: int | None) -> tuple[int, ...]:
         """Return the shape with this length along the chosen axes, or without them."""
@@ -71,7 +68,9 @@ def _axes(shape: tuple[int, ...], chosen: tuple[int, ...]) -> Axes:
     before = [axis for axis in others if not chosen or axis < chosen[-1]]
     groups = before, chosen, others[len(before) :]
     outer, length, inner = (math.prod(shape[axis] for axis in group) for group in groups)
-    return Axes(shape, chosen, tuple(axis for group in groups for axis in group), outer, length, inner)
+    return Axes(
+        shape, chosen, tuple(axis for group in groups for axis in group), (*others, *chosen), outer, length, inner
+    )
 
 
 def read(call: Call, array: Array, order: tuple[int, ...]) -> DeviceArray:

@@ -55,3 +55,9 @@ def offsets_into(operands: Operands, value: object, n: int) -> Array:
         if int(offsets[0]) < 0 or int(offsets[-1]) > n:
             raise ArgumentError(f"offsets runs from {offsets[0]} to {offsets[-1]}, but x has {n:,} elements")
     return offsets
+
+
+def array_or_number(operands: Operands, out: object) -> Any:
+    """Return a call's one result. As in NumPy, a new one on the host that has no axis is a number."""
+    result = operands.result("out")
+    return result[()] if out is None and isinstance(result, np.ndarray) and not result.ndim else result

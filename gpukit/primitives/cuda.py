@@ -30,6 +30,11 @@ def key_constants(keys: DType) -> dict[str, Any]:
     return {"Key": bits, "INFINITY_BITS": int(np.array(np.inf, keys).view(bits)) if is_float(keys) else 0}
 
 
+def pair_constants(keys: DType, payload: int) -> dict[str, Any]:
+    """Return those of a sort's kernel, for keys with `payload` bytes each."""
+    return key_constants(keys) | {"Payload": unsigned(payload or 1), "PAIRS": payload > 0}
+
+
 def state_bytes(slots: int, value_bytes: int) -> int:
     """Return the size of what tile_state.cuh lays out: a header, and 8 bytes for every 4 of a value."""
     return 128 + slots * 2 * value_bytes

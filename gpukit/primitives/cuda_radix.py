@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from gpukit.primitives import tuning
-from gpukit.primitives.cuda import DType, kernel, key_constants, unsigned
+from gpukit.primitives.cuda import DType, kernel, key_constants, pair_constants, unsigned
 from gpukit.primitives.order import RADIX, Order
 from gpukit.primitives.tuning import Tiling
 from gpukit.runtime import Call, Constant, Device, Kernel, Launch, cached_plan
@@ -107,13 +107,11 @@ def count_kernel(shape: Tiling, keys: DType, passes: int, copies: int, rows: Row
 
 
 def fixup_kernel(keys: DType, payload: int) -> Kernel:
-    pairs: dict[str, Constant] = {"Payload": unsigned(payload or 1), "PAIRS": payload > 0}
-    return kernel("fixup_ties", tuning.FIXUP_TIES, **key_constants(keys), **pairs)
+    return kernel("fixup_ties", tuning.FIXUP_TIES, **pair_constants(keys, payload))
 
 
 def tile_kernel(
     name: str, shape: Tiling, keys: DType, payload: int, position: int, indices: bool, **more: Constant
 ) -> Kernel:
     """Return a kernel that is built on sort_tile.cuh. `payload` and `position` are in bytes."""
-    types = key_constants(keys) | {"Payload": unsigned(payload or 1), "Position": unsigned(position)}
-    return kernel(name, shape, **types, PAIRS=payload > 0, INDICES=indices, **more)
+    return kernel(name, shape, **pair_constants(keys, payload), Position=unsigned(position), INDICES=indices, **more)

@@ -44,14 +44,16 @@ def scan_along(call: Call, x: DeviceArray, out: DeviceArray, axes: Axes, reducti
 
 
 def reduce_along(call: Call, x: DeviceArray, out: DeviceArray, axes: Axes, reduction: Reduction) -> None:
+    if not axes.rows:
+        return
     if axes.rows == 1:
         reduce(call, x, out, reduction)
-    elif axes.rows and (axes.inner > 1 or not axes.length):
+    elif axes.inner > 1 or not axes.length:
         _columns(call, x, out, axes, reduction, False, False)
-    elif axes.rows and reduction.commutes:
+    elif reduction.commutes:
         launch, parts, steps, state = _plan_reduce_rows(call.gpu, x.dtype, axes.rows, axes.length, reduction)
         launch(call, (x, out, axes.rows, axes.length, parts, steps, call.tile_state(state)))
-    elif axes.rows:
+    else:
         launch, state = _plan_segmented_reduce(call.gpu, x.dtype, x.size, None, reduction)
         launch(call, (x, None, out, x.size, axes.rows, axes.length, None, call.tile_state(state)))
 
@@ -123,9 +125,8 @@ def _plan_segmented_scan(
 ) -> tuple[Launch, int]:
     shape = _scan_shape(elements, n, reduction)
     compiled = reduction_kernel("segmented_scan", shape, elements, reduction, exclusive, **segment_constants(offset))
-    return compiled.prepare(grid=shape.tiles(n), block=shape.threads), state_bytes(
-        shape.tiles(n), reduction.value_bytes
-    )
+    tiles = shape.tiles(n)
+    return compiled.prepare(grid=tiles, block=shape.threads), state_bytes(tiles, reduction.value_bytes)
 
 
 def segmented_reduce(
@@ -142,9 +143,8 @@ def _plan_segmented_reduce(
 ) -> tuple[Launch, int]:
     shape = tuning.streaming("segmented_reduce", elements.itemsize, False)
     compiled = reduction_kernel("segmented_reduce", shape, elements, reduction, **segment_constants(offset))
-    return compiled.prepare(grid=shape.tiles(n), block=shape.threads), state_bytes(
-        shape.tiles(n), reduction.value_bytes
-    )
+    tiles = shape.tiles(n)
+    return compiled.prepare(grid=tiles, block=shape.threads), state_bytes(tiles, reduction.value_bytes)
 
 
 def segment_constants(offset: DType | None) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import itertools
 from typing import NamedTuple
 
 from gpukit.primitives import cuda_radix, tuning
-from gpukit.primitives.cuda import KERNELS, DType, kernel, key_constants, unsigned
+from gpukit.primitives.cuda import KERNELS, DType, kernel, pair_constants
 from gpukit.primitives.cuda_radix import Pair, Rows
 from gpukit.primitives.order import RADIX, Order
 from gpukit.primitives.tuning import Tiling
@@ -130,5 +130,4 @@ def _plan_rows(
 
 
 def rows_kernel(shape: Tiling, bits: int, keys: DType, payload: int, indices: bool, listed: bool) -> Kernel:
-    options = {"BITS": bits, "PAIRS": payload > 0, "INDICES": indices, "LISTED": listed}
-    return kernel("sort_rows", shape, **key_constants(keys), Payload=unsigned(payload or 1), **options)
+    return kernel("sort_rows", shape, **pair_constants(keys, payload), BITS=bits, INDICES=indices, LISTED=listed)

@@ -9,6 +9,7 @@ import numpy as np
 
 from gpukit.errors import ArgumentError
 from gpukit.primitives.checks import INT64, number_type
+from gpukit.runtime import Array, Operands
 from gpukit.runtime.dtypes import is_float, widened
 
 MAX_EXPRESSION = 10_000
@@ -105,6 +106,24 @@ class Reduction:
 
 _NAMES = ("add", "min", "max")
 _INDEXED = ("argmin", "argmax")
+
+
+def checked_reduction(
+    operands: Operands,
+    x: Array,
+    op: object,
+    transform: object,
+    dtype: Any,
+    out: object,
+    *,
+    indexed: bool,
+    out_name: str = "out",
+) -> Reduction:
+    """Return the reduction of a call on `x`. If the call has an `out`, a sum takes its type."""
+    given = operands.given(out, out_name)
+    return reduction_for(
+        op, transform, x.dtype, dtype, operands.on_cpu, indexed, None if given is None else given.dtype
+    )
 
 
 def reduction_for(

@@ -7,8 +7,8 @@ from numpy.typing import DTypeLike
 
 from gpukit.primitives import cuda_scan, reference
 from gpukit.primitives.axes import fill_rows, host_rows, one_axis, read, some_axes
-from gpukit.primitives.checks import numbers, offsets_into
-from gpukit.primitives.operators import Function, Operator, reduction_for
+from gpukit.primitives.checks import array_or_number, numbers, offsets_into
+from gpukit.primitives.operators import Function, Operator, checked_reduction
 from gpukit.runtime import Operands
 from gpukit.runtime.replay import replayed
 
@@ -43,7 +43,7 @@ def scan(
     operands = Operands(device, stream)
     array = numbers(operands, x, "x", any_shape=True)
     axes = one_axis(array, axis)
-    reduction = reduction_for(op, transform, array.dtype, dtype, operands.on_cpu, False, out_type(operands, out))
+    reduction = checked_reduction(operands, array, op, transform, dtype, out, indexed=False)
     result = operands.output(out, "out", axes.shape, reduction.result, over="x")
     if operands.on_cpu:
         fill_rows(result, axes, reference.scan(host_rows(array, axes), reduction, bool(exclusive)))
@@ -75,14 +75,14 @@ def reduce(
     operands = Operands(device, stream)
     array = numbers(operands, x, "x", any_shape=True)
     axes = some_axes(array, axis)
-    reduction = reduction_for(op, transform, array.dtype, dtype, operands.on_cpu, True, out_type(operands, out))
+    reduction = checked_reduction(operands, array, op, transform, dtype, out, indexed=True)
     result = operands.output(out, "out", axes.resized(1 if keepdims else None), reduction.result)
     if operands.on_cpu:
         np.asarray(result)[...] = reference.reduce(host_rows(array, axes), reduction).reshape(result.shape)
     else:
         with operands.call() as call:
             cuda_scan.reduce_along(call, read(call, array, axes.order), call.output(result), axes, reduction)
-    return result[()] if out is None and isinstance(result, np.ndarray) and not result.ndim else operands.result("out")
+    return array_or_number(operands, out)
 
 
 def argmin(x: object, **options: Any) -> Any:
@@ -115,7 +115,7 @@ def segmented_scan(
     operands = Operands(device, stream)
     array = numbers(operands, x, "x")
     bounds = offsets_into(operands, offsets, array.size)
-    reduction = reduction_for(op, transform, array.dtype, dtype, operands.on_cpu, False, out_type(operands, out))
+    reduction = checked_reduction(operands, array, op, transform, dtype, out, indexed=False)
     result = operands.output(out, "out", array.shape, reduction.result, over="x")
     if operands.on_cpu:
         totals = reference.segmented_scan(np.asarray(array), np.asarray(bounds), reduction, bool(exclusive))
@@ -146,7 +146,7 @@ def segmented_reduce(
     operands = Operands(device, stream)
     array = numbers(operands, x, "x")
     bounds = offsets_into(operands, offsets, array.size)
-    reduction = reduction_for(op, transform, array.dtype, dtype, operands.on_cpu, True, out_type(operands, out))
+    reduction = checked_reduction(operands, array, op, transform, dtype, out, indexed=True)
     result = operands.output(out, "out", (bounds.size - 1,), reduction.result)
     if operands.on_cpu:
         np.asarray(result)[...] = reference.segmented_reduce(np.asarray(array), np.asarray(bounds), reduction)
@@ -154,8 +154,3 @@ def segmented_reduce(
         with operands.call() as call:
             cuda_scan.segmented_reduce(call, call.input(array), call.input(bounds), call.output(result), reduction)
     return operands.result("out")
-
-
-def out_type(operands: Operands, out: object, name: str = "out") -> np.dtype[Any] | None:
-    array = operands.given(out, name)
-    return None if array is None else array.dtype

@@ -11,7 +11,6 @@ from gpukit.errors import ArgumentError
 from gpukit.primitives import cuda_scan, cuda_select, operators, reference
 from gpukit.primitives.checks import INT64, matching, numbers
 from gpukit.primitives.operators import Function, Operator
-from gpukit.primitives.scan_reduce import out_type
 from gpukit.runtime import Array, DeviceArray, Operands, as_device_array, interop
 from gpukit.runtime.checks import parts
 from gpukit.runtime.operands import Lazy
@@ -133,8 +132,9 @@ def reduce_by_key(
     operands = Operands(device, stream)
     array = numbers(operands, keys, "keys")
     items, given = matching(operands, values, "values", array, "keys"), parts(out, "out", "keys", "totals")
-    total = out_type(operands, given[1], "out[1]")
-    reduction = operators.reduction_for(op, transform, items.dtype, dtype, operands.on_cpu, True, total)
+    reduction = operators.checked_reduction(
+        operands, items, op, transform, dtype, given[1], indexed=True, out_name="out[1]"
+    )
     heads = operands.output(given[0], "out[0]", array.shape, array.dtype, over="keys")
     totals = operands.output(given[1], "out[1]", array.shape, reduction.result)
     count = operands.output(None, "count", (), INT64)

@@ -7,7 +7,7 @@ import numpy as np
 from gpukit.errors import ArgumentError
 from gpukit.primitives import cuda, cuda_scan, cuda_sort, cuda_topk, reference
 from gpukit.primitives.axes import fill_rows, host_rows, one_axis, read, written
-from gpukit.primitives.checks import INT64, matching, numbers, offsets_into
+from gpukit.primitives.checks import INT64, array_or_number, matching, numbers, offsets_into
 from gpukit.primitives.cuda_radix import Pair, Rows
 from gpukit.primitives.operators import reduction_for
 from gpukit.primitives.order import Order
@@ -49,8 +49,9 @@ def sort(
     axes, order = one_axis(inputs[0], axis), Order.of(inputs[0].dtype, descending, bits)
     results = _outputs(operands, inputs, axes.shape, out, bool(return_indices))
     if operands.on_cpu:
-        indices = reference.argsort(host_rows(inputs[0], axes), order)
-        moved = [np.take_along_axis(host_rows(array, axes), indices, 1) for array in inputs]
+        matrices = [host_rows(array, axes) for array in inputs]
+        indices = reference.argsort(matrices[0], order)
+        moved = [np.take_along_axis(matrix, indices, 1) for matrix in matrices]
         for result, found in zip(results.values(), [*moved, indices], strict=False):
             fill_rows(result, axes, found)
     else:
@@ -157,8 +158,9 @@ def topk(
     values = operands.output(given[0], "out[0]", axes.resized(k), array.dtype)
     indices = operands.output(given[1], "out[1]", axes.resized(k), INT64)
     if operands.on_cpu:
-        best = reference.argsort(host_rows(array, axes), order)[:, :k]
-        fill_rows(values, axes, np.take_along_axis(host_rows(array, axes), best, 1))
+        matrix = host_rows(array, axes)
+        best = reference.argsort(matrix, order)[:, :k]
+        fill_rows(values, axes, np.take_along_axis(matrix, best, 1))
         fill_rows(indices, axes, best)
     else:
         with operands.call() as call:
@@ -186,7 +188,7 @@ def searchsorted(
     else:
         with operands.call() as call:
             cuda.searchsorted(call, call.input(array), call.input(values), call.output(result), side == "right")
-    return result[()] if out is None and isinstance(result, np.ndarray) and not result.ndim else operands.result("out")
+    return array_or_number(operands, out)
 
 
 def _inputs(operands: Operands, keys: Array, values: object) -> list[Array]:

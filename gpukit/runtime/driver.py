@@ -16,6 +16,9 @@ from gpukit.runtime.diagnose import Finding, bindings, diagnose, driver, gpu, su
 
 WARP = 32
 
+PDL_CAPABILITY = (9, 0)
+"""From here on, a launch can begin while the one before it drains."""
+
 OLDER_GPUS = {"compute_75": ((7, 5), 64 * 1024), "compute_80": ((8, 0), 163 * 1024), "compute_86": ((8, 6), 99 * 1024)}
 """The values of GPUKIT_ARCH, each with its compute capability and the most shared memory that a block can have."""
 

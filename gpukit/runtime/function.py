@@ -15,7 +15,7 @@ import numpy as np
 from gpukit.errors import ArgumentError, CompileError
 from gpukit.runtime.array import DeviceArray, download
 from gpukit.runtime.call import Call
-from gpukit.runtime.driver import ContextGuard, check, cu
+from gpukit.runtime.driver import PDL_CAPABILITY, ContextGuard, check, cu
 from gpukit.runtime.jit import signature
 from gpukit.runtime.replay import Recording
 from gpukit.runtime.stream import Stream, copy_stream, release_with
@@ -66,7 +66,7 @@ class Function:
                 )
             )
             self.max_shared = gpu.max_shared_bytes - self.resources.shared_bytes
-            self._has_pdl = gpu.capability >= (9, 0)
+            self._has_pdl = gpu.capability >= PDL_CAPABILITY
             opt_in = keys.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
             check(cu.cuFuncSetAttribute(self._handle, opt_in, self.max_shared))
 

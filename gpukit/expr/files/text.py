@@ -18,14 +18,14 @@ _NOT_TEXT = (".xls", ".xlsb", ".ods", ".zip")
 
 def read_text(path: Path, sheet: str | None = None, option: str = "--sheet") -> str:
     """Decode a file from UTF-8, UTF-16 or Windows-1252. Every kind of line end becomes a newline."""
-    from bs4.dammit import UnicodeDammit
-
     if path.suffix.lower() in frames.WORKBOOKS:
         return frames.workbook_text(path, sheet, option)
     if sheet is not None:
         raise ArgumentError(f"{option}: {path} is not a workbook")
     if path.suffix.lower() in frames.PARQUET:
         return frames.as_text(frames.read_parquet(path), header=True)
+    from bs4.dammit import UnicodeDammit
+
     text = UnicodeDammit(_read_bytes(path), user_encodings=["utf-8", "windows-1252"]).unicode_markup
     return re.sub(r"\r\n?", "\n", text or "")
 

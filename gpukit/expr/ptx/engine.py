@@ -13,7 +13,7 @@ from gpukit.expr.ptx.build import Build
 from gpukit.expr.ptx.transpiler import BLOCK
 from gpukit.expr.syntax.parser import parse
 from gpukit.expr.syntax.postfix import Postfix
-from gpukit.runtime import Call, Device, DeviceArray, Function, Launch, ceil_div
+from gpukit.runtime import Call, DeviceArray, Function, Launch, ceil_div
 from gpukit.runtime.driver import WARP
 
 MAX_NODES = 1000
@@ -93,7 +93,7 @@ class Transpiled:
         wanted = ceil_div(WAVES * transpiler.TUNING[mode.fastmath].resident * gpu.multiprocessors, loaded.groups)
         tiles = max(ceil_div(data.rows, BLOCK), 1)
         slices = min(tiles, max(wanted, ceil_div(tiles, MAX_THREAD_ROWS)))
-        launches = loaded.launches.get(slices) or self._prepare(gpu, loaded, slices)
+        launches = loaded.launches.get(slices) or self._prepare(loaded, slices)
         target = call.reserve(slices * out.nbytes) if mode.loss else out.pointer
         starts = self._param_starts.pointer if params.ndim == 1 else 0
         arguments = *data.arguments(1), params.pointer, stride_of(params), starts, target
@@ -105,7 +105,7 @@ class Transpiled:
             own = (first, stop) if params.ndim == 2 else self._whole.param_starts[[first, stop]].tolist()
             interpreter.run(call, mode, data, params[slice(*own)], out[first:stop])
 
-    def _prepare(self, gpu: Device, loaded: _Loaded, slices: int) -> list[Launch]:
+    def _prepare(self, loaded: _Loaded, slices: int) -> list[Launch]:
         if len(loaded.launches) >= REMEMBERED_SHAPES:
             loaded.launches.clear()
         # The first module waits for the inputs, like any kernel, so the others need not.

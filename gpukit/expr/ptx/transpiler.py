@@ -15,6 +15,7 @@ from gpukit.expr.mode import FOLDER, Mode
 from gpukit.expr.ptx.operators import UNIFORM, VARYING, Emitter
 from gpukit.expr.reference import ARITIES
 from gpukit.expr.syntax.postfix import Op, Postfix
+from gpukit.runtime.driver import PDL_CAPABILITY
 from gpukit.runtime.jit import assembler
 
 BLOCK = 128
@@ -34,9 +35,6 @@ TUNING = {True: Tuning(3, 40, 440), False: Tuning(4, 32, 320)}
 
 GROUP_INSTRUCTIONS = 600
 """A group is also closed when its loop is this long, since ptxas slows down on long ones."""
-
-OVERLAP_CAPABILITY = (9, 0)
-"""From here on, a launch can begin while the one before it drains."""
 
 _VARIABLE, _PARAMETER = int(Op.VARIABLE), int(Op.PARAMETER)
 
@@ -74,7 +72,7 @@ def transpile(postfix: Postfix, mode: Mode, capability: tuple[int, int]) -> str:
 
 
 def _module(groups: list["_Group"], first: int, mode: Mode, capability: tuple[int, int]) -> Source:
-    size, overlaps = mode.dtype.itemsize, capability >= OVERLAP_CAPABILITY
+    size, overlaps = mode.dtype.itemsize, capability >= PDL_CAPABILITY
     most = max(group.count for group in groups)
     entry = _template("groups.ptx.in").substitute(
         real=f"f{8 * size}",
