@@ -44,6 +44,7 @@ nav:
           - Files: files.md
       - Primitives: primitives.md
       - Hash table: table.md
+      - Embeddings for PyTorch: embeddings.md
       - TFHE:
           - Keys and lookups: tfhe.md
           - Choosing parameters: parameters.md

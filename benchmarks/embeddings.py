@@ -13,7 +13,7 @@ BLOCK = 256
 CAPACITIES = {8: 2**27, 64: 2**26}
 
 OVERFILL = 1.75
-"""So many keys for each slot leave no bucket with a vacancy."""
+"""So many keys for each slot fill the table of any commit, and leave most of its guests in it."""
 
 MAX_BATCHES = 128
 """For a job with few keys, the table is filled in larger calls, so many to its capacity."""
@@ -55,7 +55,7 @@ class Workload:
         module, runtime = needs("gpukit.table"), needs("gpukit.runtime")
         self.job, self.capacity, n = job, job.capacity or CAPACITIES[job.dim], job.n
         runtime.release_scratch()
-        if runtime.memory_info()[0] < (wanted := self.capacity * (20 + 4 * job.dim) + 8 * job.work.bytes):
+        if runtime.memory_info()[0] < (wanted := self.capacity * (22 + 5 * job.dim) + 8 * job.work.bytes):
             raise NotImplementedError(f"needs {wanted / 1e9:.0f} GB of free GPU memory")
         budget = needs("gpukit.table.layout").Layout(self.capacity, job.dim, np.dtype("f4")).index_bytes
         self.table = module.HashTable(self.capacity, job.dim, device_budget=budget if job.on_host else None)
@@ -63,7 +63,7 @@ class Workload:
         # An insertion starts by erasing the last batch, so there is one more.
         self.make_arrays(batch := max(n, self.capacity // MAX_BATCHES))
         self.first, fill = 0, job.load if job.load < 1 else OVERFILL
-        for _ in range(round(fill * self.capacity / batch) + (job.operation == "insert")):
+        for _ in range(max(round(fill * self.capacity / batch), 1) + (job.operation == "insert")):
             self.draw(self.first + batch)
             self.table.insert_or_assign(self.keys, self.values, unique=True)
         if abs(len(self.table) - job.load * self.capacity) > (batch + self.capacity / 1000 if job.load < 1 else 0):
@@ -131,3 +131,13 @@ class Workload:
         wrong = np.zeros(1, np.uint64)
         self.launch(keys, vectors, None, wrong)
         return not wrong[0]
+
+
+class Oversize(Workload):
+    """A call with more keys than the table holds. Afterwards the table is full, and of that call's keys alone."""
+
+    def check(self) -> None:
+        self.table.find(self.keys, touch=False, out=(self.fetched, self.found))
+        found = self.found.numpy()
+        if found.sum() != self.capacity or (self.fetched.numpy() != self.values.numpy())[found].any():
+            raise AssertionError(f"wrong result of {self.job}")

@@ -1,12 +1,13 @@
-"""The hash table, on 2^20 keys a call. It has 2^27 slots at dim 8, and 2^26 at dim 64."""
+"""The hash table, on 2^20 keys a call. It holds 2^27 at dim 8, and 2^26 at dim 64."""
 
 import abc
 from typing import Any
 
 import numpy as np
 
-from .embeddings import Job, Workload
+from .embeddings import Job, Oversize, Workload
 from .harness import WallClock, bench, needs, only_series
+from .training import DIM, LR, ROWS, Step, Trainer
 
 
 class _Timed(bench.GpuBenchmark):
@@ -95,6 +96,27 @@ class Repeats(_Brief):
         return Job(operation, keys=keys)
 
 
+class Filling(_Brief):
+    """At dim 8, in a table that is 98% full. Many of the newest keys, which `find` gets, are guests."""
+
+    params, param_names = [["find", "insert"]], ["operation"]
+
+    def choose(self, operation: str) -> Job:
+        if not hasattr(needs("gpukit.table.layout").Layout, "slots"):
+            raise NotImplementedError("the table evicts before it is full")
+        return Job(operation, load=0.98)
+
+
+class Oversized(_Brief):
+    """insert_or_assign of 2^20 new keys into a full table of 4,096."""
+
+    def prepare(self) -> None:
+        self.workload = Oversize(self.choose())
+
+    def choose(self) -> Job:
+        return Job("insert", capacity=4096)
+
+
 class HostTier(_Brief):
     """A full table of 2^22 slots at dim 64, with every vector in pinned host memory."""
 
@@ -102,6 +124,14 @@ class HostTier(_Brief):
 
     def choose(self, operation: str) -> Job:
         return Job(operation, 64, on_host=True, capacity=2**22)
+
+
+class Train(Step):
+    """Forward, backward and update of gpukit's EmbeddingBag. Every id is in the table from the second step on."""
+
+    def trainer(self, torch: Any, optimizer: str) -> Trainer:
+        layer = needs("gpukit.table.torch").EmbeddingBag(ROWS, DIM, "sum", optimizer, LR, initializer=0.0)
+        return layer, lambda ids, offsets: layer(ids, offsets).sum().backward()
 
 
 class Cpu(WallClock):

@@ -1,72 +1,61 @@
-"""Train more embeddings than the GPU has room for, with a hash table as their cache.
+"""Train a recommender whose embeddings are ten times the size of their tables, with the rest on disk.
 
-Run it as `python examples/embedding_cache.py [cuda|cpu]`. It needs PyTorch.
+Run it as `python examples/embedding_cache.py FOLDER [cuda|cpu]`. It needs the extra `torch`. If it is stopped or
+killed, it goes on from the last checkpoint in the folder.
 """
 
 import sys
-from typing import Any
+from pathlib import Path
 
 import numpy as np
 import torch
 
-from gpukit.table import HashTable
+from gpukit.table.torch import Embedding, EmbeddingBag
+
+ITEMS, HISTORY, BATCH = 20_000, 8, 512
 
 
-class CachedEmbedding(torch.nn.Module):
-    """A vector for any int64 id, trained by SGD during the backward pass. A new id starts at zero.
+class Recommender(torch.nn.Module):
+    """Scores an item by its vector's product with the mean vector of the items that a user has seen."""
 
-    The ids in use live in the table. What it evicts goes to `cold`, a dictionary here and a parameter server or a
-    disk in earnest. Each id is in exactly one of the two.
-    """
-
-    def __init__(self, capacity: int, dim: int, learning_rate: float, device: str = "cuda") -> None:
+    def __init__(self, folder: Path, device: str) -> None:
         super().__init__()
-        self.table, self.learning_rate = HashTable(capacity, dim, device=device), learning_rate
-        self.cold: dict[int, np.ndarray] = {}
-        self.lookups = self.hits = 0
+        options = {"optimizer": "adagrad", "lr": 0.2, "store": folder, "device": device, "initializer": 0.1}
+        self.seen = EmbeddingBag(ITEMS // 10, 16, mode="mean", seed=1, **options)
+        self.offered = Embedding(ITEMS // 10, 16, seed=2, **options)
 
-    def forward(self, ids: torch.Tensor) -> torch.Tensor:
-        keys, places = ids.unique(return_inverse=True)
-        vectors, found = torch.empty(len(keys), self.table.dim, device=ids.device), torch.empty_like(keys, dtype=bool)
-        self.table.find(shared(keys), out=(shared(vectors), shared(found)))
-        missing = keys[~found]
-        self.lookups, self.hits = self.lookups + len(keys), self.hits + len(keys) - len(missing)
-        if len(missing):
-            zeros = np.zeros(self.table.dim, np.float32)
-            fetched = torch.from_numpy(np.stack([self.cold.pop(key, zeros) for key in missing.tolist()])).to(ids.device)
-            vectors[~found] = fetched
-            evicted = self.table.insert_and_evict(shared(missing), shared(fetched), unique=True).numpy()
-            self.cold.update(zip(evicted.keys.tolist(), map(np.copy, evicted.values), strict=True))
-        if torch.is_grad_enabled():
-            vectors.requires_grad_().register_hook(lambda gradient: self._descend(keys, gradient))
-        return vectors[places]
-
-    def _descend(self, keys: torch.Tensor, gradient: torch.Tensor) -> None:
-        steps, found = (-self.learning_rate * gradient).contiguous(), torch.empty_like(keys, dtype=bool)
-        self.table.accumulate(shared(keys), shared(steps), unique=True, out=shared(found))
-        for key, step in zip(keys[~found].tolist(), steps[~found].cpu().numpy(), strict=True):
-            self.cold[key] += step  # it was evicted after the forward pass
+    def forward(self, seen: torch.Tensor, offered: torch.Tensor) -> torch.Tensor:
+        return (self.seen(seen) * self.offered(offered)).sum(dim=1)
 
 
-def shared(tensor: torch.Tensor) -> Any:
-    """The table uses a tensor on the GPU in place, on PyTorch's current stream. On the CPU it takes NumPy arrays."""
-    return tensor if tensor.is_cuda else tensor.numpy()
+def batch(step: int, device: str) -> list[torch.Tensor]:
+    """Make up some users. Each has one of four tastes, and clicks the items of that taste. Ids may be any int64."""
+    rng = np.random.default_rng(step)
+    popular, taste = 4 * (rng.zipf(1.2, (BATCH, HISTORY + 1)) % (ITEMS // 4)), rng.integers(0, 4, (BATCH, 2))
+    seen, offered = popular[:, 1:] + taste[:, :1], popular[:, 0] + taste[:, 1]
+    arrays = seen << 40, offered << 40, np.float32(taste[:, 0] == taste[:, 1])
+    return [torch.as_tensor(array, device=device) for array in arrays]
 
 
-def main(device: str = "cuda") -> None:
-    """Learn a rating for each of some Zipf-distributed ids."""
-    rng, embedding = np.random.default_rng(0), CachedEmbedding(8192, 16, 0.02, device)
-    for step in range(1, 201):
-        ids = torch.as_tensor(rng.zipf(1.2, 2048), device=device)
-        errors = embedding(ids).sum(dim=1) - ids % 5
-        _, places, counts = ids.unique(return_inverse=True, return_counts=True)
-        (errors**2 / counts[places]).sum().backward()  # so that the step of a hot id is no larger
-        if step == 1 or step % 50 == 0:
-            print(
-                f"step {step}: loss {errors.detach().square().mean():.3f}, {len(embedding.table):,} ids cached, "
-                f"{len(embedding.cold):,} cold, {embedding.hits / embedding.lookups:.0%} of lookups hit"
-            )
+def train(folder: Path, device: str = "cuda", steps: int = 300) -> Recommender:
+    model, checkpoint, done = Recommender(folder, device), folder / "checkpoint.pt", 0
+    if checkpoint.exists():
+        saved = torch.load(checkpoint, weights_only=True)
+        model.load_state_dict(saved["model"])
+        print(f"going on from step {(done := saved['step'])}")
+    for step in range(done + 1, steps + 1):
+        seen, offered, clicked = batch(step, device)
+        loss = torch.nn.functional.binary_cross_entropy_with_logits(model(seen, offered), clicked)
+        loss.backward()  # this updates the embeddings; other parameters would need an optimiser's step
+        if step % 50 == 0:
+            torch.save({"model": model.state_dict(), "step": step}, folder / "next.pt")
+            (folder / "next.pt").replace(checkpoint)  # so that a kill leaves the last one whole
+            in_table, on_disk = model.seen.count()
+            print(f"step {step}: loss {loss.item():.3f}, {in_table:,} ids in the table, {on_disk:,} on disk")
+    return model
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    if len(sys.argv) not in (2, 3):
+        sys.exit(__doc__)
+    train(Path(sys.argv[1]), *sys.argv[2:])

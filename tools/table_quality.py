@@ -1,16 +1,14 @@
-"""How well the hash table chooses what to evict: its hit rate beside exact LRU, and its load at the first eviction.
+"""How well the hash table chooses what to evict: its hit rate beside exact LRU.
 
 Run it from the repository's root, as `python -m tools.table_quality [cuda|cpu]`.
 """
 
 import collections
 import sys
-from collections.abc import Callable
 
 import numpy as np
 
 from gpukit.table import HashTable
-from gpukit.table.layout import Layout
 
 POPULATION, REQUESTS, CALLS_PER_FILL = 16, 32, 16
 """For each slot, the keys of a trace and its requests; and the calls that it takes to offer a key for every slot."""
@@ -38,32 +36,10 @@ def hit_rates(capacity: int, exponent: float, strategy: str, device: str) -> tup
     return own, best
 
 
-def first_eviction(capacity: int, keys_at: Callable[[np.ndarray], np.ndarray]) -> float:
-    """The load at which a bucket first overflows. That depends on the hash alone, so no table is built."""
-    layout = Layout.checked(capacity, 1, "int8", None)
-    room, entered, step = layout.size_of(np.arange(layout.buckets)), 0, 2**20
-    while step:
-        buckets = layout.bucket_of(keys_at(np.arange(entered, entered + step, dtype=np.uint64)))
-        left = room - np.bincount(buckets, minlength=layout.buckets)
-        if left.min() < 0:
-            step //= 2
-        else:
-            room, entered = left, entered + step
-    return entered / capacity
-
-
 def main(device: str = "cuda") -> None:
     for exponent in 0.8, 0.99, 1.2:
         (lru, exact), (lfu, _) = (hit_rates(2**16, exponent, strategy, device) for strategy in ("lru", "lfu"))
         print(f"Zipf {exponent}: exact LRU {exact:.2%}, lru {lru:.2%}, lfu {lfu:.2%}")
-    patterns = {
-        "random": lambda places: np.random.PCG64(0).advance(int(places[0])).random_raw(places.size),
-        "sequential": lambda places: places,
-        "multiples of 2^32": lambda places: places << np.uint64(32),
-    }
-    for power in 16, 20, 24, 27:
-        loads = ", ".join(f"{name} {first_eviction(2**power, keys):.3f}" for name, keys in patterns.items())
-        print(f"First eviction with 2^{power} slots: {loads}")
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ Neither has an exclusive sum, so theirs is inclusive. Neither sorts pairs, so th
 import dataclasses
 from typing import Any
 
-from .. import tensors
+from .. import tensors, training
 from ..calls import CallCost, Calls
 from ..harness import PEER_SERIES, needs, only_series
 from ..jobs import BINS, TARGETS, Arrays, Job, Runner, Timed
@@ -133,3 +133,19 @@ class TorchCalls(CallCost):
     def sort(self, x: Any, out: Any) -> Calls:
         sort, both = self.torch.sort, (out, x.long())
         return lambda: sort(x, out=both), lambda: out.tolist() == sorted(x.tolist())
+
+
+class TorchTrain(training.Step):
+    """PyTorch's EmbeddingBag with sparse gradients, which has a row for every id and so needs no hashing."""
+
+    def trainer(self, torch: Any, optimizer: str) -> training.Trainer:
+        zeros = torch.zeros(training.ROWS, training.DIM, device="cuda")
+        layer = torch.nn.EmbeddingBag.from_pretrained(zeros, freeze=False, mode="sum", sparse=True)
+        stepper = {"sgd": torch.optim.SGD, "adagrad": torch.optim.Adagrad}[optimizer](layer.parameters(), training.LR)
+
+        def step(ids: Any, offsets: Any) -> None:
+            stepper.zero_grad()
+            layer(ids, offsets).sum().backward()
+            stepper.step()
+
+        return layer, step

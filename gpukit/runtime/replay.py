@@ -88,21 +88,33 @@ class Recordings(dict[tuple[Any, ...], Recording | None]):
         known = arguments and library_of(type(arguments[0])) is not ANY
         if not (known and _describe(arguments, facts) and _describe(options.values(), facts)):
             return operation(*owner, *arguments, **options)
-        recording, out = self.get(key := tuple(facts)), options.get("out")
-        if recording and recording.replay():
+        key, out = tuple(facts), options.get("out")
+        if self.replay(key):
             for array in out if type(out) is tuple else [out]:
                 library_of(type(array)).mark_written(array)
             return out
+        result = self.record(key, lambda: operation(*owner, *arguments, **options))
+        pairs = zip(result, out, strict=True) if type(result) is type(out) is tuple else [(result, out)]
+        if not all(itertools.starmap(operator.is_, pairs)):
+            self[key] = None
+        return result
+
+    def replay(self, key: tuple[Any, ...]) -> bool:
+        """Replay the work that has this key, if that can be done, and return whether it was."""
+        recording = self.get(key)
+        return recording is not None and recording.replay()
+
+    def record(self, key: tuple[Any, ...], work: Callable[[], Any]) -> Any:
+        """Do work that depends on nothing but its key, and record it if it has been seen before."""
         if len(self) >= MAX_RECORDINGS:
             self.clear()
         active.recording = recording = Recording() if key in self else None
         self[key] = None
         try:
-            result = operation(*owner, *arguments, **options)
+            result = work()
         finally:
             active.recording = None
-        pairs = zip(result, out, strict=True) if type(result) is type(out) is tuple else [(result, out)]
-        if recording and recording.valid and recording.calls == 1 and all(itertools.starmap(operator.is_, pairs)):
+        if recording and recording.valid and recording.calls == 1:
             self[key] = recording
         return result
 

@@ -20,7 +20,9 @@ from gpukit.table.entries import Entries
 from gpukit.table.layout import DTYPES, Layout
 from gpukit.table.scoring import STRATEGIES, Clock
 
-MAGIC, VERSION = b"gpukit table", 1
+MAGIC, VERSION = b"gpukit table", 2
+"""Version 1 has the same fields. Its readers know no bfloat16 or dim above 1,024, and have no room for guests."""
+
 PREFIX = struct.Struct("<12sI")
 FIELDS = struct.Struct("<3Q2I8s8s12s")
 CHECKSUM = struct.Struct("<I")
@@ -41,8 +43,7 @@ class Header:
 
     @property
     def record(self) -> np.dtype[Any]:
-        vector = self.layout.dtype.newbyteorder("<"), (self.layout.dim,)
-        return np.dtype([("key", "<u8"), ("score", "<u8"), ("vector", *vector)])
+        return np.dtype([("key", "<u8"), ("score", "<u8"), ("vector", self.layout.dtype, (self.layout.dim,))])
 
     def pack(self) -> bytes:
         layout, clock = self.layout, self.clock
@@ -87,7 +88,7 @@ def _read_header(file: BinaryIO, path: PathLike) -> Header:
     data = file.read(HEADER_BYTES)
     if not MAGIC.startswith(data[: len(MAGIC)]):
         raise FileError(f"{path} is not a saved table, or is damaged: it does not begin with {MAGIC.decode()!r}")
-    if len(data) >= PREFIX.size and (version := PREFIX.unpack_from(data)[1]) != VERSION:
+    if len(data) >= PREFIX.size and not 1 <= (version := PREFIX.unpack_from(data)[1]) <= VERSION:
         raise FileError(f"{path} is from a newer gpukit, or is damaged: its format is version {version}, not {VERSION}")
     if len(data) < HEADER_BYTES:
         raise FileError(f"{path} is truncated: it ends after {len(data)} bytes, within its header")

@@ -8,7 +8,7 @@ import numpy as np
 from gpukit.runtime import Constant, Device, Kernel, KernelFamily, Launch, Struct, cached_plan, ceil_div
 from gpukit.runtime.driver import WARP
 from gpukit.table import tuning
-from gpukit.table.layout import HEADER_BYTES, SLOT_BYTES, SLOTS
+from gpukit.table.layout import COUNTER_BYTES, FILTER_BYTES, HEADER_BYTES, SLOT_BYTES, SLOTS
 from gpukit.table.scoring import MAX_USES, Rule
 from gpukit.table.tuning import LOOKUP_THREADS, THREADS
 
@@ -17,24 +17,32 @@ def _struct(name: str, pointers: str, **numbers: str) -> Struct:
     return Struct(name, **dict.fromkeys(pointers.split(), "pointer"), **numbers)
 
 
-_SIZES = {"device_rows": "u8", "capacity": "u8", "buckets": "u4", "size": "u4", "larger": "u4", "vector_bytes": "u4"}
-TABLE = _struct("Table", "headers slots device_vectors host_vectors", **_SIZES)
+_SIZES = dict.fromkeys(["device_rows", "rows", "capacity"], "u8")
+_SIZES |= dict.fromkeys(["buckets", "size", "larger", "vector_bytes"], "u4")
+TABLE = _struct("Table", "headers filters counters slots device_vectors host_vectors", **_SIZES)
 KEY_BATCH = _struct(
     "KeyBatch", "keys vectors scores last_indices set_slots repeats device_stamp", host_stamp="u8", n="u4", rule="i4"
 )
 OUTPUTS = _struct("Outputs", "vectors found rows buckets key_indices")
 PLAN = _struct("Plan", "buckets key_indices rows evicted evicts")
+RANKING = _struct("Ranking", "order admitted totals overflowing")
 ENTRIES = _struct("Entries", "keys vectors scores")
 DELTAS = _struct("Deltas", "values rows key_indices", n="u4", dim="u4")
-SWEEP = Struct("Sweep", low="u8", high="u8", first="u4", buckets="u4")
+SWEEP = Struct("Sweep", low="u8", high="u8", first="u4", buckets="u4", only_guests=bool, erase=bool)
+BAGS = _struct("Bags", "offsets weights", n="u4", count="u4", size="u4", mean="?")
+INITIALIZER = _struct("Initializer", "given", seed="u8", deviation="f4")
+GRADIENT = _struct("Gradient", "rows terms bags parts", n="u4")
+SETTINGS = Struct("Settings", lr="f8", beta1="f8", beta2="f8", eps="f4")
 
 KERNELS = KernelFamily(
     Path(__file__).with_name("kernels"),
-    structs=[TABLE, KEY_BATCH, OUTPUTS, PLAN, ENTRIES, DELTAS, SWEEP],
+    structs=[TABLE, KEY_BATCH, OUTPUTS, PLAN, RANKING, ENTRIES, DELTAS, SWEEP, BAGS, INITIALIZER, GRADIENT, SETTINGS],
     options={},
     SLOTS=SLOTS,
     HEADER_BYTES=HEADER_BYTES,
+    FILTER_BYTES=FILTER_BYTES,
     SLOT_BYTES=SLOT_BYTES,
+    COUNTER_BYTES=COUNTER_BYTES,
     MAX_USES=f"{MAX_USES}u",
     **{f"RULE_{rule.name}": rule.value for rule in Rule},
 )
@@ -44,9 +52,6 @@ TILE_BYTES = 11
 
 _PIECES = {16: "uint4", 8: "uint2", 4: "unsigned", 2: "unsigned short", 1: "unsigned char"}
 
-# A vector's element, and the type that deltas are added up in. Unsigned bytes wrap around as int8 does in NumPy.
-_SUMS = {"float32": ("float", "float"), "float16": ("__half", "float"), "int8": ("unsigned char", "unsigned")}
-
 
 def kernel(name: str, piece: int = 16, **constants: Constant) -> Kernel:
     """Return a kernel that copies vectors in pieces of so many bytes."""
@@ -55,7 +60,22 @@ def kernel(name: str, piece: int = 16, **constants: Constant) -> Kernel:
 
 
 def accumulate_kernel(dtype: np.dtype[Any]) -> Kernel:
-    return kernel("accumulate", Element=_SUMS[dtype.name][0], Total=_SUMS[dtype.name][1], SEGMENT=tuning.SEGMENT)
+    element, total = (np.uint8, np.uint32) if dtype == np.int8 else (dtype, np.float32)  # unsigned sums wrap around
+    return kernel("accumulate", Element=element, Total=total, SEGMENT=tuning.SEGMENT)
+
+
+def embedding_kernel(
+    name: str, element: np.dtype[Any], dim: int, width: int, state_offset: int, states: int
+) -> tuple[Kernel, int]:
+    """Return one of the kernels that are built on embedding.cuh, and its threads for each vector."""
+    pieces, loads = tuning.EMBEDDING.get(name, (1, 1))
+    lanes = min(1 << (max(dim // width // pieces, min(dim // width, 4)) - 1).bit_length(), WARP)
+    constants: dict[str, Constant] = {"DIM": dim, "WIDTH": width, "LANES": lanes, "LOADS_IN_FLIGHT": loads}
+    if name.startswith("update") or name == "list_terms":
+        constants |= {"STATES": states, "STATE_OFFSET": state_offset, "LONG": name == "update_long"}
+        constants |= {"SHORT": f"{tuning.SHORT_RUN}u", "SEGMENT": f"{tuning.GRADIENT_SEGMENT}u"}
+    compiled = kernel(name.removesuffix("_long"), 16, Element=element, **constants)
+    return compiled, lanes
 
 
 @cached_plan
@@ -74,6 +94,13 @@ def place(gpu: Device, n: int, piece: int, searches: bool) -> Launch:
     stride = THREADS - tuning.OVERLAP * searches
     compiled = kernel("place", piece if searches else 16, SEARCHES=searches, STRIDE=stride)
     return compiled.prepare(grid=ceil_div(n, stride), block=THREADS)
+
+
+@cached_plan
+def overflow(gpu: Device, n: int, piece: int) -> tuple[Launch, int]:
+    """Return the launch, and its number of blocks, which must all run at once."""
+    blocks = min(ceil_div(n, THREADS), gpu.multiprocessors * tuning.MIN_BLOCKS_PER_SM["overflow"])
+    return kernel("overflow", piece).prepare(grid=blocks, block=THREADS, cooperative=True), blocks
 
 
 @cached_plan

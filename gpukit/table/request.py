@@ -20,13 +20,14 @@ BOOL, INT64, UINT64 = np.dtype(bool), np.dtype(np.int64), np.dtype(np.uint64)
 
 
 class Request:
-    """Give the inputs first, and then ask for the outputs. `evicted` is their keys, vectors, scores and count."""
+    """Give the inputs first, and then ask for the outputs. `evicted` is keys, vectors and scores."""
 
     values: Array | None = None
     scores: Array | None = None
     fetched: Array | None = None
     found: Array | None = None
     evicted: tuple[Array, ...] = ()
+    count: Array | None = None
 
     def __init__(self, layout: Layout, gpu: Device | None, stream: object, keys: object, unique: bool = False) -> None:
         self.operands, self._layout, self.unique = Operands(gpu or "cpu", stream), layout, bool(unique)
@@ -74,7 +75,11 @@ class Request:
             arrays.append(self.operands.output(buffer, f"{name}[{i}]", (rows, *tail), dtype))
         if len({isinstance(array, DeviceArray) for array in arrays}) > 1:
             raise ArgumentError(f"the arrays of {name} must be all on the GPU or all on the host")
-        self.evicted = *arrays, self.operands.output(None, "count", (), INT64)
+        self.evicted = tuple(arrays)
+        self.ask_count(None, "count")
+
+    def ask_count(self, out: object, name: str) -> None:
+        self.count = self.operands.output(out, name, (), INT64)
 
     def evicted_entries(self, out: object, name: str) -> Entries:
         """Return what `ask_evicted` asked for, once the call is over."""

@@ -10,29 +10,29 @@ from numpy.typing import DTypeLike
 from gpukit import interrupts
 from gpukit.errors import ArgumentError, FileError
 from gpukit.files import PathLike
-from gpukit.runtime import ceil_div
 from gpukit.runtime.checks import choose, find_gpu, integer, parts
+from gpukit.runtime.interop import library_of
 from gpukit.runtime.replay import Recordings, replayed_method
 from gpukit.table import cuda, file, reference
-from gpukit.table.entries import Entries, batches
+from gpukit.table.entries import Entries, SeenKeys, batches
 from gpukit.table.layout import MAX_CAPACITY, SLOTS, Layout
-from gpukit.table.request import MAX_KEYS, UINT64, Request
+from gpukit.table.request import INT64, MAX_KEYS, UINT64, Request
 from gpukit.table.scoring import AS_GIVEN, HIGHEST, MAX_EPOCH, STRATEGIES, UNTOUCHED, Clock
 
 Store = cuda.Store | reference.Store
 
 
 class HashTable:
-    """64-bit keys to vectors. A candidate to a full bucket evicts the lowest score there, or else is turned away.
+    """64-bit keys to vectors. Once it is full, a new key evicts the lowest score in its bucket, or is turned away.
 
     NumPy arrays give NumPy arrays. Device arrays give device arrays, and with `out=` a warm call neither allocates nor
     synchronises. Calls take effect in the order in which they are made, from any stream or thread. If a key is repeated
     in a call, its last vector and score count. `unique=True` promises that none is, and saves the time of looking.
 
     Args:
-        capacity: The number of slots, up to 2^35.
-        dim: The length of a vector, from 1 to 1,024.
-        dtype: Its elements: float32, float16 or int8.
+        capacity: The number of keys that it holds, up to 2^35.
+        dim: The length of a vector, from 1 to 4,096.
+        dtype: Its elements: float32, float16, bfloat16 or int8.
         strategy: What a score is: `"lru"`, `"lfu"`, `"epoch_lru"`, `"epoch_lfu"` or `"custom"`.
         device: `"cuda"`, or `"cpu"` for the NumPy reference.
         device_budget: The most bytes to keep on the GPU. The vectors that do not fit are kept in pinned host memory.
@@ -107,7 +107,7 @@ class HashTable:
     def __len__(self) -> int:
         """Count the entries, which waits for the GPU."""
         with self._lock:
-            return self._store.count(0, HIGHEST)
+            return self._store.size
 
     def __repr__(self) -> str:
         return f"HashTable({self.capacity}, {self.dim}, {self.dtype.name!r}, {self.strategy!r}, {self.device!r})"
@@ -130,12 +130,24 @@ class HashTable:
         """Return whether each key is present. No score changes."""
         return self._found(self._request(keys, stream), "find", out)
 
-    @replayed_method
     def insert_or_assign(
-        self, keys: object, values: object, scores: object = None, *, unique: bool = False, stream: object = None
-    ) -> None:
-        """Store the vectors as `insert_and_evict` does, and drop what is evicted."""
-        self._insert(self._batch(keys, values, scores, unique, stream))
+        self,
+        keys: object,
+        values: object,
+        scores: object = None,
+        *,
+        unique: bool = False,
+        out: object = None,
+        stream: object = None,
+    ) -> Any:
+        """Store the vectors as `insert_and_evict` does, drop what is evicted, and return how many entries that is.
+
+        With device arrays, the number is an int64 array of shape () on the device, so the call does not wait for it.
+        """
+        library = library_of(type(keys))
+        if out is None and self._gpu and library.fingerprint(keys):  # only a call with `out` can be replayed
+            out = library.empty((), INT64, self._gpu)
+        return self._insert_and_drop(keys, values, scores, unique, stream, out=out)
 
     def insert_and_evict(
         self,
@@ -207,7 +219,7 @@ class HashTable:
         """Remove the entries whose scores are lower, and give their number."""
         below = integer(score_below, "score_below", 0, HIGHEST + 1)
         with self._lock:
-            return self._store.count(0, below - 1, erase=True) if below else 0
+            return self._store.erase_below(below) if below else 0
 
     def export(self, min_score: int = 0, batch_size: int | None = None) -> Iterator[Entries]:
         """Yield the entries with at least that score, as NumPy arrays of at most `batch_size` rows or 16 MiB.
@@ -218,14 +230,14 @@ class HashTable:
         size = (
             file.chunk_entries(store.layout) if batch_size is None else integer(batch_size, "batch_size", 1, MAX_KEYS)
         )
-        return (batch for chunk in self._chunks(store, low, size) for batch in batches(chunk.numpy(), size))
+        return (batch for chunk in self._each_key_once(store, low, size) for batch in batches(chunk, size))
 
     def clear(self) -> None:
         with self._lock:
             self._store.clear()
 
     def reserve(self, capacity: int, *, device_budget: int | None = None) -> None:
-        """Grow to at least `capacity`, and further if a bucket would overflow. If it fails, the table is as it was.
+        """Grow to `capacity`, if that is more than the table has. If it fails, the table is as it was.
 
         The old table is held until the new one is complete. `device_budget` replaces the table's.
         """
@@ -233,23 +245,17 @@ class HashTable:
         with self._lock:
             old = self._store.layout
             budget = old.budget if device_budget is None else device_budget
-            capacity = max(capacity, old.capacity)
-            while (layout := Layout.checked(capacity, old.dim, old.dtype, budget)) != self._store.layout:
-                if isinstance(self._store, cuda.Store) and self._store.device_clock:
-                    raise ArgumentError(
-                        "a CUDA graph holds this table's addresses; save it, and load it with a capacity"
-                    )
-                chunks = self._chunks(self._store, 0, file.chunk_entries(old))
-                if self._replace_store(self._new_store(layout), chunks, len(self), unique=True) == 0:
-                    return
-                capacity += ceil_div(capacity, 8)
+            if (layout := Layout.checked(max(capacity, old.capacity), old.dim, old.dtype, budget)) == old:
+                return
+            if isinstance(self._store, cuda.Store) and self._store.device_clock:
+                raise ArgumentError("a CUDA graph holds this table's addresses; save it, and load it with a capacity")
+            self._replace_store(self._new_store(layout), self._all_entries(), unique=True)
 
     def save(self, path: PathLike) -> None:
         """Write the entries, their scores and the table's settings. The file appears whole or not at all."""
         with self._lock:
-            file.write(
-                path, file.Header(self._store.layout, self._current_clock(), self._key_dtype, len(self)), self.export()
-            )
+            header = file.Header(self._store.layout, self._current_clock(), self._key_dtype, len(self))
+            file.write(path, header, (chunk.numpy() for chunk in self._all_entries()))
 
     @classmethod
     def load(
@@ -259,17 +265,14 @@ class HashTable:
         with file.reading(path) as (header, chunks):
             saved = header.layout
             capacity = saved.capacity if capacity is None else integer(capacity, "capacity", 1, MAX_CAPACITY)
-            too_small = f"a capacity of {capacity:,} is too small for the {header.count:,} entries of {path}"
             if capacity < header.count:
-                raise ArgumentError(too_small)
+                raise ArgumentError(
+                    f"a capacity of {capacity:,} is too small for the {header.count:,} entries of {path}"
+                )
             table = cls(capacity, saved.dim, saved.dtype, header.clock.strategy, device, device_budget=device_budget)
-            missing = table._replace_store(table._store, chunks, header.count, unique=False)
-        if missing and capacity == saved.capacity:
-            raise FileError(f"{path} is not as a table saves it: {missing:,} of its keys repeat or overflow a bucket")
-        if missing:
-            raise ArgumentError(
-                f"{too_small}: {missing:,} fall into full buckets; the saved capacity, {saved.capacity:,}, holds them"
-            )
+            table._replace_store(table._store, chunks, unique=False)
+        if repeats := header.count - len(table):
+            raise FileError(f"{path} is not as a table saves it: {repeats:,} of its keys repeat")
         table._clock.epoch, table._clock.ticks, table._key_dtype = (
             header.clock.epoch,
             header.clock.ticks,
@@ -286,27 +289,58 @@ class HashTable:
                 self._store.sync_clock()
         return self._clock
 
-    def _replace_store(self, store: Store, chunks: Iterable[Entries], count: int, *, unique: bool) -> int:
-        """Fill `store` with `count` entries, and adopt it if all fit. Gives the number that do not."""
+    def _replace_store(self, store: Store, chunks: Iterable[Entries], *, unique: bool) -> None:
+        """Fill `store` with the entries, and adopt it."""
         for chunk in chunks:
-            request = Request(store.layout, self._gpu, None, chunk.keys, unique)
-            request.give_values(chunk.values)
-            request.give_scores(chunk.scores)
-            store.insert(request, AS_GIVEN)
-        missing = count - store.count(0, HIGHEST)
-        if not missing:
-            self._store = store
-            self._recordings.clear()
-        return missing
+            store.insert(self._scored_request(store, chunk, unique), AS_GIVEN)
+        self._store = store
+        self._recordings.clear()
 
-    def _chunks(self, store: Store, low: int, size: int) -> Iterator[Entries]:
+    def _restore(self, entries: Entries) -> Entries:
+        """Insert entries of the host with their own scores, bring the clock up to those, and return the evicted."""
+        request = self._scored_request(self._store, entries, False)
+        request.ask_evicted(None, "out")
+        with self._lock:
+            self._store.insert(request, AS_GIVEN)
+            self._clock.ticks = max(self._current_clock().ticks, int(entries.scores.max(initial=0)))
+            if isinstance(self._store, cuda.Store):
+                self._store.sync_clock(write=True)
+        return request.evicted_entries(None, "out")
+
+    def _scored_request(self, store: Store, entries: Entries, unique: bool) -> Request:
+        request = Request(store.layout, self._gpu, None, entries.keys, unique)
+        request.give_values(entries.values)
+        request.give_scores(entries.scores)
+        return request
+
+    def _all_entries(self) -> Iterator[Entries]:
+        """Yield the entries, on the table's device, for a caller that holds the lock throughout."""
+        return (chunk for _, chunk in self._chunks(self._store, 0, file.chunk_entries(self._store.layout)))
+
+    def _each_key_once(self, store: Store, low: int, size: int) -> Iterator[Entries]:
+        with self._lock:
+            seen = SeenKeys(store.layout, store.guest_keys())
+        for buckets, chunk in self._chunks(store, low, size):
+            yield seen.unseen(chunk.numpy(), buckets)
+
+    def _chunks(self, store: Store, low: int, size: int) -> Iterator[tuple[range, Entries]]:
         buckets, step = range(store.layout.buckets), max(size // SLOTS, 1)
         for start in buckets[::step]:
             with self._lock:
                 if store is not self._store:
                     raise ArgumentError("the table grew during the export, which must start again")
-                chunk = store.entries(buckets[start : start + step], low, self._key_dtype or UINT64)
-            yield chunk
+                chunk = store.entries(some := buckets[start : start + step], low, self._key_dtype or UINT64)
+            yield some, chunk
+
+    @replayed_method
+    def _insert_and_drop(
+        self, keys: object, values: object, scores: object, unique: bool, stream: object, *, out: object
+    ) -> Any:
+        request = self._batch(keys, values, scores, unique, stream)
+        request.ask_count(out, "out")
+        self._insert(request)
+        count = request.operands.result("out")
+        return int(count) if out is None and isinstance(count, np.ndarray) else count
 
     def _request(self, keys: object, stream: object, unique: bool = False) -> Request:
         return Request(self._store.layout, self._gpu, stream, keys, unique)

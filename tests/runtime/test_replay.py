@@ -103,7 +103,7 @@ def test_table_keeps_the_references_scores_through_growth_epochs_and_a_capture(l
             library.fill(array, host)
         checked.clear()
         assert gpu.find(arrays[0], out=out)[0].tolist() == cpu.find(hosts[0])[0].tolist()
-        assert gpu.insert_or_assign(*arrays[:used]) is cpu.insert_or_assign(*hosts[:used])
+        assert int(gpu.insert_or_assign(*arrays[:used])) == cpu.insert_or_assign(*hosts[:used])
         assert gpu.accumulate(*arrays[:2], out=out[1]).tolist() == cpu.accumulate(*hosts[:2]).tolist()
         assert turn % 5 < 4 or not checked
         if turn == 3 and strategy.startswith("epoch"):

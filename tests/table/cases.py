@@ -3,10 +3,10 @@
 import numpy as np
 
 from gpukit.table import HashTable
-from gpukit.table.layout import SLOTS
+from gpukit.table.layout import SLOTS, Layout
 
 STRATEGIES = ["lru", "lfu", "epoch_lru", "epoch_lfu", "custom"]
-DTYPES = ["float32", "float16", "int8"]
+DTYPES = ["float32", "float16", "bfloat16", "int8"]
 EDGES = [0, 1, -1, -2, 2**63 - 1, -(2**63), 2**32, 2**32 - 1, 0xFF]
 
 
@@ -15,7 +15,8 @@ def vectors(table, keys, version=0):
     words = np.asarray(keys).astype(np.uint64)[:, None] * np.uint64(0x9E3779B97F4A7C15) + np.uint64(version)
     columns = 2 * np.arange(table.dim, dtype=np.uint64) + np.uint64(1)
     mixed = (words ^ words >> np.uint64(29)) * columns * np.uint64(0xBF58476D1CE4E5B9)
-    return (mixed.view(np.int64) >> (64 - {4: 20, 2: 9, 1: 8}[table.dtype.itemsize])).astype(table.dtype)
+    bits = {"float32": 20, "float16": 9, "bfloat16": 7, "int8": 8}[table.dtype.name]
+    return (mixed.view(np.int64) >> (64 - bits)).astype(table.dtype)
 
 
 def offer(table, keys, scores=None, version=0, **options):
@@ -67,3 +68,10 @@ def filled(device, capacity=1000, dim=3, dtype="float32", strategy="lru", **opti
         table.find(keys[::3])
     assert len(table) == capacity
     return table
+
+
+def keys_at_home_in(table, bucket, n):
+    """The lowest `n` keys with that home bucket."""
+    layout = Layout(table.capacity, table.dim, table.dtype)
+    keys = np.arange(2 * (n + 50) * layout.buckets)
+    return keys[layout.bucket_of(keys.view(np.uint64)) == bucket][:n]

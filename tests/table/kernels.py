@@ -3,6 +3,7 @@
 import numpy as np
 
 from gpukit.primitives import cuda_scan, tuning
+from gpukit.runtime.dtypes import as_dtype
 from gpukit.table import cuda, plans
 from tests.support import ARCHITECTURES
 
@@ -10,13 +11,17 @@ from tests.support import ARCHITECTURES
 def variants():
     """Each file for every architecture, and its other branches for one."""
     everywhere = [
-        *map(plans.kernel, ["deduplicate", "bucket_index", "erase", "lookup", "move", "sweep"]),
+        *map(plans.kernel, ["deduplicate", "bucket_index", "erase", "lookup", "overflow", "move", "sweep"]),
         plans.kernel("place", SEARCHES=True, STRIDE=120),
         plans.KERNELS("sort_batch", THREADS=1024),
-        plans.accumulate_kernel(np.dtype("float16")),
+        plans.accumulate_kernel(as_dtype("bfloat16", "dtype")),
+        plans.embedding_kernel("pool", np.dtype("float32"), 64, 4, 256, 0)[0],
+        plans.embedding_kernel("update", np.dtype("float32"), 64, 4, 256, 1)[0],
     ]
     once = {f"lookup-{size}": plans.kernel("lookup", size) for size in (1, 2, 4, 8)}
     once |= {f"accumulate-{dtype}": plans.accumulate_kernel(np.dtype(dtype)) for dtype in ("float32", "int8")}
+    for name in "initialize", "list_terms", "update_long":
+        once[f"{name}-odd"] = plans.embedding_kernel(name, as_dtype("bfloat16", "dtype"), 33, 1, 68, 2)[0]
     once["tick"] = plans.kernel("tick")
     once["place-candidates"] = plans.kernel("place", SEARCHES=False, STRIDE=128)
     once["place-1"] = plans.kernel("place", 1, SEARCHES=True, STRIDE=120)

@@ -1,23 +1,15 @@
-"""The PyTorch embedding cache."""
+"""The recommender that trains through a store."""
 
-import numpy as np
-import pytest
+from tests.table.layers import assert_same_state, torch
 
 
-@pytest.mark.parametrize("capacity", [50, 400])
-def test_cache_trains_as_a_dense_embedding_does(device, capacity):
-    torch = pytest.importorskip("torch")
-    from examples.embedding_cache import CachedEmbedding
+def test_example_learns_and_goes_on_from_its_checkpoint(device, tmp_path, capsys):
+    from examples.embedding_cache import batch, train
 
-    cached, dense = CachedEmbedding(capacity, 3, 0.01, device), torch.zeros(1000, 3, device=device, requires_grad=True)
-    rng = np.random.default_rng(0)
-    for _ in range(20):
-        ids, goals = (
-            torch.as_tensor(a, device=device) for a in (rng.integers(0, 1000, (40, 5)), rng.random((40, 5, 3)))
-        )
-        for vectors in cached(ids), dense[ids]:
-            (vectors - goals).square().sum().backward()
-        dense = (dense - 0.01 * dense.grad).detach().requires_grad_()
-    assert len(cached.table) == capacity < len(cached.cold)
-    with torch.no_grad():
-        torch.testing.assert_close(cached(torch.arange(1000, device=device)), dense)
+    train(tmp_path / "stopped", device, 53)
+    resumed, whole = (train(tmp_path / name, device, 60) for name in ("stopped", "whole"))
+    assert "going on from step 50" in capsys.readouterr().out
+    assert_same_state(resumed.seen, whole.seen)
+    seen, offered, clicked = batch(0, device)
+    assert torch.eq(whole.eval()(seen, offered) > 0, clicked).float().mean() > 0.85
+    assert whole.seen.count()[1] > whole.seen.capacity

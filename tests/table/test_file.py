@@ -5,13 +5,13 @@ import struct
 import threading
 import tracemalloc
 import zlib
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import gpukit
 from gpukit.table import HashTable, file
-from gpukit.table.layout import Layout
 from tests.table.cases import DTYPES, STRATEGIES, contents, filled, offer, scores_of
 
 
@@ -53,24 +53,21 @@ def test_empty_table_loads(device, path):
     assert list(contents(loaded)) == [-1]
 
 
-def test_version_1_is_read_and_written(device, path):
+def test_version_1_is_read_and_version_2_is_written(device, path):
     path.write_bytes(version_1([(-1, 7, 2.5)]))
     table = HashTable.load(path, device)
     assert (contents(table), table.clock) == ({-1: (np.float32(2.5).tobytes(), 7)}, 9)
     table.save(path)
-    assert path.read_bytes() == version_1([(-1, 7, 2.5)])
+    assert path.read_bytes() == version_1([(-1, 7, 2.5)], version=2)
 
 
-def test_keys_keep_the_buckets_that_saved_tables_count_on():
-    keys = np.array([0, 1, 2, 2**32, 2**63, 2**64 - 1], np.uint64)
-    assert Layout.checked(2**27, 1, "int8", None).bucket_of(keys).tolist() == [
-        0,
-        236395,
-        600258,
-        590173,
-        103108,
-        493742,
-    ]
+def test_full_table_of_version_1_loads_whole(device):
+    """The released code saved it: the keys from 0 to 2,999 in ten calls, each with its half as its vector."""
+    table = HashTable.load(Path(__file__).with_name("full-version-1.table"), device)
+    (entries,) = table.export()
+    assert (table.capacity, len(table), table.clock, entries.keys.dtype) == (1000, 1000, 10, np.int64)
+    np.testing.assert_array_equal(table.find(entries.keys)[0][:, 0], entries.keys / 2)
+    np.testing.assert_array_equal(entries.scores, entries.keys // 300 + 1)
 
 
 def test_count_of_uses_stops_short_of_the_epoch(device, path):
@@ -111,7 +108,7 @@ def test_damaged_key_of_a_full_table_is_not_blamed_on_the_capacity(device, path)
     ("data", "cause"),
     [
         (b"key,value\n1,2\n", "not a saved table"),
-        (version_1([], version=2), "newer gpukit.*version 2"),
+        (version_1([], version=3), "newer gpukit.*version 3"),
         (version_1([]) + b"\n", "damaged: it has 85 bytes, but should have 84"),
         (version_1([], capacity=2**40), "impossible header: capacity"),
         (version_1([], dim=0), "impossible header: dim"),
@@ -157,8 +154,7 @@ def test_capacity_that_is_too_small_is_refused(device, path):
     table.save(path)
     with pytest.raises(gpukit.ArgumentError, match="capacity of 999 is too small for the 1,000 entries"):
         HashTable.load(path, device, capacity=999)
-    with pytest.raises(gpukit.ArgumentError, match=r"1,000 is too small.*full buckets; the saved capacity, 3,000"):
-        HashTable.load(path, device, capacity=1000)
+    assert contents(HashTable.load(path, device, capacity=1000)) == contents(table)
     assert contents(HashTable.load(path, device, capacity=2000, device_budget=40_000)) == contents(table)
 
 

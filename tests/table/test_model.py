@@ -30,11 +30,11 @@ class Model(RuleBasedStateMachine):
         self.rng = np.random.default_rng(0)
 
     @initialize(
-        capacity=st.sampled_from([1, 5, 192, 193, 600]),
+        capacity=st.sampled_from([1, 5, 128, 129, 600, 1000]),
         dim=st.sampled_from([1, 4, 7]),
         dtype=st.sampled_from(DTYPES),
         strategy=st.sampled_from(STRATEGIES),
-        budget=st.sampled_from([None, 14_000]),
+        budget=st.sampled_from([None, 20_000]),
     )
     def create(self, capacity, dim, dtype, strategy, budget):
         self.table = HashTable(capacity, dim, dtype, strategy, self.device, device_budget=budget)
@@ -67,15 +67,16 @@ class Model(RuleBasedStateMachine):
         return [self.entries[key][0].tolist() if key in self.entries else [0] * self.table.dim for key in keys]
 
     def evict(self, gone):
-        """Each bucket has shed its lowest scores, and no more than it had to."""
+        """No more have left than had to. Of the keys that are known to be at home, each bucket has shed the lowest."""
         layout = Layout(self.table.capacity, self.table.dim, self.table.dtype)
+        assert len(gone) == max(len(self.entries) - layout.capacity, 0)
         keys = np.array(list(self.entries), np.int64)
         buckets, leaves = layout.bucket_of(keys.view(np.uint64)), np.isin(keys, np.array(list(gone), np.int64))
         scores = np.array([score for _, score in self.entries.values()])
+        at_home = np.isin(keys, self.at_home) | (len(self.held) == layout.capacity) & ~np.isin(keys, self.held)
         for bucket in np.unique(buckets):
-            own = buckets == bucket
-            excess = max(own.sum() - layout.size_of(bucket), 0)
-            assert sorted(scores[own & leaves]) == sorted(scores[own])[:excess]
+            own = (buckets == bucket) & (at_home | (layout.buckets == 1))
+            assert sorted(scores[own & leaves]) == sorted(scores[own])[: np.count_nonzero(own & leaves)]
         return {key: self.entries.pop(key) for key in gone}
 
     def expect(self, evicted):
@@ -92,8 +93,8 @@ class Model(RuleBasedStateMachine):
     def insert_or_assign(self, keys):
         arguments = self.arguments(keys)
         self.use(*arguments, inserts=True)
-        self.table.insert_or_assign(*arguments)
-        self.evict(self.entries.keys() - contents(self.table).keys())
+        dropped = self.table.insert_or_assign(*arguments)
+        assert dropped == len(self.evict(self.entries.keys() - contents(self.table).keys()))
 
     @rule(keys=KEYS)
     def find_or_insert(self, keys):
@@ -157,6 +158,8 @@ class Model(RuleBasedStateMachine):
     def holds_the_same(self):
         assert contents(self.table) == frozen(self.entries)
         assert len(self.table) == len(self.entries)
+        self.held = np.array(list(self.entries), np.int64)
+        self.at_home = np.setdiff1d(self.held, self.table._store.guest_keys().view(np.int64))
 
 
 def frozen(entries):

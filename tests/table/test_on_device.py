@@ -11,6 +11,7 @@ from gpukit.bench import audit
 from gpukit.table import Entries, HashTable, tuning
 from gpukit.table.layout import Layout
 from tests.support import Graph, assert_sanitized, fill_late, overwrite
+from tests.table import test_capacity
 from tests.table.cases import DTYPES, STRATEGIES, as_dict, assert_holds, contents, offer, vectors
 
 pytestmark = pytest.mark.gpu
@@ -38,7 +39,7 @@ def assert_same(found, expected):
         for name in "keys", "values", "scores":
             assert_same(getattr(found, name)[own], getattr(expected, name)[other])
     else:
-        np.testing.assert_array_equal(np.asarray(found), expected, strict=True)
+        np.testing.assert_array_equal(np.asarray(found), np.asarray(expected), strict=True)
 
 
 def play_beside_the_reference(capacity, dim, dtype, strategy, share, sizes, place=gpukit.to_device, unique=False):
@@ -62,7 +63,7 @@ def play_beside_the_reference(capacity, dim, dtype, strategy, share, sizes, plac
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)
-@pytest.mark.parametrize("capacity", [1, 191, 193, 10_007])
+@pytest.mark.parametrize("capacity", [1, 127, 129, 10_007])
 def test_same_keys_get_the_same_slots_as_in_the_reference(capacity, strategy):
     play_beside_the_reference(capacity, 4, "float32", strategy, 1, [1, 31, 33, 127, 129, 1000, 3 * capacity, 2049])
 
@@ -75,6 +76,50 @@ def test_it_makes_no_difference_which_kernel_searches(capacity, strategy, sparse
     for unique in (False, True):
         sizes = [1, 119, 121, 3 * capacity, 2048, 2049, 33]
         play_beside_the_reference(capacity, 3, "float16", strategy, 0.5, sizes, unique=unique)
+
+
+@pytest.mark.parametrize("strategy", ["lru", "lfu", "custom"])
+@pytest.mark.parametrize("n", [300, 2500, 40_000])
+def test_guests_get_the_same_slots_as_in_the_reference_while_keys_come_and_go(strategy, n):
+    """The table fills, loses some keys and fills again. The two smaller calls search in `place`."""
+    gpu, cpu = (HashTable(140_001, 2, strategy=strategy, device=device) for device in ("cuda", "cpu"))
+    rng, used = np.random.default_rng(n), 0
+    for turn, new in enumerate([140_001 - 3 * n, *[n] * 9]):
+        keys = rng.permutation(np.r_[used : used + new, rng.choice(used, min(used, n // 8), replace=False)])
+        scores, used = rng.integers(0, 20, keys.size) if strategy == "custom" else None, used + new
+        assert_same(*(offer(table, keys, scores, turn, unique=bool(turn % 2)) for table in (gpu, cpu)))
+        if turn in (5, 7):
+            erased = rng.integers(0, used, 2 * n)
+            assert_same(gpu.erase(erased), cpu.erase(erased))
+    assert len(cpu._store.guests) > 500
+    assert_same(gpu.find(np.arange(used)), cpu.find(np.arange(used)))
+    for own, other in zip(gpu.export(), cpu.export(), strict=True):
+        assert_same((own.keys, own.values, own.scores), (other.keys, other.values, other.scores))
+
+
+@pytest.mark.parametrize("leaving", ["erase", "erase_if", "evict"])
+def test_filters_are_empty_again_once_the_guests_have_left(leaving):
+    table, keys = HashTable(50_000, 1), np.arange(50_000)
+    offer(table, keys)
+    counts = table._store._counts
+    words = gpukit.DeviceArray(counts.pointer, (counts.nbytes // 8,), np.dtype("u8"), (), counts)
+    assert words.numpy()[-2] == table._store.guest_keys().size > 0
+    if leaving == "evict":
+        offer(table, np.arange(10**6, 2 * 10**6))
+    else:
+        table.erase(np.repeat(keys, 2)) if leaving == "erase" else table.erase_if(2)
+    *filters, entries, guests, waiting = words.numpy()
+    assert (any(filters), entries, guests, waiting) == (False, 50_000 * (leaving == "evict"), 0, 0)
+
+
+def test_table_of_the_benchmarks_holds_its_capacity():
+    table, dropped = HashTable(2**27, 1, "int8"), []
+    values = gpukit.to_device(np.ones((2**24, 1), np.int8))
+    for start in range(0, 2**27 + 1, 2**24):
+        keys = gpukit.to_device(np.arange(start, start + 2**24) * 3)
+        dropped.append(table.insert_or_assign(keys, values, unique=True))
+        assert table.contains(keys).numpy().all()
+    assert ([*map(int, dropped)], len(table)) == ([0] * 8 + [2**24], 2**27)
 
 
 def test_lookup_of_more_keys_than_one_wave_of_tiles_holds():
@@ -94,7 +139,7 @@ def test_large_calls_agree_with_the_reference():
 def test_vectors_in_host_memory_behave_alike(share, dim, dtype):
     table = play_beside_the_reference(3001, dim, dtype, "lru", share, [5000, 700])
     assert table.device_bytes == budget(3001, dim, dtype, share)
-    assert table.pinned_bytes == (3001 - int(share * 3001)) * dim * table.dtype.itemsize
+    assert table.pinned_bytes == (3110 - int(share * 3001)) * dim * table.dtype.itemsize
 
 
 def test_budget_bounds_what_is_allocated():
@@ -283,6 +328,7 @@ def exercise():
     """Every kernel, on both tiers, briefly enough for a sanitizer."""
     play_beside_the_reference(389, 3, "int8", "epoch_lfu", 0.5, [1001])
     play_beside_the_reference(389, 8, "float32", "custom", 1, [1001, 33]).reserve(1000)
+    test_capacity.test_keys_with_one_home_fill_the_whole_table("cuda", 1000)
     table = HashTable(8, 1)
     table._store.device_clock = gpukit.to_device([0, 5, 0], "u8")
     assert (table.find([1])[1].tolist(), table.clock) == ([False], 6)

@@ -24,7 +24,7 @@ from tests.table.cases import (
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("dim", [1, 2, 3, 8, 33, 100, 1023, 1024])
+@pytest.mark.parametrize("dim", [1, 2, 3, 8, 33, 100, 1023, 4096])
 def test_every_key_is_kept_or_evicted_with_its_whole_vector(device, dtype, dim):
     table, keys = HashTable(401, dim, dtype, device=device), np.arange(-300, 703)
     evicted = [offer(table, some) for some in np.split(keys, [1, 34, 291])]
@@ -231,7 +231,7 @@ def test_reserve_keeps_every_entry_and_score(device, capacity):
     before = contents(table)
     table.reserve(capacity)
     assert contents(table) == before
-    assert max(capacity, 1000) <= table.capacity <= max(capacity, 1000 if capacity <= 1000 else 1700)
+    assert table.capacity == max(capacity, 1000)
     offer(table, np.arange(10**6, 10**6 + 3 * table.capacity))
     assert len(table) == table.capacity
 
@@ -285,18 +285,9 @@ def test_threads_lose_nothing(device):
     assert_holds(table, as_dict(*evicted, *table.export()), keys)
 
 
-@pytest.mark.parametrize("capacity", [96, 97, 192, 193, 385, 1000, 2**20 + 1, 2**27, 2**35])
-def test_overhead_is_at_most_20_bytes_a_slot(capacity):
-    layout = Layout.checked(capacity, 8, "float32", None)
-    assert layout.device_bytes - 32 * capacity <= 20 * capacity
-    size, larger = layout.sizes
-    assert size * layout.buckets + larger == capacity
-    assert size + bool(larger) <= SLOTS
-
-
-@pytest.mark.parametrize(("spare", "near"), [(0, 0), (31, 0), (32, 1), (31_999, 999), (32_000, 1000), (10**9, 1000)])
+@pytest.mark.parametrize(("spare", "near"), [(0, 0), (31, 0), (32, 1), (32_799, 1024), (32_800, 1025), (10**9, 1025)])
 def test_budget_keeps_as_many_vectors_on_the_device_as_fit(spare, near):
     budget = Layout.checked(1000, 8, "float32", None).index_bytes + spare
     layout = Layout.checked(1000, 8, "float32", budget)
-    assert (layout.device_rows, layout.pinned_bytes) == (near, 32 * (1000 - near))
+    assert (layout.device_rows, layout.pinned_bytes) == (near, 32 * (1025 - near))
     assert layout.device_bytes <= budget

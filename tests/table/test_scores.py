@@ -88,13 +88,13 @@ def test_epoch_cannot_run_back():
 
 def test_custom_score_changes_only_when_one_is_given(device):
     table = one_bucket(device)
-    table.find([150])
-    table.assign([150], [[0, 0, 0]])
-    table.accumulate([150], [[0, 0, 0]])
-    assert scores_of(table)[150] == 250
-    table.assign([150], [[0, 0, 0]], [2])
+    table.find([120])
+    table.assign([120], [[0, 0, 0]])
+    table.accumulate([120], [[0, 0, 0]])
+    assert scores_of(table)[120] == 220
+    table.assign([120], [[0, 0, 0]], [2])
     table.find_or_insert([60], [[0, 0, 0]], [1])
-    assert [offer(table, [key], 1000).keys.item() for key in (-1, -2, -3)] == [60, 150, 0]
+    assert [offer(table, [key], 1000).keys.item() for key in (-1, -2, -3)] == [60, 120, 0]
 
 
 @pytest.mark.parametrize("slots", [5, SLOTS])
@@ -103,18 +103,6 @@ def test_highest_score_is_legal(device, slots):
     assert offer(table, np.arange(500), 2**64 - 1).count == 500 - slots
     assert offer(table, [-1], 2**64 - 2).keys.tolist() == [-1]
     assert list(scores_of(table).values()) == [2**64 - 1] * slots
-
-
-@pytest.mark.parametrize("stride", [1, 2, 192, 2**16, 2**32, 2**47])
-def test_sequential_and_strided_keys_fill_two_thirds_before_any_eviction(device, stride):
-    table = HashTable(2**16, 1, device=device)
-    assert offer(table, np.arange(2**17 // 3) * stride, unique=True).count == 0
-
-
-def test_first_eviction_is_where_the_buckets_sizes_predict(device):
-    table, keys = HashTable(5000, 1, device=device), np.arange(5000)
-    fitting = round(5000 * table_quality.first_eviction(5000, lambda places: places))
-    assert (offer(table, keys[:fitting]).count, offer(table, keys[fitting : fitting + 1]).count) == (0, 1)
 
 
 def test_hit_rate_is_within_a_point_of_exact_lru(device):

@@ -5,26 +5,18 @@
 // So that a hot key is not left to one thread, positions are cut into segments. A first launch, with a thread for each
 // segment and column, adds up the part that continues a run from the segment before.
 
-#include <cuda_fp16.h>
-
 #include "bucket.cuh"
+#include "runs.cuh"
 
 struct Deltas {
     const Element* values;
-    const Row* rows;              // the capacity for an absent key
+    const Row* rows;              // `table.rows` for an absent key
     const unsigned* key_indices;  // null if no row repeats, and they are not sorted
     unsigned n, dim;
 
     // The end of the run that position p is in.
     __device__ unsigned run_end(unsigned p) const {
-        unsigned low = p + 1, high = n;
-        if (!key_indices || low == n || rows[low] != rows[p]) return low;
-        while (low < high) {
-            const unsigned middle = (low + high) / 2;
-            if (rows[middle] == rows[p]) low = middle + 1;
-            else high = middle;
-        }
-        return low;
+        return p + (key_indices ? run_length(rows + p, 1, n - p) : 1);
     }
 
     // From p to the end of its run, or of its segment.
@@ -41,7 +33,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
 accumulate(Table table, Deltas deltas, Total* parts, bool first_launch) {
     // A position's columns are shared among `blockDim.x` threads.
     const unsigned step = first_launch ? SEGMENT : 1, p = (blockIdx.x * blockDim.y + threadIdx.y) * step;
-    if (p >= deltas.n || deltas.rows[p] == table.capacity) return;
+    if (p >= deltas.n || deltas.rows[p] == table.rows) return;
     const bool continues = deltas.key_indices && p && deltas.rows[p - 1] == deltas.rows[p];
     if (continues != first_launch) return;
 

@@ -1,7 +1,8 @@
 // Where a table keeps things. layout.py has the same sums for the host.
 //
-// A key's hash names one bucket, of up to SLOTS slots. A slot's number in the whole table is its row, which indexes
-// both `slots` and the vectors. A bucket's header spares most reads of its slots:
+// A key's hash names its home bucket, of up to SLOTS slots; probing.cuh says where it goes if that is full. A slot's
+// number in the whole table is its row, which indexes both `slots` and the vectors. A bucket's header spares most reads
+// of its slots:
 //
 //   digests           a byte of each key's hash, or VACANT. No key is reserved to mean "empty".
 //   min_score_bounds  for each GROUP of slots, a lower bound on its scores. Raising a score leaves that true, so a
@@ -77,6 +78,12 @@ struct SlotSet {
         for (int w = 0; w < WORDS; ++w) words[w] = w == first ? bits & (bits - 1) : words[w];
         return 32 * first + cuda::std::countr_zero(bits);
     }
+
+    __device__ int count() const {
+        int total = 0;
+        for (const unsigned word : words) total += __popc(word);
+        return total;
+    }
 };
 
 struct Bucket {
@@ -84,14 +91,34 @@ struct Bucket {
     Slot* slots;
     Row first_row;
     int size;
+
+    // For one thread by itself. The slots past the bucket's size are always VACANT.
+    __device__ SlotSet slots_with(unsigned digest) const {
+        const uint4* const chunks = header->chunks;
+        SlotSet found;
+        for (int w = 0; w < SlotSet::WORDS; ++w)
+            found.words[w] = matches(chunks[2 * w], digest) | matches(chunks[2 * w + 1], digest) << CHUNK;
+        return found;
+    }
 };
+
+struct Counters {
+    unsigned long long entries;
+    unsigned long long guests;  // the entries that are not in their home buckets
+    unsigned deferred;          // whether `place` has left work for `overflow`, which clears it
+    unsigned waiting;           // the candidates that `overflow` has yet to make guests
+};
+static_assert(sizeof(Counters) == COUNTER_BYTES);
 
 struct Table {
     Header* headers;
+    unsigned long long* filters;  // of probing.cuh
+    Counters* counters;
     Slot* slots;
     char* device_vectors;  // the first `device_rows` vectors, in device memory
     char* host_vectors;    // the others, in pinned host memory
-    Row device_rows, capacity;
+    Row device_rows, rows;
+    Row capacity;                    // the most entries, which is a little less than the rows
     unsigned buckets, size, larger;  // a bucket has `size` slots, and each of the first `larger` one more
     unsigned vector_bytes;
 
@@ -100,6 +127,10 @@ struct Table {
     __device__ Bucket bucket(unsigned index) const {
         const Row first = Row(index) * size + (index < larger ? index : larger);
         return {headers + index, slots + first, first, int(size + (index < larger))};
+    }
+
+    __device__ unsigned index_of_row(Row row) const {
+        return row < Row(larger) * (size + 1) ? row / (size + 1) : (row - larger) / size;
     }
 
     __device__ char* vector(Row row) const {

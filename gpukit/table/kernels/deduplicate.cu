@@ -4,12 +4,15 @@
 
 #include "bucket.cuh"
 
+// With `rows`, it does so only for the keys whose row is `absent`.
 extern "C" __global__ void __launch_bounds__(THREADS) deduplicate(
-    const Key* __restrict__ keys, unsigned n, int* last_indices, unsigned mask, unsigned* __restrict__ set_slots
+    const Key* __restrict__ keys, unsigned n, int* last_indices, unsigned mask, unsigned* __restrict__ set_slots,
+    const Row* rows, Row absent
 ) {
     const unsigned thread = blockIdx.x * THREADS + threadIdx.x;
     if (thread >= n) return;
     const int i = n - 1 - thread;  // the last occurrences run first, so that most repeats need no atomic
+    if (rows && rows[i] != absent) return;
     const Key key = keys[i];
     for (unsigned set_slot = hash_of(key) & mask;; set_slot = (set_slot + 1) & mask) {
         int other = __ldcg(last_indices + set_slot);

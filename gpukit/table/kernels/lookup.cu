@@ -3,16 +3,18 @@
 //
 // A block searches its tile roughly in the order of the buckets. All the running blocks therefore cross the table
 // together, and a header that several keys need is still in L2 for the later ones. The outputs then go out in the
-// order of the call.
+// order of the call, and the few keys that may be guests are looked for then.
 
+#include "probing.cuh"
 #include "searching.cuh"
 #include "vectors.cuh"
 
-// Any may be null.
+// Any may be null. A call that asks for rows only searches, and need not be deduplicated yet. Any other that brings
+// vectors, and asks for none, overwrites those that it finds.
 struct Outputs {
     char* vectors;  // a key's vector; for an absent key, the one that the call brings, or else zeros
     bool* found;
-    Row* rows;              // the capacity for an absent key
+    Row* rows;              // `table.rows` for an absent key
     unsigned* buckets;      // where a candidate belongs; one past the last bucket for every other key
     unsigned* key_indices;  // 0, 1, 2, ..., to be sorted by either of those
 };
@@ -24,7 +26,7 @@ struct Tile {
     unsigned first, size;
     Key* keys;
     unsigned short* order;
-    unsigned char* slots;  // SLOTS for an absent key
+    unsigned char* slots;  // SLOTS for a key that is not at home
 };
 
 // A counting sort by the top of the hash, which is also the top of the bucket's number.
@@ -53,7 +55,8 @@ __device__ void load_and_order(const Tile& tile, const Key* keys) {
 // For the whole warp, with a position of the tile's order for each lane.
 __device__ void look_up(const Table& table, const KeyBatch& batch, const Tile& tile, unsigned position) {
     const unsigned j = tile.order[min(position, tile.size - 1)];
-    const int slot = search(table, batch, tile.keys[j], tile.first + j, position < tile.size);
+    const Key key = tile.keys[j];
+    const int slot = search(table, batch, table.index_of(hash_of(key)), key, tile.first + j, position < tile.size);
     if (position < tile.size) tile.slots[j] = slot;
 }
 
@@ -62,21 +65,26 @@ __device__ void store(const Table& table, const KeyBatch& batch, const Outputs& 
     char* to = nullptr;
     const char* from = nullptr;
     if (j < tile.size) {
-        const unsigned i = tile.first + j, last = batch.last_index(i), index = table.index_of(hash_of(tile.keys[j]));
-        const bool found = tile.slots[j] < SLOTS;
-        const Row row = table.bucket(index).first_row + tile.slots[j];
+        const unsigned i = tile.first + j, last = outputs.rows ? i : batch.last_index(i);
+        Location at = {table.index_of(hash_of(tile.keys[j])), tile.slots[j]};
+        if (at.slot == SLOTS && (at = find_guest(table, tile.keys[j])).slot < SLOTS) {
+            const Bucket bucket = table.bucket(at.index);
+            batch.rescore(bucket, at.slot, bucket.slots[at.slot].score, i);
+        }
+        const bool found = at.slot < SLOTS;
+        const Row row = table.bucket(at.index).first_row + at.slot;
         if (!found && last != i && batch.repeats) atomicAdd(batch.repeats + last, 1);
 
         if (outputs.found) outputs.found[i] = found;
-        if (outputs.rows) outputs.rows[i] = found ? row : table.capacity;
-        if (outputs.buckets) outputs.buckets[i] = !found && last == i ? index : table.buckets;
+        if (outputs.rows) outputs.rows[i] = found ? row : table.rows;
+        if (outputs.buckets) outputs.buckets[i] = !found && last == i ? at.index : table.buckets;
         if (outputs.key_indices) outputs.key_indices[i] = i;
 
         if (batch.vectors) from = batch.vectors + size_t(last) * table.vector_bytes;
         if (outputs.vectors) {
             to = outputs.vectors + size_t(i) * table.vector_bytes;
             if (found) from = table.vector(row);
-        } else if (from && found && last == i) {
+        } else if (from && found && last == i && !outputs.rows) {
             to = table.vector(row);
         }
     }

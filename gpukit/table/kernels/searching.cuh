@@ -33,13 +33,12 @@ __device__ SlotSet digest_matches(const Table& table, unsigned index, unsigned d
     return matching;
 }
 
-// For the whole warp. Gives the slot of the key at place `i`, or SLOTS if it is absent or not `wanted`. Its score is
-// written while its line is in L2.
-__device__ int search(const Table& table, const KeyBatch& batch, Key key, unsigned i, bool wanted) {
-    const Key hash = hash_of(key);
-    SlotSet matching = digest_matches(table, table.index_of(hash), digest_of(hash));
+// For the whole warp. Gives the slot that the key at place `i` has in the bucket `index`, or SLOTS if it is not there
+// or not `wanted`. Its score is written while its line is in L2.
+__device__ int search(const Table& table, const KeyBatch& batch, unsigned index, Key key, unsigned i, bool wanted) {
+    SlotSet matching = digest_matches(table, index, digest_of(hash_of(key)));
     if (!wanted) return SLOTS;
-    const Bucket bucket = table.bucket(table.index_of(hash));
+    const Bucket bucket = table.bucket(index);
     int slot;
     Slot seen = {};
     // A plain load: nvcc takes a loop around __ldcg for a wait, and lets the warp fall apart there for good.

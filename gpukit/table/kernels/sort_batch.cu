@@ -1,7 +1,7 @@
 // Does the work of `deduplicate`, `bucket_index` and the sort for up to 2 * THREADS keys, in one block's shared memory.
 // It sorts words of a bucket above an index by a bitonic network. Bound by the latency of its barriers.
 
-#include "bucket.cuh"
+#include "probing.cuh"
 
 extern "C" __global__ void __launch_bounds__(THREADS)
 sort_batch(Table table, const Key* __restrict__ keys, unsigned n, unsigned* buckets, unsigned* key_indices) {
@@ -20,7 +20,7 @@ sort_batch(Table table, const Key* __restrict__ keys, unsigned n, unsigned* buck
     __syncthreads();
     for (unsigned i = threadIdx.x; i < 2 * THREADS; i += THREADS) {
         const bool last = i < n && last_indices[words[i]] == i;
-        words[i] = 1ull * (last ? table.index_of(hash_of(keys[i])) : table.buckets) << 32 | i;
+        words[i] = 1ull * (last ? find_guest(table, keys[i]).index : table.buckets) << 32 | i;
     }
     for (unsigned size = 2; size / 2 < n; size *= 2)
         for (unsigned gap = size / 2; gap; gap /= 2) {
