@@ -43,6 +43,13 @@ def test_pages_samples_run(page, tmp_path):
     assert done.returncode == 0, done.stderr
 
 
+def test_samples_of_the_embeddings_run_without_a_gpu(tmp_path):
+    pytest.importorskip("torch")
+    code = re.sub(r"(lr=[\d.]+)", r'\1, device="cuda"', samples(ROOT / "docs/embeddings.md"))
+    done = python("-c", code.replace('"cuda"', '"cpu"'), cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+
+
 def test_quick_start_runs_without_a_gpu():
     done = python("-c", samples(ROOT / "docs/quickstart.md").replace('device = "cuda"', 'device = "cpu"'))
     assert done.returncode == 0, done.stderr

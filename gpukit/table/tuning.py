@@ -21,8 +21,8 @@ SEGMENT = 256
 GRADIENT_SEGMENT = 128
 """The same for the terms of an embedding's gradient. Longer segments take longer, and shorter ones leave more sums."""
 
-SHORT_RUN = 8
+SHORT_RUN = 16
 """The most terms of an id that the variant of `update` with few loads in flight adds up."""
 
-EMBEDDING = {"pool": (2, 8), "update": (2, 2), "update_long": (1, 8)}
+EMBEDDING = {"pool": (2, 8), "update": (2, 2), "update_long": (1, 16)}
 """The pieces of a vector for each thread, and the loads that it keeps in flight in a sum. More take more registers."""

@@ -85,7 +85,8 @@ __device__ void update_row(
     for (int s = 0; s < STATES; ++s) states[s].store(state + s * DIM);
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS)
+// Unless it is told that few blocks will do, ptxas saves registers by waiting for each load of a sum before the next.
+extern "C" __global__ void __launch_bounds__(THREADS, LONG ? 1 : 0)
 update(Table table, char* spare, Gradient gradient, Settings settings, const Progress* progress, bool first_launch) {
     // One block of the short runs waits, so that their kernel does not end before those of the long ones.
     if (LONG || blockIdx.x == 0) await_previous_kernel();
