@@ -272,3 +272,23 @@ def test_misuse_is_named():
         with pytest.raises(gpukit.ArgumentError, match=message):
             call()
     assert layer.count() == (0, 0)
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_no_gradient_is_lost_under_activation_checkpointing(reentrant):
+    """The reentrant kind runs a backward pass inside another, which has reached one call and not yet the other."""
+    from torch.utils.checkpoint import checkpoint
+
+    layer, ids = Embedding(8, 1, "sgd", 1, device="cpu", initializer=0), torch.tensor([3])
+    early = 100 * layer(ids)
+    inner = checkpoint(lambda x: x * layer(ids), torch.ones(1, requires_grad=True), use_reentrant=reentrant)
+    (early + inner + 10 * layer(ids)).sum().backward()
+    assert layer(ids).item() == -111
+
+
+def test_gradient_of_a_pass_that_took_no_step_is_not_kept():
+    layer, weights = EmbeddingBag(8, 1, device="cpu"), torch.ones(1, 1, requires_grad=True)
+    torch.autograd.grad(layer(ids := torch.tensor([[1]]), None, weights).sum(), weights)
+    held = torch.multiprocessing.reductions.StorageWeakRef(ids.untyped_storage())
+    del ids
+    assert held.expired()

@@ -239,3 +239,8 @@ def test_last_checkpoint_opens_whole_at_any_moment_and_after_a_kill(tmp_path, pa
     (layer := EmbeddingBag(100, 6, "mean", "adam", store=tmp_path / "store", device="cpu")).load(path)
     assert_same_state(layer, train(twin, int(layer.state_dict()["steps"]) - steps, first=steps))
     assert not abandoned.exists()
+
+
+def test_rows_of_one_word_pass_through_the_disk(tmp_path):
+    small, full = (Embedding(size, 1, "sgd", 0.01, tmp_path, "cpu", seed=0) for size in (10, 1000))
+    assert_same_state(train(small, 3), train(full, 3))

@@ -1,5 +1,6 @@
 """Joins a layer to autograd, so that each backward pass makes one step, however often the layer was called."""
 
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,20 +11,18 @@ from gpukit.table.torch.rows import Backward, Bags
 
 
 class Gradients:
-    """The calls that a backward pass has reached so far. Those of a pass that failed or took no step are forgotten."""
+    """The calls that backward passes have reached. Those of a pass that fails, or takes no step, go with its graph."""
 
     def __init__(self) -> None:
-        self._calls: list[tuple[Backward, int]] = []
-        self._pass = -1
+        self._by_node: weakref.WeakKeyDictionary[Any, tuple[int, Backward, int]] = weakref.WeakKeyDictionary()
 
-    def add(self, call: Backward) -> None:
-        if self._pass != (current := torch._C._current_graph_task_id()):
-            self._calls, self._pass = [], current
-        self._calls.append((call, _stream_for(call)))
+    def add(self, node: Any, call: Backward) -> None:
+        self._by_node[node] = torch._C._current_graph_task_id(), call, _stream_for(call)
 
     def take(self) -> list[Backward]:
-        """Return them, for use on the current stream, which autograd has made wait for theirs."""
-        calls, self._calls = self._calls if self._pass == torch._C._current_graph_task_id() else [], []
+        """Return those of this pass, for use on the current stream, which autograd has made wait for theirs."""
+        current = torch._C._current_graph_task_id()
+        calls = [self._by_node.pop(node)[1:] for node, entry in list(self._by_node.items()) if entry[0] == current]
         for call, stream in calls:
             if stream != _stream_for(call):
                 for tensor in call.ids, call.bags.offsets, call.bags.weights, call.gradient:
@@ -61,7 +60,7 @@ class Pooling(torch.autograd.Function):  # type: ignore[misc]
         anchor, ids, offsets, weights, *vectors = context.saved_tensors
         bags, of_anchor, of_weights = context.bags._replace(offsets=offsets, weights=weights), None, None
         if context.needs_input_grad[0]:
-            context.gradients.add(Backward(ids, bags, gradient))
+            context.gradients.add(context, Backward(ids, bags, gradient))
             of_anchor = torch.empty_like(anchor)
         if vectors:
             of_weights = (vectors[0].float() * gradient[bags.of_each_id(ids.device)]).sum(1).to(weights.dtype)
