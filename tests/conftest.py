@@ -1,4 +1,5 @@
 import functools
+import gc
 import os
 import signal
 import sys
@@ -36,6 +37,17 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     if config.getoption("--arch"):
         os.environ["GPUKIT_ARCH"] = config.getoption("--arch")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What collection makes, PyTorch's modules above all, lives to the end, so the garbage collector can skip it."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @functools.cache

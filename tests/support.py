@@ -63,13 +63,13 @@ def overwrite(arrays, contents):
     runtime.synchronize()
 
 
-def nvcc_directly(nvcc, text, options):
+def nvcc_directly(nvcc, text, options, kind="cubin"):
     """Stands in for PyCUDA's call of nvcc, since PyCUDA cannot be imported without a driver."""
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "kernel.cu").write_text(text)
-        done = subprocess.run([nvcc, "--cubin", *options, "kernel.cu"], cwd=folder, capture_output=True, text=True)
+        done = subprocess.run([nvcc, f"--{kind}", *options, "kernel.cu"], cwd=folder, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
-        return Path(folder, "kernel.cubin").read_bytes()
+        return Path(folder, f"kernel.{kind}").read_bytes()
 
 
 def copy_sources(target):

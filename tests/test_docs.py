@@ -2,6 +2,7 @@
 
 import csv
 import re
+import runpy
 import shlex
 
 import numpy as np
@@ -43,11 +44,12 @@ def test_pages_samples_run(page, tmp_path):
     assert done.returncode == 0, done.stderr
 
 
-def test_samples_of_the_embeddings_run_without_a_gpu(tmp_path):
+def test_samples_of_the_embeddings_run_without_a_gpu(tmp_path, monkeypatch):
     pytest.importorskip("torch")
+    monkeypatch.chdir(tmp_path)
     code = re.sub(r"(lr=[\d.]+)", r'\1, device="cuda"', samples(ROOT / "docs/embeddings.md"))
-    done = python("-c", code.replace('"cuda"', '"cpu"'), cwd=tmp_path)
-    assert done.returncode == 0, done.stderr
+    (tmp_path / "page.py").write_text(code.replace('"cuda"', '"cpu"'))
+    assert runpy.run_path("page.py")["large"].count() == (10_000, 0)
 
 
 def test_quick_start_runs_without_a_gpu():

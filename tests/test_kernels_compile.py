@@ -1,5 +1,7 @@
 """Every kernel, through nvcc for each supported generation. No GPU is needed."""
 
+import functools
+import itertools
 import re
 import subprocess
 from pathlib import Path
@@ -12,6 +14,7 @@ from benchmarks.peers import cub, launch_each
 from gpukit.bench import ceiling
 from gpukit.runtime import strided
 from gpukit.runtime.diagnose import architectures, find_nvcc
+from gpukit.runtime.jit.compiler import INCLUDE
 from tests.expr import kernels as expr
 from tests.primitives import kernels as primitives
 from tests.support import ARCHITECTURES, ROOT, nvcc_directly
@@ -40,14 +43,34 @@ def skip_unless_known(arch):
         pytest.skip(f"this nvcc is too old for {arch}")
 
 
+@functools.cache
+def thresholds(folder):
+    """The values of __CUDA_ARCH__ from which the kernels of a folder, or the headers that all share, differ."""
+    text = "".join(path.read_text() for place in (folder, INCLUDE) for path in place.glob("*.cu*"))
+    found = re.findall(r"__CUDA_ARCH__ >= (\d+)$", text, re.MULTILINE)
+    assert len(found) == text.count("__CUDA_ARCH__")
+    return [int(value) for value in found]
+
+
+def compilations():
+    """Architectures that see the same source share its PTX, whose making is most of nvcc's time."""
+    for name, kernel, archs in kernels():
+        files = re.findall(r'#line 1 "(.*\.cu)"', kernel.unit.text)
+        edges = thresholds(Path(files[0]).parent if files else INCLUDE)
+        for _, group in itertools.groupby(archs, lambda arch, edges=edges: [10 * int(arch[3:]) >= e for e in edges]):
+            yield pytest.param(kernel, alike := list(group), id=f"{name}-{'-'.join(alike)}")
+
+
 @pytest.mark.nvcc
-@pytest.mark.parametrize(
-    ("kernel", "arch"), [pytest.param(k, arch, id=f"{name}-{arch}") for name, k, archs in kernels() for arch in archs]
-)
-def test_kernel_compiles_without_a_warning(kernel, arch):
-    skip_unless_known(arch)
-    options = [*kernel.unit.options, f"-arch={arch}", "--Werror=all-warnings"]
-    assert f".text.{kernel.name}".encode() in nvcc_directly(find_nvcc(), kernel.unit.text, options)
+@pytest.mark.parametrize(("kernel", "archs"), list(compilations()))
+def test_kernel_compiles_without_a_warning(kernel, archs):
+    skip_unless_known(archs[0])
+    known = [arch for arch in archs if arch in architectures(find_nvcc())]
+    targets = f"-gencode=arch=compute_{archs[0][3:]},code=[{','.join(known)}]"
+    options = [*kernel.unit.options, targets, "--no-compress", "--Werror=all-warnings"]
+    machine_code = nvcc_directly(find_nvcc(), kernel.unit.text, options, "fatbin")
+    assert machine_code.count(f"\0.text.{kernel.name}\0".encode()) >= len(known) == machine_code.count(b"\x7fELF")
+    skip_unless_known(archs[-1])
 
 
 @pytest.mark.nvcc
