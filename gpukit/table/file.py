@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gpukit import files
 from gpukit.errors import ArgumentError, FileError
@@ -41,10 +42,6 @@ class Header:
     key_dtype: np.dtype[Any] | None
     count: int
 
-    @property
-    def record(self) -> np.dtype[Any]:
-        return np.dtype([("key", "<u8"), ("score", "<u8"), ("vector", self.layout.dtype, (self.layout.dim,))])
-
     def pack(self) -> bytes:
         layout, clock = self.layout, self.clock
         names = layout.dtype.name, "" if self.key_dtype is None else self.key_dtype.name, clock.strategy
@@ -53,8 +50,24 @@ class Header:
         return data + CHECKSUM.pack(zlib.crc32(data))
 
 
+def record(layout: Layout) -> np.dtype[Any]:
+    """Return the type of an entry, as tables and the layers' checkpoints store it."""
+    return np.dtype([("key", "<u8"), ("score", "<u8"), ("vector", layout.dtype, (layout.dim,))])
+
+
 def chunk_entries(layout: Layout) -> int:
     return max(CHUNK_BYTES // (16 + layout.vector_bytes), 1)
+
+
+def pack_entries(chunk: Entries, layout: Layout) -> memoryview:
+    records = np.empty(chunk.count, record(layout))
+    records["key"], records["score"], records["vector"] = chunk.keys.view(np.uint64), chunk.scores, chunk.values
+    return records.view(np.uint8).data
+
+
+def unpack_entries(data: bytes, layout: Layout, key_dtype: DTypeLike = np.uint64) -> Entries:
+    records = np.frombuffer(data, record(layout))
+    return Entries(records["key"].view(key_dtype), records["vector"], records["score"], records.size)
 
 
 def write(path: PathLike, header: Header, chunks: Iterable[Entries]) -> None:
@@ -62,10 +75,8 @@ def write(path: PathLike, header: Header, chunks: Iterable[Entries]) -> None:
         file.write(header.pack())
         checksum = 0
         for chunk in chunks:
-            records = np.empty(chunk.count, header.record)
-            records["key"], records["score"], records["vector"] = chunk.keys.view(np.uint64), chunk.scores, chunk.values
-            file.write(records.view(np.uint8).data)
-            checksum = zlib.crc32(records.view(np.uint8).data, checksum)
+            file.write(data := pack_entries(chunk, header.layout))
+            checksum = zlib.crc32(data, checksum)
         file.write(CHECKSUM.pack(checksum))
 
 
@@ -77,7 +88,7 @@ def reading(path: PathLike) -> Iterator[tuple[Header, Iterator[Entries]]]:
     with file:
         with files.naming(path, "read"):
             header, status = _read_header(file, path), os.fstat(file.fileno())
-        size = HEADER_BYTES + header.count * header.record.itemsize + CHECKSUM.size
+        size = HEADER_BYTES + header.count * record(header.layout).itemsize + CHECKSUM.size
         if stat.S_ISREG(status.st_mode) and status.st_size != size:
             fault = "truncated" if status.st_size < size else "damaged"
             raise FileError(f"{path} is {fault}: it has {status.st_size:,} bytes, but should have {size:,}")
@@ -117,9 +128,9 @@ def _read_entries(file: BinaryIO, path: PathLike, header: Header) -> Iterator[En
 
     checksum, step = 0, chunk_entries(header.layout)
     for start in range(0, header.count, step):
-        data = read(min(step, header.count - start) * header.record.itemsize)
-        checksum, records = zlib.crc32(data, checksum), np.frombuffer(data, header.record)
-        yield Entries(records["key"], records["vector"], records["score"], records.size)
+        data = read(min(step, header.count - start) * record(header.layout).itemsize)
+        checksum = zlib.crc32(data, checksum)
+        yield unpack_entries(data, header.layout)
     if read(CHECKSUM.size) != CHECKSUM.pack(checksum):
         raise FileError(f"{path} is damaged: its entries do not match their checksum")
     if file.read(1):

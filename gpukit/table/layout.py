@@ -68,7 +68,7 @@ class Layout:
     def slots(self) -> int:
         """The capacity and a 24th to spare, so that a key whose home is full soon finds a vacancy.
 
-        A header's worth is left out, so that the filters and the spare slots never add 5% to a table's memory.
+        A header's worth is left out, to pay for a bucket that the spare slots may add.
         """
         return self.capacity + max(self.capacity // 24 - HEADER_BYTES // SLOT_BYTES, 0)
 

@@ -17,6 +17,8 @@ from gpukit.errors import ArgumentError, FileError
 from gpukit.files import PathLike
 from gpukit.runtime.checks import integer
 from gpukit.table.entries import Entries
+from gpukit.table.file import chunk_entries, pack_entries, record, unpack_entries
+from gpukit.table.layout import Layout
 from gpukit.table.torch.rows import STATES, RowFormat
 from gpukit.table.torch.tiers import Tiers
 
@@ -25,37 +27,30 @@ MAX_HEADER_BYTES, MAX_NUMBER = 2**16, 2**63 - 1
 _UNREADABLE = zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, KeyError, RuntimeError, ValueError
 
 
-def _record(row_format: RowFormat) -> np.dtype[Any]:
-    return np.dtype([("id", "<i8"), ("last_used", "<u8"), ("row", "<f4", (row_format.words,))])
-
-
 def save(path: PathLike, tiers: Tiers, seed: int) -> None:
     with tiers.lock, files.naming(path, "write"), files.replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         header = {"format": FORMAT, "version": VERSION, "steps": tiers.engine.steps, "seed": seed}
         archive.writestr("header.json", json.dumps(header | dataclasses.asdict(tiers.format)))
         with archive.open("entries", "w", force_zip64=True) as member:
             for chunk in tiers.chunks():
-                records = np.empty(chunk.count, _record(tiers.format))
-                records["id"], records["last_used"], records["row"] = chunk.keys, chunk.scores, chunk.values
-                member.write(records.view(np.uint8).data)
+                member.write(pack_entries(chunk, tiers.layout))
 
 
 def load(path: PathLike, tiers: Tiers) -> int:
     """Put the file's entries in place of all others, and return its seed. A bad file changes nothing."""
-    record = _record(tiers.format)
     with files.naming(path, "read"), contextlib.ExitStack() as stack:
         try:
             archive = stack.enter_context(zipfile.ZipFile(path))
             with archive.open("header.json") as member:
                 steps, seed = _checked_header(json.loads(member.read(MAX_HEADER_BYTES)), path, tiers.format)
             with archive.open("entries") as member:  # reading it through checks its CRC
-                count = sum(chunk.count for chunk in _chunks(member, record, tiers.chunk_size))
+                count = sum(chunk.count for chunk in _chunks(member, tiers.layout))
             tiers.refuse_too_many(count)
         except ArgumentError:
             raise
         except _UNREADABLE as error:
             raise FileError(f"{path} is not a layer's checkpoint, or is truncated or damaged: {error}") from None
-        tiers.replace(_chunks(stack.enter_context(archive.open("entries")), record, tiers.chunk_size), steps)
+        tiers.replace(_chunks(stack.enter_context(archive.open("entries")), tiers.layout), steps)
     return seed
 
 
@@ -71,10 +66,9 @@ def _checked_header(header: Any, path: PathLike, own: RowFormat) -> tuple[int, i
     return integer(header["steps"], "steps", 0, MAX_NUMBER), integer(header["seed"], "seed", 0, MAX_NUMBER)
 
 
-def _chunks(member: IO[bytes], record: np.dtype[Any], size: int) -> Iterator[Entries]:
-    while data := member.read(size * record.itemsize):
-        records = np.frombuffer(data, record)
-        yield Entries(records["id"], records["row"], records["last_used"], records.size)
+def _chunks(member: IO[bytes], layout: Layout) -> Iterator[Entries]:
+    while data := member.read(chunk_entries(layout) * record(layout).itemsize):
+        yield unpack_entries(data, layout, np.int64)
 
 
 def tensor_names(row_format: RowFormat) -> list[str]:
@@ -121,6 +115,6 @@ def from_tensors(given: Mapping[str, Any], tiers: Tiers, seed: int) -> int:
         rows = tiers.format.rows({name: tensor[some] for name, tensor in tensors.items()})
         return Entries(ids[some], rows.numpy(), scores[some].astype(np.uint64), len(rows))
 
-    size = tiers.chunk_size
+    size = chunk_entries(tiers.layout)
     tiers.replace((chunk(slice(start, start + size)) for start in range(0, count, size)), numbers["steps"])
     return numbers["seed"]

@@ -79,8 +79,7 @@ class Layer(torch.nn.Module):  # type: ignore[misc]
 
     def count(self) -> tuple[int, int]:
         """Return how many ids are in the table and how many in the store. This waits for the GPU."""
-        with self._tiers.lock:
-            return (in_table := len(self._tiers.table)), len(self._tiers) - in_table
+        return self._tiers.count()
 
     def save(self, path: PathLike) -> None:
         """Write both tiers and the optimiser's state to one file, which appears whole or not at all."""

@@ -29,11 +29,11 @@ class Tiers:
         self.table = HashTable(capacity, row_format.words, device=device, device_budget=budget)
         engine = cuda.Engine if self.table._gpu else reference.Engine
         self.engine: cuda.Engine | reference.Engine = engine(self.table, row_format)
-        self.lock = self.table._lock
+        self.layout, self.lock = self.table._store.layout, self.table._lock
 
-    def __len__(self) -> int:
+    def count(self) -> tuple[int, int]:
         with self.lock:
-            return len(self.table) + (0 if self.disk is None else len(self.disk))
+            return len(self.table), 0 if self.disk is None else len(self.disk)
 
     def read(self, ids: torch.Tensor, ways: Sequence[Bags], initializer: Initializer | None) -> list[torch.Tensor]:
         """Pool the ids. With an `initializer`, that is a use, and brings them all into the table as far as they fit."""
@@ -79,12 +79,8 @@ class Tiers:
         """Yield every entry on the host, for a caller that holds the lock. Those from the disk have the score 0."""
         for chunk in map(Entries.numpy, self.table._all_entries()):
             yield Entries(chunk.keys.view(np.int64), chunk.values, chunk.scores, chunk.count)
-        for keys, rows in () if self.disk is None else self.disk.chunks(self.chunk_size):
+        for keys, rows in () if self.disk is None else self.disk.chunks(file.chunk_entries(self.layout)):
             yield Entries(keys, rows, np.zeros(keys.size, np.uint64), keys.size)
-
-    @property
-    def chunk_size(self) -> int:
-        return file.chunk_entries(self.table._store.layout)
 
     def refuse_too_many(self, count: int) -> None:
         if self.disk is None and count > self.table.capacity:
