@@ -2,6 +2,8 @@
 
 import functools
 import math
+import statistics
+import time
 from typing import Any
 
 import numpy as np
@@ -146,7 +148,60 @@ class Bootstrap(_Timed):
 class Batches(Bootstrap):
     """More and more ciphertexts, at the two sets of four bits."""
 
-    params, repeat = [[FOUR_BITS, SETS[-1]], [1, 8, 64, 512, 4096]], (5, 20, 0.05)
+    params, repeat = [[FOUR_BITS, SETS[-1]], [1, 8, 64, 128, 512, 4096]], (5, 20, 0.05)
+
+
+class Wop(_Timed):
+    """A lookup without padding in a random table, with the parameters that `optimize` gives for so many bits."""
+
+    params, param_names, repeat = [[8, 16], [1, 128]], ["bits", "count"], (5, 20, 0.05)
+
+    def prepare(self, bits: int, count: int) -> None:
+        needs_compiler()
+        needs("gpukit.tfhe.wop")
+        self.client, self.server = _keys(needs("gpukit.tfhe").optimize(bits, kind="wop").parameters())
+        table, messages = (np.random.default_rng(n).integers(0, 2**bits, n) for n in (2**bits, count))
+        self.source, self.table = self.client.encrypt(messages).to_device(), needs("gpukit.runtime").to_device(table)
+        self.expected, self.out = table[messages], None
+
+    def run(self, bits: int, count: int) -> None:
+        self.out = self.server.apply(self.source, self.table, out=self.out)
+
+    def check(self, bits: int, count: int) -> None:
+        np.testing.assert_array_equal(self.client.decrypt(self.out), self.expected)
+
+    def work(self, bits: int, count: int) -> bench.Work:
+        return bench.Work(items=count)
+
+
+class Integer:
+    """An operator on random uint64 that are on the GPU, with the multi-bit set, until its new result is complete."""
+
+    version, unit, timeout = "1", "seconds", 300.0
+    params, param_names = [["add", "less", "multiply"], [1]], ["operation", "count"]
+    samples = 15
+
+    def setup(self, operation: str, count: int) -> None:
+        needs_compiler()
+        needs("gpukit.tfhe.integers")
+        self.client, self.server = _keys(parameters(SETS[-1]))
+        self.plain = _words(2, count)
+        self.hidden = [self.client.encrypt(numbers, dtype="uint64").to_device() for numbers in self.plain]
+
+    def track_wall(self, operation: str, count: int) -> float:
+        function, wait, times = getattr(np, operation), needs("gpukit.runtime").synchronize, []
+        with self.server:
+            for _ in range(1 + self.samples):
+                start = time.perf_counter()
+                result = function(*self.hidden)
+                wait()
+                times.append(time.perf_counter() - start)
+        np.testing.assert_array_equal(self.client.decrypt(result), function(*self.plain))
+        return statistics.median(times[1:])
+
+
+class IntegerBatch(Integer):
+    params, samples = [["add", "less"], [1024]], 3
 
 
 class _OnTheWallClock(WallClock):

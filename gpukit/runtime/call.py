@@ -5,7 +5,7 @@ import contextlib
 import functools
 import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -137,6 +137,20 @@ class Call:
         types = [np.dtype(dtype) for dtype in dtypes]
         starts = self.reserve_each(*(n * dtype.itemsize for dtype in types))
         return [DeviceArray(start, (n,), dtype, (), None) for start, dtype in zip(starts, types, strict=True)]
+
+    @contextlib.contextmanager
+    def reusing_scratch(self) -> Iterator[None]:
+        """Let later work of this call have the scratch that is reserved within. No result may be given in it."""
+        if self.capturing:
+            before = len(self._graph_scratch)
+            yield
+            while len(self._graph_scratch) > before:
+                check(cu.cuMemFreeAsync(self._graph_scratch.pop(), self.stream.handle))
+        else:
+            workspace = self._workspace or self._borrow()
+            taken = set(workspace.taken)
+            yield
+            workspace.taken = taken
 
     def scalar(self, dtype: DTypeLike) -> DeviceArray:
         """Return an array of shape () for this call to write and return. It needs no allocation of its own."""

@@ -53,7 +53,7 @@ class Workspace:
     def __init__(self, gpu: Device) -> None:
         self._gpu, self._released, self._handle = gpu, Event(), LEGACY
         self._blocks: dict[int, Allocation] = {}
-        self._taken: set[int] = set()
+        self.taken: set[int] = set()
         self._tile_state_uses, self.version = 0, object()
 
     @classmethod
@@ -73,7 +73,7 @@ class Workspace:
     def give_back(self, stream: Stream) -> None:
         self._released.record(stream)
         self._handle = stream.handle
-        self._taken.clear()
+        self.taken.clear()
         self.idle.append(self)
 
     @property
@@ -83,9 +83,9 @@ class Workspace:
     def take(self, nbytes: int) -> int:
         """Return the address of a block that this call has not had yet."""
         key = (nbytes - 1 | 511).bit_length()
-        while key in self._taken:
+        while key in self.taken:
             key += 64
-        self._taken.add(key)
+        self.taken.add(key)
         block = self._blocks.get(key)
         if block is None or block.nbytes < nbytes:
             del block
@@ -100,7 +100,7 @@ class Workspace:
         if self._tile_state_uses % TILE_STATE_USES == 0:
             check(cu.cuMemsetD8Async(block.pointer, 0, block.nbytes, stream.handle))
         self._tile_state_uses += 1
-        self._taken.add(0)
+        self.taken.add(0)
         return block.pointer
 
     def _grow(self, key: int, nbytes: int) -> Allocation:
@@ -109,7 +109,7 @@ class Workspace:
         try:
             self._blocks[key] = Allocation(nbytes)
         except OutOfMemoryError:
-            self._blocks = {other: block for other, block in self._blocks.items() if other in self._taken}
+            self._blocks = {other: block for other, block in self._blocks.items() if other in self.taken}
             self._blocks[key] = Allocation(nbytes)
         return self._blocks[key]
 

@@ -4,6 +4,8 @@ from gpukit.tfhe import noise
 from gpukit.tfhe.bounds import Bounds
 from gpukit.tfhe.ciphertexts import Ciphertexts
 from gpukit.tfhe.client import ClientKey, keygen
+from gpukit.tfhe.integers.array import Integers
+from gpukit.tfhe.integers.operations import compute, maximum, minimum, where
 from gpukit.tfhe.packing import Packed, PackingKey
 from gpukit.tfhe.parameters import NAMED, Gaussian, Parameters, TUniform
 from gpukit.tfhe.randomness import InsecureSeedWarning
@@ -22,6 +24,7 @@ __all__ = [
     "ClientKey",
     "Gaussian",
     "InsecureSeedWarning",
+    "Integers",
     "KeyswitchKey",
     "Packed",
     "PackingKey",
@@ -30,10 +33,14 @@ __all__ = [
     "Solution",
     "Space",
     "TUniform",
+    "compute",
     "keygen",
     "keyswitch",
+    "maximum",
+    "minimum",
     "noise",
     "optimize",
     "packing_keyswitch",
     "parameter_table",
+    "where",
 ]

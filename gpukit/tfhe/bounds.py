@@ -37,8 +37,8 @@ class Bounds:
     @classmethod
     def assumed(cls, p: Parameters, *, small: bool = False) -> Self:
         """Return the bounds of words without a history: any padding bit, and the noise of a lookup's result."""
-        variance = noise.bootstrap_variance(p) + small * noise.keyswitch_variance(p)
-        return cls(0, 2 ** (p.message_bits + 1) - 1, math.sqrt(variance))
+        variance = noise.lookup_variance(p) + small * noise.keyswitch_variance(p)
+        return cls(0, 2 ** (p.message_bits + (not p.is_wop)) - 1, math.sqrt(variance))
 
     def fit(self, p: Parameters) -> bool:
         """Whether the padding bit is sure to be clear."""
@@ -118,7 +118,7 @@ class Tracker:
         return self.rows[..., _REST] + np.linalg.norm(self.rows[..., _WEIGHTS], axis=-1)  # type: ignore[no-any-return]
 
 
-def require_reliable(p: Parameters, variance: float, precision: int, refusal: str, remedy: str) -> None:
+def require_reliable(p: Parameters, variance: float, precision: float, refusal: str, remedy: str) -> None:
     """Refuse noise with which a message of so many bits would be misread more often than the parameters allow."""
     found, allowed = noise.misreading_log2(variance, precision), math.log2(p.failure)
     if found > allowed + 1e-6:

@@ -1,6 +1,7 @@
 """Checks of messages, lookup tables and words, and of which keys a thing belongs to."""
 
 import re
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -53,6 +54,11 @@ def expect(value: object, name: str, *kinds: type) -> None:
         raise ArgumentError(f"{name} must be {' or '.join(k.__name__ for k in kinds)}, not {type(value).__name__}")
 
 
+def refuse_wop(p: Parameters, what: str) -> None:
+    if p.is_wop:
+        raise ArgumentError(f"these parameters are for WoP-PBS, which has `apply` but no {what}")
+
+
 def words(value: object, name: str, *shape: int | None, operands: Operands | None = None) -> Array:
     """Return an array of uint64. A `shape` that begins with None is that of its last axes."""
     array = (operands or Operands()).input(value, name)
@@ -66,15 +72,19 @@ def words(value: object, name: str, *shape: int | None, operands: Operands | Non
 
 
 def integers(value: object, name: str, least: int, most: int, why: str = "") -> NDArray[np.int64]:
+    """Return integers within a range, modulo 2^64."""
     array = host_array(value, name)
-    huge = array.dtype == object and all(isinstance(item, int) for item in array.flat)
+    if array.dtype.kind == "f" and isinstance(value, (list, tuple)):  # as NumPy makes of 1 beside 2^63
+        exact = np.array(value, object)
+        array = exact if all(isinstance(item, Integral) for item in exact.flat) else array
+    huge = array.dtype == object and all(isinstance(item, Integral) for item in array.flat)
     if array.dtype.kind not in "biu" and array.size and not huge:
         raise ArgumentError(f"{name} must hold integers, not {array.dtype}")
     if array.size and not least <= int(array.min()) <= int(array.max()) <= most:
         at = np.unravel_index(array.argmin() if int(array.min()) < least else array.argmax(), array.shape)
         place = f"[{', '.join(map(str, at))}]" if at else ""
         raise ArgumentError(f"{name}{place} is {array[at]}, which is out of the range from {least} to {most}{why}")
-    return array.astype(np.int64)
+    return np.asarray(array.astype(np.int64 if least < 0 else np.uint64)).view(np.int64)
 
 
 def messages(value: object, name: str, p: Parameters, *, signed: bool = False) -> NDArray[np.int64]:

@@ -1,9 +1,10 @@
 """The secret key, and the keys that are made from it."""
 
-from typing import Self
+import math
+from typing import Any, Self, overload
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from gpukit.errors import ArgumentError, FileError
 from gpukit.files import PathLike
@@ -11,12 +12,15 @@ from gpukit.runtime.checks import find_gpu, integer
 from gpukit.tfhe import checks, encryption, file, noise, packing
 from gpukit.tfhe.bounds import Tracker, require_reliable
 from gpukit.tfhe.checks import WORD, Keyed
-from gpukit.tfhe.ciphertexts import LESS_NOISE, Ciphertexts
+from gpukit.tfhe.ciphertexts import LESS_NOISE, Ciphertexts, encode
+from gpukit.tfhe.integers import blocks
+from gpukit.tfhe.integers.array import Integers
 from gpukit.tfhe.packing import Packed, PackingKey
 from gpukit.tfhe.parameters import Parameters, decomposition
 from gpukit.tfhe.polynomials import Words
 from gpukit.tfhe.randomness import Randomness
 from gpukit.tfhe.server import ServerKey
+from gpukit.tfhe.wop import residues
 
 
 class ClientKey(Keyed):
@@ -31,37 +35,66 @@ class ClientKey(Keyed):
             raise ArgumentError("a secret must hold only zeros and ones")
         self._random = Randomness()
 
-    def encrypt(self, messages: ArrayLike, *, max: int | None = None) -> Ciphertexts:
-        """Integers from 0 to 2^message_bits - 1, in an array of any shape. The result is on the host.
+    @overload
+    def encrypt(self, messages: ArrayLike, *, max: int | None = None) -> Ciphertexts: ...
 
-        `max` declares a smaller bound, which is public. Sums that stay within the bits are looked up twice as fast.
+    @overload
+    def encrypt(self, messages: ArrayLike, *, dtype: DTypeLike) -> Integers: ...
+
+    def encrypt(
+        self, messages: ArrayLike, *, max: int | None = None, dtype: DTypeLike | None = None
+    ) -> Ciphertexts | Integers:
+        """Encrypt an array of any shape, on the host.
+
+        With a `dtype` such as "uint64", it gives `Integers` of that type. Otherwise it gives `Ciphertexts` of messages
+        from 0 to 2^message_bits - 1. For those, `max` declares a smaller bound, which is public. Sums that stay within
+        the bits are looked up twice as fast.
         """
         p = self.parameters
+        if dtype is not None:
+            if max is not None:
+                raise ArgumentError("max is for single messages; the range of integers is that of their dtype")
+            blocks.require_room(p)
+            form = blocks.Format.of(kind := blocks.integer_dtype(dtype))
+            numbers = checks.integers(messages, "messages", form.low, form.high, f" that {kind} has").astype(kind)
+            return Integers(p, self.key_id, self._lwe(blocks.encode(numbers)), kind)
         most = 2**p.message_bits - 1 if max is None else integer(max, "max", 0, 2**p.message_bits - 1)
         checked = checks.integers(checks.messages(messages, "messages", p), "messages", 0, most, " that max allows")
-        plains = checked.view(WORD) << np.uint64(p.message_shift)
-        words = encryption.lwe(plains, self._large.ravel(), p.glwe_noise, self._random)
+        words = self._lwe(encode(p, checked))
         return Ciphertexts(p, self.key_id, words, bounds=Tracker.fresh(checked.shape, 0, most, p.glwe_noise.variance))
 
-    def decrypt(self, ciphertexts: Ciphertexts | Packed) -> NDArray[np.int64]:
-        """The messages, modulo 2^message_bits."""
-        p, phases = self.parameters, self._phases(ciphertexts)
-        require_reliable(p, ciphertexts.bounds.std**2, p.message_bits, "ciphertexts cannot be decrypted", LESS_NOISE)
-        nearest = (phases + np.uint64(2 ** (p.message_shift - 1))).view(np.int64) >> p.message_shift
+    def decrypt(self, ciphertexts: Ciphertexts | Packed | Integers) -> NDArray[Any]:
+        """Return integers in their own type, or else messages modulo 2^message_bits, as int64."""
+        p, phases, refusal = self.parameters, self._phases(ciphertexts), "ciphertexts cannot be decrypted"
+        if isinstance(ciphertexts, Integers):
+            return blocks.decode(phases, ciphertexts.dtype)
+        bounds = ciphertexts.bounds
+        require_reliable(
+            p, bounds.std**2, math.log2(max(p.moduli) / 2) if p.is_wop else p.message_bits, refusal, LESS_NOISE
+        )
+        if p.is_wop:
+            residues.require_distinct(p, bounds, refusal)
+            return np.asarray(residues.messages(p, residues.nearest(p, phases), bounds.low))
+        nearest = (phases.ravel() + np.uint64(2 ** (p.message_shift - 1))).view(np.int64) >> p.message_shift
         return np.asarray(nearest % 2**p.message_bits).reshape(ciphertexts.shape)
 
-    def noise(self, ciphertexts: Ciphertexts | Packed) -> NDArray[np.float64]:
-        """How far each is from its nearest message, on the torus. With the ciphertexts, that gives away the secret."""
-        above = self.parameters.message_bits + 1
-        errors = (self._phases(ciphertexts) << np.uint64(above)).view(np.int64)
-        return np.ldexp(errors.astype(np.float64), -64 - above).reshape(ciphertexts.shape)
+    def noise(self, ciphertexts: Ciphertexts | Packed | Integers) -> NDArray[np.float64]:
+        """Return each one's distance from its nearest message, on the torus. It gives away the secret.
+
+        Integers have a last axis for their blocks, and the messages of WoP-PBS one for their residues.
+        """
+        p, phases = self.parameters, self._phases(ciphertexts)
+        steps = 2 * blocks.ENTRIES if isinstance(ciphertexts, Integers) else p.moduli or 2 ** (p.message_bits + 1)
+        errors = np.multiply(phases, np.array(steps, WORD)).view(np.int64)
+        return np.asarray(np.ldexp(errors.astype(np.float64), -64) / steps)
 
     def server_key(self, device: str = "cuda") -> ServerKey:
         """A new one each time. All of them work on this key's ciphertexts."""
         find_gpu(device)
-        makings = self.parameters, self._small, self._large, self._random
+        p = self.parameters
+        makings = p, self._small, self._large, self._random
         keys = encryption.keyswitch_key(*makings), encryption.bootstrap_key(*makings)
-        return ServerKey(self.parameters, self.key_id, *keys, device)
+        return ServerKey(p, self.key_id, *keys, device, circuit_key=encryption.circuit_key(p, *makings[2:]))
 
     def packing_key(
         self, device: str = "cuda", *, base_log: int | None = None, levels: int | None = None
@@ -89,14 +122,18 @@ class ClientKey(Keyed):
         except ArgumentError as error:
             raise FileError(f"{path} is damaged: {error}") from None
 
-    def _phases(self, ciphertexts: Ciphertexts | Packed) -> Words:
-        checks.expect(ciphertexts, "ciphertexts", Ciphertexts, Packed)
+    def _lwe(self, plains: Words) -> Words:
+        return encryption.lwe(plains, self._large.ravel(), self.parameters.glwe_noise, self._random)
+
+    def _phases(self, ciphertexts: Ciphertexts | Packed | Integers) -> Words:
+        checks.expect(ciphertexts, "ciphertexts", Ciphertexts, Packed, Integers)
         self._admit(ciphertexts, "ciphertexts")
         words = np.asarray(ciphertexts.words)
         if isinstance(ciphertexts, Packed):
-            return encryption.glwe_phases(words, self._large).ravel()[: np.prod(ciphertexts.shape, dtype=int)]
-        secret = self._small if ciphertexts.small else self._large.ravel()
-        return encryption.lwe_phases(words.reshape(-1, secret.size + 1), secret)
+            phases = encryption.glwe_phases(words, self._large).ravel()
+            return phases[: math.prod(ciphertexts.shape)].reshape(ciphertexts.shape)
+        secret = self._small if isinstance(ciphertexts, Ciphertexts) and ciphertexts.small else self._large.ravel()
+        return encryption.lwe_phases(words.reshape(-1, secret.size + 1), secret).reshape(words.shape[:-1])
 
     def _facts(self) -> list[str]:
         return ["from a seed, for tests only"] * self._random.seeded

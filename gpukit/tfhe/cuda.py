@@ -6,7 +6,7 @@ from gpukit.runtime import Call, Device, DeviceArray, KernelFamily, Launch, Stru
 from gpukit.tfhe.polynomials import Words
 from gpukit.tfhe.tuning import THREADS
 
-SHAPE = Struct("Shape", count="i8", dimension="i4", columns="i4", body_column="i4")
+SHAPE = Struct("Shape", count="i8", dimension="i4", columns="i4", body_column="i4", body_stride="i4")
 KERNELS = KernelFamily(Path(__file__).with_name("kernels"), structs=[SHAPE], THREADS=THREADS)
 
 

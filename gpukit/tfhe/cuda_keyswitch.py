@@ -37,7 +37,8 @@ class PreparedKeyswitchKey:
     def __init__(self, call: Call, raw: Array, base_log: int, *, kept: bool) -> None:
         self._dimension, levels = map(int, raw.shape[:2])
         self._packs, self._columns = raw.ndim == 4, math.prod(raw.shape[2:])
-        self._shape = self._dimension, self._columns, reference.body_column(raw.shape)
+        bodies = reference.body_columns(raw.shape)
+        self._shape = self._dimension, self._columns, bodies.start, bodies.step
         steps, groups = ceil_div(self._dimension, STEP) * levels, ceil_div(self._columns, GROUP)
         self._sizes = base_log, levels, steps, groups
         shape = ((groups * steps + -steps % MAX_DEPTH) * STEP_BYTES,)  # a stage is read whole

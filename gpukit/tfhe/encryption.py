@@ -58,9 +58,20 @@ def bootstrap_key(p: Parameters, small: Words, large: Words, random: Randomness)
     if p.grouping > 1:
         spelt = bits.view(np.int64) @ (1 << np.arange(p.grouping))
         bits = (spelt[:, None] == np.arange(2**p.grouping)).astype(np.uint64)
-    key = glwe(np.zeros(p.bootstrap_key_shape[:4], np.uint64), large, p.glwe_noise, random)
-    for row in range(p.glwe_dimension + 1):
-        key[..., row, row, 0] += gadget(bits, p.bootstrap_base_log, p.bootstrap_levels)
+    return ggsw(gadget(bits, p.bootstrap_base_log, p.bootstrap_levels), large, p.glwe_noise, random)
+
+
+def circuit_key(p: Parameters, large: Words, random: Randomness) -> Words | None:
+    if not (p.packing_base_log and p.packing_levels):
+        return None
+    return ggsw(gadget(large.ravel(), p.packing_base_log, p.packing_levels), large, p.glwe_noise, random)
+
+
+def ggsw(plains: Words, secret: Words, noise: Noise, random: Randomness) -> Words:
+    """Encrypt each word as one level of a GGSW ciphertext, along three new last axes."""
+    key = glwe(np.zeros((*plains.shape, len(secret) + 1), np.uint64), secret, noise, random)
+    for row in range(len(secret) + 1):
+        key[..., row, row, 0] += plains
     return key
 
 

@@ -23,10 +23,10 @@ from gpukit.tfhe.checks import Keyed
 from gpukit.tfhe.parameters import FOUR_SIGMA, Gaussian, Parameters, TUniform
 from gpukit.tfhe.polynomials import Words
 
-MAGIC, VERSION = b"gpukit tfhe\n", 2
+MAGIC, VERSION = b"gpukit tfhe\n", 3
 PREFIX, CHECKSUM = struct.Struct("<12sII"), struct.Struct("<I")
 MAX_HEADER_BYTES, MAX_AXES, MAX_CIPHERTEXTS = 4096, 16, 2**40
-KINDS = ("client key", "server key", "packing key", "ciphertexts", "packed ciphertexts")
+KINDS = ("client key", "server key", "packing key", "ciphertexts", "packed ciphertexts", "integers")
 
 Details = dict[str, Any]
 Shapes = Sequence[tuple[int, ...]]

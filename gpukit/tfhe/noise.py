@@ -96,13 +96,32 @@ def modulus_switch_variance(p: Parameters) -> float:
     return float(modulus_switch(p.polynomial_size, p.steps, centred=True, grouping=p.grouping))
 
 
+def lookup_variance(p: Parameters) -> float:
+    """Return the variance of a result of `apply`. In WoP-PBS, each bit of the index adds an external product."""
+    if not p.is_wop:
+        return bootstrap_variance(p)
+    packed = packing(p.large_dimension, p.packing_base_log, p.packing_levels, p.glwe_noise.variance)
+    shape = p.glwe_dimension, p.polynomial_size, p.circuit_base_log, p.circuit_levels
+    return float(sum(p.residue_bits) * external_product(*shape, packed + bootstrap_variance(p) / 2))
+
+
+def reading(p: Parameters, variance: float) -> tuple[float, float]:
+    """Return the variance that `apply` meets in an input of this variance, and the bits of precision that it needs.
+
+    WoP-PBS multiplies a residue up to read its lowest bit, and the model gives it a margin of 1/(4 * modulus).
+    """
+    switches = keyswitch_variance(p) + modulus_switch_variance(p)
+    if p.is_wop:
+        return 4 ** (max(p.residue_bits) - 1) * variance + switches, math.log2(max(p.moduli))
+    return variance + switches, p.message_bits
+
+
 def failure_log2(p: Parameters, norm: float = 1) -> float:
     """The log2 of the chance that `apply` is wrong, on a sum of results of `apply` whose weights have this 2-norm."""
-    variance = norm**2 * bootstrap_variance(p) + keyswitch_variance(p) + modulus_switch_variance(p)
-    return misreading_log2(variance, p.message_bits)
+    return misreading_log2(*reading(p, norm**2 * lookup_variance(p)))
 
 
-def misreading_log2(variance: float, precision: int) -> float:
+def misreading_log2(variance: float, precision: float) -> float:
     """The log2 of the chance that noise of this variance changes a message of so many bits."""
     if not variance:
         return -math.inf

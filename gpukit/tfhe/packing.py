@@ -110,6 +110,7 @@ class PackingKey(Keyed):
 
 
 def key_shape(p: Parameters, levels: int) -> tuple[int, ...]:
+    checks.refuse_wop(p, "packing")
     shape = p.large_dimension, levels, p.glwe_dimension + 1, p.polynomial_size
     check_key_size("packing key", shape)
     return shape

@@ -1,5 +1,6 @@
 """Parameter sets, and the noise that they call for."""
 
+import functools
 import math
 from dataclasses import dataclass, field, replace
 from numbers import Real
@@ -20,6 +21,26 @@ USUAL_FAILURE = 2.0**-64
 
 FOUR_SIGMA = 1 - 0.999936657516
 """The chance of failure in Concrete's published tables."""
+
+MODULI = {
+    1: (2,),
+    2: (4,),
+    3: (8,),
+    4: (2, 3, 7),
+    5: (2, 3, 7),
+    6: (2, 5, 7),
+    7: (3, 7, 8),
+    8: (5, 7, 8),
+    9: (3, 5, 7, 8),
+    10: (7, 12, 13),
+    11: (5, 7, 8, 9),
+    12: (7, 8, 9, 11),
+    13: (3, 5, 7, 8, 11),
+    14: (5, 7, 8, 9, 11),
+    15: (11, 13, 15, 16),
+    16: (7, 8, 9, 11, 13),
+}
+"""WoP-PBS holds a message of so many bits as its residues."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +81,12 @@ def is_covered(k: int, size: int) -> bool:
     return size <= MAX_SIZE and k <= {8192: 6, 16384: 1}.get(size, MAX_GLWE_DIMENSION)
 
 
+@functools.cache
+def widths(precision: int) -> tuple[int, ...]:
+    """The bits of each residue."""
+    return tuple(math.ceil(math.log2(modulus)) for modulus in MODULI[precision])
+
+
 def decomposition(base_log: object, levels: object, prefix: str = "", widest: int = 64) -> tuple[int, int]:
     checked = integer(base_log, f"{prefix}base_log", 1, widest), integer(levels, f"{prefix}levels", 1, 64)
     if (bits := math.prod(checked)) > 64:
@@ -77,8 +104,9 @@ class Parameters:
     """A parameter set. `keygen` refuses one with less than 128 bits of security, unless it is declared `insecure`.
 
     The small key has `lwe_dimension` bits, and the large one `glwe_dimension` polynomials of `polynomial_size`. A
-    `grouping` above 1 makes the bootstrap multi-bit. An operation whose chance of a wrong message is above `failure`
-    is refused. Sets that differ only in `failure` and `insecure` are equal, and their keys and ciphertexts mix.
+    `grouping` above 1 makes the bootstrap multi-bit. A set with the `circuit` and `packing` decompositions is for
+    WoP-PBS. An operation whose chance of a wrong message is above `failure` is refused. Sets that differ only in
+    `failure` and `insecure` are equal, and their keys and ciphertexts mix.
     """
 
     message_bits: int
@@ -92,6 +120,10 @@ class Parameters:
     keyswitch_base_log: int
     keyswitch_levels: int
     grouping: int = 1
+    circuit_base_log: int | None = None
+    circuit_levels: int | None = None
+    packing_base_log: int | None = None
+    packing_levels: int | None = None
     failure: float = field(default=USUAL_FAILURE, compare=False)
     insecure: bool = field(default=False, compare=False)
 
@@ -104,10 +136,11 @@ class Parameters:
             raise ArgumentError(f"polynomial_size must be a power of two, not {size:,}")
         if not is_covered(settle("glwe_dimension", 1, MAX_GLWE_DIMENSION), size):
             raise ArgumentError(f"glwe_dimension is {self.glwe_dimension} and polynomial_size {size:,}, but {COVERED}")
-        settle("message_bits", 1, size.bit_length() - 1)
+        settle("message_bits", 1, max(MODULI) if self.is_wop else size.bit_length() - 1)
         if settle("lwe_dimension", 1, MAX_DIMENSION) % settle("grouping", 1, MAX_GROUPING):
             raise ArgumentError(f"lwe_dimension must be a multiple of the grouping, {self.grouping}")
-        for step, widest in ("bootstrap_", 32), ("keyswitch_", 64):
+        steps = [("bootstrap_", 32), ("keyswitch_", 64), *[("circuit_", 32), ("packing_", 64)] * self.is_wop]
+        for step, widest in steps:
             decomposition(settle(f"{step}base_log", 1, widest), settle(f"{step}levels", 1, 64), step)
         for name in "lwe_noise", "glwe_noise":
             if not isinstance(getattr(self, name), Noise):
@@ -119,6 +152,10 @@ class Parameters:
             raise ArgumentError(f"insecure must be True or False, not {self.insecure!r}")
         check_key_size("bootstrap key", self.bootstrap_key_shape)
         check_key_size("keyswitch key", self.keyswitch_key_shape)
+        if self.circuit_levels and self.circuit_base_log:
+            if self.grouping > 1 or self.circuit_base_log * self.circuit_levels == 64:
+                raise ArgumentError("WoP-PBS needs a grouping of 1, and a circuit decomposition of at most 63 bits")
+            check_key_size("circuit bootstrap key", self.circuit_key_shape)
 
     @staticmethod
     def named(name: str) -> "Parameters":
@@ -129,6 +166,19 @@ class Parameters:
     def name(self) -> str:
         """That of the named set that it equals, or else "custom"."""
         return next((name for name, named in NAMED.items() if named == self), "custom")
+
+    @property
+    def is_wop(self) -> bool:
+        return (self.circuit_base_log, self.circuit_levels, self.packing_base_log, self.packing_levels) != (None,) * 4
+
+    @property
+    def moduli(self) -> tuple[int, ...]:
+        """The moduli of a message's residues, which only WoP-PBS has."""
+        return MODULI[self.message_bits] if self.is_wop else ()
+
+    @property
+    def residue_bits(self) -> tuple[int, ...]:
+        return widths(self.message_bits) if self.is_wop else ()
 
     @property
     def large_dimension(self) -> int:
@@ -153,6 +203,11 @@ class Parameters:
         """The axes are step, term, level, row, column and coefficient. A classic step has one term."""
         polynomials, terms = self.glwe_dimension + 1, 2**self.grouping if self.grouping > 1 else 1
         return self.steps, terms, self.bootstrap_levels, polynomials, polynomials, self.polynomial_size
+
+    @property
+    def circuit_key_shape(self) -> tuple[int, int, int, int, int]:
+        """The key of a circuit bootstrap's packing keyswitch is a GGSW ciphertext of each bit of the large key."""
+        return self.large_dimension, self.packing_levels or 0, *self.bootstrap_key_shape[3:]
 
     @property
     def keyswitch_key_bytes(self) -> int:

@@ -1,6 +1,7 @@
 """The server's work in plain NumPy. Ciphertexts are the rows of a matrix, and words wrap around at 2^64."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,24 +38,31 @@ def decompose(words: Words, base_log: int, levels: int) -> Words:
     return np.stack(digits, axis=-1)
 
 
-def body_column(key_shape: tuple[int, ...]) -> int:
-    """Return the body's index in a flat result: an LWE's last word, or a GLWE's last constant term."""
-    return key_shape[2] - 1 if len(key_shape) == 3 else (key_shape[2] - 1) * key_shape[3]
+def body_columns(key_shape: tuple[int, ...]) -> slice:
+    """Return where the body goes in a flat result.
+
+    That is an LWE's last word, a GLWE's last constant term, or the constant terms on the diagonal of a GGSW's level.
+    """
+    columns, size = math.prod(key_shape[2:]), key_shape[-1]
+    if len(key_shape) == 5:
+        return slice(0, columns, (key_shape[2] + 1) * size)
+    return slice(columns - (1 if len(key_shape) == 3 else size), columns, columns)
 
 
 def keyswitch(ciphertexts: Words, key: Words, base_log: int) -> Words:
     """(0, ..., 0, body) less the sum of digit j of word i times key[i, j].
 
     If the key is of GLWE ciphertexts, so are those results, and they are added up, the j-th of them times X^j.
+    If it is of the levels of GGSW ciphertexts, each result is such a level.
     """
     matrix = key.reshape(key.shape[0] * key.shape[1], -1)
     results = np.zeros((len(ciphertexts), matrix.shape[1]), np.uint64)
-    results[:, body_column(key.shape)] = ciphertexts[:, -1]
+    results[:, body_columns(key.shape)] = ciphertexts[:, -1:]
     for start in range(0, len(ciphertexts), BATCH):
         digits = decompose(ciphertexts[start : start + BATCH, :-1], base_log, key.shape[1])
         results[start : start + BATCH] -= np.einsum("ci,in->cn", digits.reshape(len(digits), -1), matrix)
-    if key.ndim == 3:
-        return results
+    if key.ndim != 4:
+        return results.reshape(len(results), *key.shape[2:])
     return turn(results.reshape(-1, *key.shape[2:]), np.arange(len(results))[:, None]).sum(axis=0, dtype=np.uint64)  # type: ignore[no-any-return]
 
 
@@ -88,10 +96,10 @@ def external_product(glwes: Words, key: Spectra, base_log: int) -> Words:
 
 
 def blind_rotate(ciphertexts: Words, tables: Words, p: Parameters, multiply: Multiply) -> Words:
-    """Multiply each table, as a GLWE ciphertext, by X to minus its ciphertext's phase."""
+    """Multiply each table of words, as a GLWE ciphertext, by X to minus its ciphertext's phase."""
     degrees, bodies = switch_modulus(ciphertexts, p, tables.shape[-1])
     glwes = np.zeros((len(ciphertexts), p.glwe_dimension + 1, p.polynomial_size), np.uint64)
-    repeated = np.repeat(tables << np.uint64(p.message_shift), p.polynomial_size // tables.shape[-1], axis=-1)
+    repeated = np.repeat(tables, p.polynomial_size // tables.shape[-1], axis=-1)
     glwes[:, -1] = turn(repeated, -bodies)
     for step in range(p.steps):
         if p.grouping == 1:
@@ -113,11 +121,12 @@ def multiplier(key: Spectra, p: Parameters) -> Multiply:
     return multiply
 
 
-def bootstrap(ciphertexts: Words, tables: Words, key: Spectra, p: Parameters) -> Words:
-    """Look up each ciphertext. `tables` has a row for each, or one for all."""
-    result = np.empty((len(ciphertexts), p.large_dimension + 1), np.uint64)
+def bootstrap(ciphertexts: Words, tables: Words, key: Spectra, p: Parameters, coefficients: Sequence[int]) -> Words:
+    """Look up each ciphertext, and extract these coefficients. `tables` has a row of words for each, or for all."""
+    result = np.empty((len(coefficients), len(ciphertexts), p.large_dimension + 1), np.uint64)
     tables = np.broadcast_to(tables, (len(ciphertexts), tables.shape[-1]))
     for start in range(0, len(ciphertexts), BATCH):
         rows = slice(start, start + BATCH)
-        result[rows] = extract(blind_rotate(ciphertexts[rows], tables[rows], p, multiplier(key, p)))
+        glwes = blind_rotate(ciphertexts[rows], tables[rows], p, multiplier(key, p))
+        result[:, rows] = [extract(glwes, coefficient) for coefficient in coefficients]
     return result

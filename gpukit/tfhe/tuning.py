@@ -14,7 +14,13 @@ from gpukit.tfhe.parameters import Parameters
 THREADS = 256
 
 SCRATCH_BYTES = 2**28
-"""About the most for a bootstrap's accumulators, and again for its bundles. A larger batch goes in several rounds."""
+"""About the most for a bootstrap's accumulators. A larger batch goes in several rounds."""
+
+PROGRAM_BYTES = 2**29
+"""About the most for the results of a program's lookups, and for the selectors of WoP-PBS. More go in rounds."""
+
+BUNDLE_BYTES = 2**29
+"""The most for the bundles of a multi-bit bootstrap. Less makes more launches, each with fewer steps."""
 
 FEW_ROWS, FEW_THREADS = 8, 512
 """A keyswitch of up to so many rows takes one launch. Half as many threads leave too little of the key in flight."""
@@ -30,6 +36,12 @@ BLOCK_COST = 12
 
 PACK_SHARE = 64
 """The ciphertexts that a thread of `pack` adds up before its one atomic."""
+
+PIECE_STEPS = 27
+"""The steps of a block of `rotate`, in a batch of several waves. Fewer shorten the last wave, and move more words."""
+
+FEW_BUNDLES, BUNDLE_THREADS = 4, 384
+"""Up to so many ciphertexts, `bundle_few` is the faster. `bundle_many` has as many threads as its registers allow."""
 
 
 def stages_per_block(tiles: int, stages: int, depth: int, multiprocessors: int) -> int:
@@ -48,7 +60,8 @@ class BlindRotateConfig:
 
     Registers are capped so that `min_blocks` fit on a multiprocessor, and a thread asks for `prefetch` parts of the key
     before it needs them. A `paired` ciphertext has two blocks. An `overlaid` workspace saves shared memory for two more
-    barriers, and one that does not fit `in_shared` goes to scratch. kernels/rotate.cu has the rest.
+    barriers, and one that does not fit `in_shared` goes to scratch. Levels that are `summed` share one inverse
+    transform, at the cost of a second spectrum in registers. L2 is asked for the key so many `steps_ahead`.
     """
 
     radix: int
@@ -58,6 +71,8 @@ class BlindRotateConfig:
     paired: bool = False
     overlaid: bool = False
     in_shared: bool = True
+    summed: bool = False
+    steps_ahead: int = 2
 
     def threads(self, p: Parameters) -> int:
         return self._in_block(p) * p.polynomial_size // 2 // self.radix
@@ -84,8 +99,12 @@ class SmsPerCiphertext(enum.IntEnum):
 MAX_HELD = 25
 """The most values of the key that a thread can ask for ahead, without spilling."""
 
+MAX_SUMMING_THREADS = 256
+"""A larger block has too few registers for each thread to sum the levels in."""
+
 _C = BlindRotateConfig
 _PAIR = _C(8, paired=True)
+_SUMMED_THREE = _C(16, min_blocks=3, prefetch=0, summed=True), _C(8, prefetch=3, summed=True)
 _TUNED = {
     (5, 256, 1, 32, False): (_C(8, min_blocks=4, prefetch=0), _C(8, prefetch=0)),
     (5, 256, 2, 32, False): (_C(8, min_blocks=4, prefetch=0), _C(8, prefetch=0)),
@@ -93,13 +112,14 @@ _TUNED = {
     (4, 512, 1, 32, False): (_C(16, ciphertexts=2, min_blocks=2), _C(16, prefetch=2)),
     (4, 512, 2, 64, False): (_C(16, ciphertexts=2, min_blocks=2), _C(16)),
     (2, 1024, 1, 32, False): (_C(16, ciphertexts=2, min_blocks=2), _C(8, min_blocks=2, prefetch=2)),
-    (2, 1024, 2, 64, False): (_C(16, min_blocks=4), _C(8, min_blocks=2, prefetch=2)),
+    (2, 1024, 2, 64, False): _SUMMED_THREE,
+    (2, 1024, 3, 64, False): _SUMMED_THREE,
     (1, 2048, 1, 32, False): (
         _C(32, ciphertexts=2, min_blocks=2, prefetch=8, overlaid=True),
         _C(8),
         _PAIR,
     ),
-    (1, 2048, 1, 32, True): (_C(16, min_blocks=4, overlaid=True), _C(8), _PAIR),
+    (1, 2048, 1, 32, True): (_C(16, min_blocks=4, overlaid=True, steps_ahead=0), _C(8, steps_ahead=1), _PAIR),
     (1, 2048, 2, 32, False): (_C(16, min_blocks=3), _C(16), _PAIR),
     (1, 4096, 1, 32, False): (
         _C(16, min_blocks=2, prefetch=0),
@@ -122,7 +142,7 @@ _TUNED = {
         _C(16, prefetch=0, paired=True),
     ),
 }
-"""A configuration for each SmsPerCiphertext, by k, N, levels, the bits of a word and whether it is multi-bit."""
+"""One for each SmsPerCiphertext, by k, N, levels (3 for any more), the bits of a word and whether it is multi-bit."""
 
 
 @functools.lru_cache(256)
@@ -134,7 +154,7 @@ def word_type(p: Parameters) -> np.dtype[np.unsignedinteger]:
     _, terms, levels, polynomials, _, size = p.bootstrap_key_shape
     added = levels * (1 + p.large_dimension / 2) * 2.0**-64 / 12
     fft = terms * noise.fft_error(p.glwe_dimension, size, p.bootstrap_base_log, levels)
-    deviation = math.sqrt(terms * polynomials * size) * 2.0 ** (p.bootstrap_base_log + 32) / 12
+    deviation = math.sqrt(terms * levels * polynomials * size) * 2.0 ** (p.bootstrap_base_log + 32) / 12
     fits = added < noise.bootstrap_variance(p) / p.steps / 100 + fft / 4
     narrow = p.bootstrap_base_log * levels < 32 and fits and 20 * deviation < 2**63
     return np.dtype(np.uint32 if narrow else np.uint64)
@@ -142,17 +162,21 @@ def word_type(p: Parameters) -> np.dtype[np.unsignedinteger]:
 
 @functools.lru_cache(256)
 def choose(p: Parameters, sms: SmsPerCiphertext, max_shared: int) -> BlindRotateConfig:
-    """Return a tuned shape that fits, or else a radix that leaves the product few stages to hold in registers."""
+    """Return a tuned shape that fits, or else the general one."""
+    shape = p.glwe_dimension, p.polynomial_size, min(p.bootstrap_levels, 3)
+    tuned = _TUNED.get((*shape, 8 * word_type(p).itemsize, p.grouping > 1), ())
+    fitting = (config for config in tuned[sms::-1] if config.workspace_bytes(p) <= max_shared)
+    return next(fitting, general(p, max_shared))
+
+
+def general(p: Parameters, max_shared: int) -> BlindRotateConfig:
+    """Return a block for one ciphertext of any set, with a radix that leaves the product few stages in registers."""
     points, polynomials = p.polynomial_size // 2, p.glwe_dimension + 1
 
     def rest(radix: int) -> int:
         return 1 << (points.bit_length() - 1) % (radix.bit_length() - 1)
 
-    radixes = [r for r in (16, 8, 32) if r <= points and rest(r) <= 4 and polynomials * points <= 1024 * r]
-    shape = p.glwe_dimension, p.polynomial_size, p.bootstrap_levels
-    tuned = _TUNED.get((*shape, 8 * word_type(p).itemsize, p.grouping > 1), ())
-    plain = BlindRotateConfig(radixes[0], prefetch=int(polynomials**2 * rest(radixes[0]) <= MAX_HELD))
-    for config in [*tuned[sms::-1], plain]:
-        if config.workspace_bytes(p) <= max_shared:
-            return config
-    return replace(plain, in_shared=False)
+    radix = next(r for r in (16, 8, 32) if r <= points and rest(r) <= 4 and polynomials * points <= 1024 * r)
+    config = BlindRotateConfig(radix, prefetch=int(polynomials**2 * rest(radix) <= MAX_HELD))
+    summed = p.bootstrap_levels > 1 and config.threads(p) <= MAX_SUMMING_THREADS
+    return replace(config, summed=summed, in_shared=config.workspace_bytes(p) <= max_shared)

@@ -45,9 +45,24 @@ SHAPES = {
     "as 6bit": toy(8192, 1, (15, 2), lwe_dimension=5, glwe_noise=tfhe.TUniform(3)),
     "most": toy(16384, 1, (15, 2), lwe_dimension=2),
     "pairs": toy(64, 2, (10, 2), grouping=2),
+    "fours": toy(128, 2, (11, 2), grouping=4),
     "threes": toy(16, 1, (20, 1), grouping=3, lwe_dimension=3),
     "as multibit": toy(2048, grouping=4),
 }
+
+FOR_INTEGERS = toy(256, message_bits=4, lwe_dimension=4)
+
+WOP = toy(
+    128,
+    2,
+    (12, 3),
+    message_bits=4,
+    lwe_dimension=3,
+    circuit_base_log=7,
+    circuit_levels=2,
+    packing_base_log=17,
+    packing_levels=2,
+)
 
 
 def keys(parameters, device="cpu"):

@@ -79,6 +79,19 @@ def test_tuned_shape_is_right_for_few_ciphertexts_and_for_many(tuned):
         every_message_through_random_tables(client, server, repeats)
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("steps", [tuning.PIECE_STEPS + 1, 3 * tuning.PIECE_STEPS])
+def test_rotation_that_is_cut_into_pieces_gives_the_words_of_a_whole_one(steps):
+    """Both batches take the same kernel, and only the larger has more than one wave."""
+    (client, server), sms = (
+        keys(toy(2048, 1, (23, 1), lwe_dimension=steps), "cuda"),
+        gpukit.runtime.device().multiprocessors,
+    )
+    small = server.keyswitch(client.encrypt(np.arange(5 * sms + 1) % 2))
+    whole = server.bootstrap(small[-sms - 1 :], [1, 0])
+    np.testing.assert_array_equal(server.bootstrap(small, [1, 0]).words[-sms - 1 :], whole.words)
+
+
 def test_real_parameters_work(device):
     client, server = keys(tfhe.Parameters.named("4bit"), device)
     squares = server.apply(client.encrypt(range(16)), lambda m: m * m % 16)

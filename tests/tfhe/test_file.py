@@ -69,11 +69,19 @@ def test_version_1_may_have_its_padding_bit_set_and_keeps_the_rate_of_its_set():
 def test_set_in_a_version_1_file_is_allowed_the_rate_that_it_was_probably_chosen_for(rate, allowed, path):
     p = tfhe.optimize(2, failure=rate).parameters()
     tfhe.Ciphertexts(p, "0" * 32, np.zeros(p.large_dimension + 1, "u8")).save(path)
-    path.write_bytes(path.read_bytes().replace(b"tfhe\n\2", b"tfhe\n\1"))
-    fields = {name: value for name, value in asdict(p).items() if name not in ("failure", "insecure")}
+    path.write_bytes(path.read_bytes().replace(b"tfhe\n\3", b"tfhe\n\1"))
+    fields = {name: value for name, value in asdict(p).items() if value and name not in ("failure", "insecure")}
     rewrite_header(path, {"parameters": fields, "bounds": None})
     loaded = tfhe.Ciphertexts.load(path).parameters
     assert (loaded.failure, loaded.insecure) == (pytest.approx(allowed, rel=0.05, abs=0), False)
+
+
+def test_file_of_version_2_keeps_its_bounds(path):
+    before = tfhe.Ciphertexts.load(path)
+    path.write_bytes(path.read_bytes().replace(b"tfhe\n\3", b"tfhe\n\2"))
+    rewrite_header(path, {"parameters": {name: value for name, value in asdict(TINY).items() if value is not None}})
+    loaded = tfhe.Ciphertexts.load(path)
+    assert (loaded.parameters, loaded.bounds, keys(TINY)[0].decrypt(loaded).tolist()) == (TINY, before.bounds, [1, 0])
 
 
 def test_bounds_and_declarations_are_saved(path):
@@ -156,8 +164,8 @@ def test_impossible_header_is_refused(path, change, message):
 
 
 def test_newer_version_is_named(path):
-    path.write_bytes(path.read_bytes().replace(b"tfhe\n\2", b"tfhe\n\3"))
-    with pytest.raises(gpukit.FileError, match=r"from a newer gpukit.*version 3, not 1 to 2"):
+    path.write_bytes(path.read_bytes().replace(b"tfhe\n\3", b"tfhe\n\4"))
+    with pytest.raises(gpukit.FileError, match=r"from a newer gpukit.*version 4, not 1 to 3"):
         tfhe.Ciphertexts.load(path)
 
 

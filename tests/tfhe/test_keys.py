@@ -235,7 +235,7 @@ def test_bad_message_is_refused(messages, message):
         (lambda c, s, x: s.keyswitch(x, out=x), "out must be under the small key"),
         (lambda c, s, x: s.apply(x, abs, out=x[:1]), "out must be uint64 of shape"),
         (lambda c, s, x: s.apply(x.words, abs), "ciphertexts must be Ciphertexts, not ndarray"),
-        (lambda c, s, x: c.decrypt([1]), "ciphertexts must be Ciphertexts or Packed, not list"),
+        (lambda c, s, x: c.decrypt([1]), "ciphertexts must be Ciphertexts or Packed or Integers, not list"),
         (lambda c, s, x: tfhe.keygen("4bit"), "parameters must be Parameters, not str"),
         (lambda c, s, x: tfhe.keygen(TOY, -1, "cpu"), "seed must be an integer"),
     ],

@@ -10,7 +10,7 @@ from gpukit import runtime, tfhe
 from gpukit.bench import audit
 from gpukit.tfhe import tuning
 from tests.support import Graph, assert_sanitized, fill_late, overwrite
-from tests.tfhe.cases import SHAPES, TOY, keys, random_words, toy
+from tests.tfhe.cases import FOR_INTEGERS, SHAPES, TOY, WOP, keys, random_words, toy
 from tests.tfhe.test_bootstrap import every_message_through_random_tables
 
 pytestmark = pytest.mark.gpu
@@ -77,6 +77,7 @@ def test_other_libraries_lend_their_arrays(library):
 @pytest.mark.parametrize("p", [TOY, SHAPES["pairs"]], ids=["classic", "multi-bit"])
 def test_batch_that_outgrows_the_scratch_goes_in_turns(p, monkeypatch):
     monkeypatch.setattr(tuning, "SCRATCH_BYTES", 1)
+    monkeypatch.setattr(tuning, "BUNDLE_BYTES", 1)
     assert every_message_through_random_tables(*keys(p, "cuda"), 5001).size > 10_000
 
 
@@ -110,6 +111,15 @@ def exercise():
     for count in 1, 133:
         results = server.apply(client.encrypt([0] * count).to_device() + 1, abs)
         assert client.decrypt(client.packing_key().pack(results)).tolist() == [1] * count
+    client, server = tfhe.keygen(toy(16, lwe_dimension=tuning.PIECE_STEPS + 1, failure=1), seed=0)
+    server.bootstrap(server.to("cpu").keyswitch(client.encrypt([1] * (runtime.device().multiprocessors + 1))), [1, 0])
+    for bits in 2, 8:
+        client, server = tfhe.keygen(dataclasses.replace(WOP, message_bits=bits, lwe_dimension=1), seed=0)
+        assert client.decrypt(server.apply(client.encrypt([1, 3]), lambda m: m ^ 1)).tolist() == [0, 2]
+    client, server = tfhe.keygen(dataclasses.replace(FOR_INTEGERS, lwe_dimension=1), seed=0)
+    with server:
+        numbers = client.encrypt([200, 7], dtype="uint8").to_device()[[1, 0, 0]]
+        assert client.decrypt(numbers + np.array([1, 2, 100], "u1")).tolist() == [8, 202, 44]
 
 
 @pytest.mark.parametrize("tool", ["memcheck", "racecheck", "synccheck"])

@@ -48,7 +48,7 @@ def test_bootstrap_agrees_with_exact_products_at_every_step(p):
     messages, tables = [0, 1, 1], np.uint64([[1, 0], [1, 0], [0, 1]])
     small = server.keyswitch(client.encrypt(messages))
     exact = encryption.lwe_phases(
-        reference.extract(reference.blind_rotate(small.words, tables, p, exactly)), client._large.ravel()
+        reference.extract(reference.blind_rotate(small.words, tables << 62, p, exactly)), client._large.ravel()
     )
     assert len(steps) == p.steps
     assert max(steps) < 2.0 ** (p.bootstrap_base_log - 47)

@@ -36,6 +36,16 @@ def test_check_passes_until_the_result_is_changed(kind):
         case.check(*params)
 
 
+@pytest.mark.gpu
+def test_integer_benchmark_fails_on_a_wrong_result():
+    case = benchmarks.Integer()
+    case.setup("add", 1)
+    assert case.track_wall("add", 1) > 0
+    case.plain[0] += 1
+    with pytest.raises(AssertionError, match="not equal"):
+        case.track_wall("add", 1)
+
+
 @pytest.mark.parametrize("kind", tfhe_tables.TIMED)
 def test_timed_table_fails_if_it_solves_fewer_cases(kind, monkeypatch):
     tfhe_tables.timed_table(kind)

@@ -11,7 +11,7 @@
 
 #define CLUSTER __cluster_dims__(2)
 constexpr int BLOCKS_EACH = 2;
-static_assert(POLYS == 2 && TEAMS == 1 && !OVERLAID);
+static_assert(POLYS == 2 && TEAMS == 1 && !OVERLAID && !SUMMED);
 
 struct Workspace {
     Complex spectra[1][SPOTS];
@@ -68,7 +68,7 @@ struct Product {
         if (PREFETCH_DISTANCE) fetch(own, key, blockIdx.x);
     }
 
-    __device__ __forceinline__ void operator()(const Complex* key) {
+    __device__ __forceinline__ void operator()(const Complex* key, int) {
         const auto inbox = &workspace.inboxes[turn % 2][0][threadIdx.x];
         const auto arrivals = workspace.arrivals + turn % 2;
         if (threadIdx.x == 0)

@@ -21,15 +21,15 @@ static_assert(128ll * 255 * STEP * MAX_STEPS < 1ll << 31);
 
 struct Shape {
     long long count;
-    int dimension, columns, body_column;
+    int dimension, columns, body_column, body_stride;
 
     __device__ int chunks() const { return (dimension + STEP - 1) / STEP; }
     __device__ int groups() const { return (columns + GROUP - 1) / GROUP; }
     __device__ long long steps() const { return static_cast<long long>(chunks()) * LEVELS; }
 
-    // A word of (0, ..., 0, body), from which the product is subtracted.
+    // A word of (0, ..., 0, body), from which the product is subtracted. A GGSW result has the body once in each row.
     __device__ Torus start(const Torus* input, long long ciphertext, int column) const {
-        return column == body_column ? input[ciphertext * (dimension + 1) + dimension] : 0;
+        return column % body_stride == body_column ? input[ciphertext * (dimension + 1) + dimension] : 0;
     }
 };
 

@@ -14,6 +14,9 @@ struct Workspace {
     Word words[OVERLAID ? 1 : TEAMS][OVERLAID ? 4 : SIZE];
 };
 
+// A thread's results in one round, by polynomial of the block and frequency.
+using Sums = Complex[TEAMS][REST];
+
 // The part of the key that a thread needs in one round. With a PREFETCH_DISTANCE of 0, it is read as it is used: for a
 // large k it would not fit in registers.
 struct Factors {
@@ -36,13 +39,13 @@ struct Factors {
                                  : load_past_l1(source + (row * POLYS * REST + k) * ITEMS);
     }
 
-    __device__ __forceinline__ void apply(Workspace& workspace, const Tables* tables, int round) const {
+    __device__ __forceinline__ void apply(Workspace& workspace, const Tables* tables, int round, Sums& all, int level) const {
         if (!exist(round)) return;
         const int spot = spot_of_item(round);
         const Twiddles<REST, false> twiddles(tables->forward, ITEMS, round * THREADS + threadIdx.x);
 #pragma unroll
         for (int first = 0; first < TEAMS; first += POLYS) {
-            Complex sums[POLYS][REST];
+            const auto sums = all + first;
 #pragma unroll
             for (int row = 0; row < POLYS; ++row) {
                 Complex x[REST];
@@ -52,9 +55,10 @@ struct Factors {
                 for (int k = 0; k < POLYS * REST; ++k) {
                     Complex& sum = sums[k / REST][k % REST];
                     const Complex factor = at(row, k);
-                    sum = row ? multiply_add(x[k % REST], factor, sum) : x[k % REST] * factor;
+                    sum = row || SUMMED ? multiply_add(x[k % REST], factor, sum) : x[k % REST] * factor;
                 }
             }
+            if (SUMMED && level < LEVELS - 1) continue;
 #pragma unroll
             for (int column = 0; column < POLYS; ++column) {
                 butterflies<true>(sums[column], Opening<true>{});
@@ -67,12 +71,14 @@ struct Factors {
 struct Product {
     Workspace& workspace;
     const Tables* tables;
+    Sums sums[ROUNDS];
 
     __device__ Product(Workspace& workspace, const Tables* tables) : workspace(workspace), tables(tables) {}
     __device__ void early(const Complex*) {}
 
     // For the whole block. The key's first PREFETCH_DISTANCE rounds arrive while the other teams finish.
-    __device__ __forceinline__ void operator()(const Complex* key) {
+    __device__ __forceinline__ void operator()(const Complex* key, int level) {
+        if (SUMMED && level == 0) memset(sums, 0, sizeof(sums));
         constexpr int HELD = PREFETCH_DISTANCE == 0 ? 1 : PREFETCH_DISTANCE < ROUNDS ? PREFETCH_DISTANCE : ROUNDS;
         Factors held[HELD];
 #pragma unroll
@@ -81,7 +87,7 @@ struct Product {
 #pragma unroll
         for (int round = 0; round < ROUNDS; ++round) {
             if (RADIX == 32 && round == ROUNDS / 2) keep_order();
-            held[round % HELD].apply(workspace, tables, round);
+            held[round % HELD].apply(workspace, tables, round, sums[round], level);
             if (round + HELD < ROUNDS) held[round % HELD].fetch(key, round + HELD);
         }
         __syncthreads();

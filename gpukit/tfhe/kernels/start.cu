@@ -6,13 +6,15 @@
 
 constexpr Torus UNIT = (1ull << 63) / SIZE;
 
-// `table_stride` is 0 if all the ciphertexts have one table. The top `index_bits` of a message pick its entry, of
-// which only `message_bits` count, so that the result's padding bit is clear.
+// The ciphertexts are those from `first` on of a batch, in which each run of `repeats` shares a table. The top
+// `index_bits` of a message pick its entry, whose bits in `mask` are moved up by `shift`. `progress` is that of rotate.cu.
 extern "C" __global__ void __launch_bounds__(THREADS) start(
-    const Torus* __restrict__ input, int steps, const Torus* __restrict__ tables, int table_stride, int index_bits,
-    int message_bits, Degree* __restrict__ degrees, Word* __restrict__ accumulators
+    const Torus* __restrict__ input, int steps, const Torus* __restrict__ tables, long long first, long long repeats,
+    int index_bits, Torus mask, int shift, Degree* __restrict__ degrees, Word* __restrict__ accumulators, int* progress
 ) {
     __shared__ long long errors[WARPS];
+    if (progress && threadIdx.x == 0) progress[blockIdx.x] = 0;
+    if (progress && threadIdx.x == 0 && blockIdx.x == 0) progress[gridDim.x] = 0;
     input += size_t(blockIdx.x) * (steps * GROUPING + 1);
     const Torus body = input[steps * GROUPING];
     long long error = 0;
@@ -30,13 +32,13 @@ extern "C" __global__ void __launch_bounds__(THREADS) start(
 
     Torus centred = body + (1ull << (62 - index_bits));
     for (const long long part : errors) centred -= part;
-    const Torus* const table = tables + size_t(blockIdx.x) * table_stride;
+    const Torus* const table = tables + ((first + blockIdx.x) / repeats << index_bits);
     Word* const accumulator = accumulators + size_t(blockIdx.x) * POLYS * SIZE;
     for (int i = threadIdx.x; i < (POLYS - 1) * SIZE; i += THREADS) accumulator[i] = 0;
 #pragma unroll 4
     for (int i = threadIdx.x; i < SIZE; i += THREADS) {
         const unsigned degree = i + centred / UNIT;
-        const Word word = Word(table[(degree % SIZE << index_bits) / SIZE]) << (WORD_BITS - message_bits) >> 1;
+        const Word word = (table[(degree % SIZE << index_bits) / SIZE] & mask) << shift >> (64 - WORD_BITS);
         accumulator[(POLYS - 1) * SIZE + i] = degree & SIZE ? 0 - word : word;
     }
 }

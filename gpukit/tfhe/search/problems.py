@@ -2,14 +2,13 @@
 
 import abc
 import enum
-import functools
-import math
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpukit.tfhe import noise
+from gpukit.tfhe.parameters import MODULI, widths
 from gpukit.tfhe.search import fronts
 from gpukit.tfhe.search.fronts import Floats, Front, Integers
 from gpukit.tfhe.search.space import Setting
@@ -22,26 +21,6 @@ Line = tuple[Floats, Floats]
 
 DOT_TERMS = 4096
 """The length of the weighted sum before each lookup of a table's case."""
-
-MODULI = {
-    1: (2,),
-    2: (4,),
-    3: (8,),
-    4: (2, 3, 7),
-    5: (2, 3, 7),
-    6: (2, 5, 7),
-    7: (3, 7, 8),
-    8: (5, 7, 8),
-    9: (3, 5, 7, 8),
-    10: (7, 12, 13),
-    11: (5, 7, 8, 9),
-    12: (7, 8, 9, 11),
-    13: (3, 5, 7, 8, 11),
-    14: (5, 7, 8, 9, 11),
-    15: (11, 13, 15, 16),
-    16: (7, 8, 9, 11, 13),
-}
-"""WoP-PBS holds a message of so many bits as its residues."""
 
 
 class Field(enum.IntEnum):
@@ -140,9 +119,3 @@ class WithoutPadding(Problem):
         selections = self._selections.take(case * len(self.rings.d) + candidates[Field.RING])
         fixed = bootstraps * self._level_cost.take(packing) + selections * self._selection_cost.take(circuit)
         return fixed, (self._extractions.take(case) + bootstraps) * self._step_cost.take(rotation)
-
-
-@functools.cache
-def widths(precision: int) -> tuple[int, ...]:
-    """The bits of each residue."""
-    return tuple(math.ceil(math.log2(modulus)) for modulus in MODULI[precision])

@@ -39,8 +39,6 @@ class Solution:
     def parameters(self) -> Parameters:
         """Return a set for `keygen`, with the least secure Gaussian noise. It allows the target, or 2^-64 if more."""
         k, size = self.glwe_dimension, self.polynomial_size
-        if self.kind == "wop":
-            raise ArgumentError("gpukit has no kernels for WoP-PBS; only a PBS or a DAG answer converts to Parameters")
         if not is_covered(k, size):
             raise ArgumentError(
                 f"this answer has k = {k} and N = {size:,}, but {COVERED}; "
@@ -58,5 +56,9 @@ class Solution:
             bootstrap_levels=self.bootstrap_levels,
             keyswitch_base_log=self.keyswitch_base_log,
             keyswitch_levels=self.keyswitch_levels,
+            circuit_base_log=self.circuit_base_log,
+            circuit_levels=self.circuit_levels,
+            packing_base_log=self.packing_base_log,
+            packing_levels=self.packing_levels,
             failure=max(self.target, USUAL_FAILURE),
         )

@@ -9,11 +9,11 @@ import numpy as np
 from gpukit.errors import ArgumentError
 from gpukit.runtime.checks import choose, find_gpu, integer
 from gpukit.tfhe import noise
-from gpukit.tfhe.parameters import COVERED, is_covered
+from gpukit.tfhe.parameters import COVERED, MODULI, is_covered, widths
 from gpukit.tfhe.search import measuring
 from gpukit.tfhe.search.branch_and_bound import firsts
 from gpukit.tfhe.search.constraints import Constraints
-from gpukit.tfhe.search.problems import DOT_TERMS, MODULI, Field, Lookups, Problem, WithoutPadding, widths
+from gpukit.tfhe.search.problems import DOT_TERMS, Field, Lookups, Problem, WithoutPadding
 from gpukit.tfhe.search.solution import Solution
 from gpukit.tfhe.search.space import Setting
 
@@ -58,7 +58,7 @@ class Question:
         if cost == "operations":
             return self.cheapest(setting)[0]
         if setting.kind == "wop":
-            raise ArgumentError('cost="measured" needs kind "pbs" or "dag": gpukit has no kernels for WoP-PBS')
+            raise ArgumentError('cost="measured" needs kind "pbs" or "dag"; WoP-PBS is ranked by its operations')
         if not (rings := tuple(ring for ring in setting.rings if is_covered(*ring))):
             raise ArgumentError(f"nothing in this space can be measured: {COVERED}")
         find_gpu("cuda")

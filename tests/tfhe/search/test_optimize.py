@@ -11,9 +11,8 @@ from hypothesis import strategies as st
 import gpukit
 from gpukit import tfhe
 from gpukit.tfhe import noise, reference
-from gpukit.tfhe.parameters import FOUR_SIGMA
+from gpukit.tfhe.parameters import FOUR_SIGMA, MODULI
 from gpukit.tfhe.search import formats, fronts
-from gpukit.tfhe.search.problems import MODULI
 from tests.support import SHARED
 from tests.tfhe.cases import random_words
 from tests.tfhe.search import brute
@@ -130,8 +129,6 @@ def test_model_has_the_size_of_the_keyswitchs_digits(base_log, levels):
 def test_answer_that_cannot_run_says_why():
     with pytest.raises(gpukit.ArgumentError, match=r"k = 1 and N = 32,768, but .* k up to 6 for N = 8,192.*log2_size"):
         tfhe.optimize(8).parameters()
-    with pytest.raises(gpukit.ArgumentError, match="no kernels for WoP-PBS"):
-        tfhe.optimize(4, kind="wop").parameters()
 
 
 @pytest.mark.parametrize(
@@ -152,7 +149,7 @@ def test_answer_that_cannot_run_says_why():
         ({"space": tfhe.Space(log2_size=(8, 9, 10))}, "one integer, or the first and the last"),
         ({"space": tfhe.Space(lwe_dimension=(100, 600))}, "lwe_dimension must be an integer from 450 to 4,096"),
         ({"space": tfhe.Space(log2_size=8, glwe_dimension=1)}, "kN must be from 450, which security needs"),
-        ({"kind": "wop", "cost": "measured"}, "no kernels for WoP-PBS"),
+        ({"kind": "wop", "cost": "measured"}, "WoP-PBS is ranked by its operations"),
         ({"space": tfhe.Space(log2_size=15), "cost": "measured"}, "nothing in this space can be measured"),
     ],
 )

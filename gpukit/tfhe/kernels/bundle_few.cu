@@ -14,10 +14,11 @@ struct alignas(2 * TERMS < 16 ? 2 * TERMS : 16) Degrees {
     Degree of[TERMS];
 };
 
-// It does the steps from `first` on, with a row of the grid for each. `roots` holds the 2 * SIZE roots of unity.
-extern "C" __global__ void __launch_bounds__(THREADS) bundle(
+// It does so many `steps_here` from `first` on, with a row of the grid for each.
+// `roots` holds the 2 * SIZE roots of unity.
+extern "C" __global__ void __launch_bounds__(THREADS) bundle_few(
     const Complex* __restrict__ key, const Complex* __restrict__ roots, const Degrees* __restrict__ degrees, int count,
-    int steps, int first, Complex* __restrict__ bundles
+    int steps, int first, int steps_here, Complex* __restrict__ bundles
 ) {
     const unsigned i = blockIdx.x * THREADS + threadIdx.x, step = first + blockIdx.y;
     if (i >= VALUES) return;
@@ -32,6 +33,6 @@ extern "C" __global__ void __launch_bounds__(THREADS) bundle(
 #pragma unroll
         for (int term = 1; term < TERMS; ++term)
             sum = multiply_add(values[term], roots[own.of[term] * (4 * frequency + 1) % (2 * SIZE)], sum);
-        bundles[(size_t(c) * gridDim.y + blockIdx.y) * VALUES + at] = sum;
+        bundles[(size_t(c) * steps_here + blockIdx.y) * VALUES + at] = sum;
     }
 }
