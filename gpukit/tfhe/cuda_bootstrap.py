@@ -53,16 +53,15 @@ class PreparedBootstrapKey:
         for first in range(0, count, batch):
             n, source = min(batch, count - first), ciphertexts.pointer + 8 * first * ciphertexts.shape[-1]
             plan = _plan_round(call.gpu, p, n)
-            progress = counters if plan.piece < p.steps else 0
+            progress = counters if plan.is_cut else 0
             plan.start(call, (source, p.steps, lookups, first, *indexing, *encoding, degrees, accumulators, progress))
             for step in range(0, p.steps, plan.steps):
                 steps = min(plan.steps, p.steps - step)
                 if bundles:
                     bundle = _plan_bundle(call.gpu, p, n > tuning.FEW_BUNDLES, steps)
                     bundle(call, (key, self._roots, degrees, n, p.steps, step, steps, bundles))
-                plan.rotate(
-                    call, (bundles or key, steps, degrees, self._tables, n, accumulators, spare, plan.piece, progress)
-                )
+                pieces = plan.whole, tuning.PIECE_STEPS, progress
+                plan.rotate(call, (bundles or key, steps, degrees, self._tables, n, accumulators, spare, *pieces))
             extract(call, p, accumulators, n, out.pointer + first * large)
             if opposites and (left := min(opposites.nbytes // large - first, n)) > 0:
                 extract(call, p, accumulators, left, opposites.pointer + first * large, p.polynomial_size // 2)
@@ -73,12 +72,13 @@ def extract(call: Call, p: Parameters, glwes: int, count: int, out: int, coeffic
 
 
 class _Round(NamedTuple):
-    """A batch that fits in scratch. A launch of `rotate` does so many `steps`, and a block a `piece`."""
+    """A batch that fits in scratch. A launch of `rotate` does so many `steps`, with so many `whole` jobs."""
 
     start: Launch
     rotate: Launch
     steps: int
-    piece: int
+    whole: int
+    is_cut: bool
     scratch: tuple[int, ...]
     """The bytes of the accumulators, the degrees, the workspaces, the bundles and the counters of progress."""
 
@@ -99,17 +99,16 @@ def _plan_rounds(gpu: Device, p: Parameters, count: int) -> tuple[int, tuple[int
 def _plan_round(gpu: Device, p: Parameters, n: int) -> _Round:
     config = tuning.choose(p, tuning.SmsPerCiphertext.of(n, gpu), gpu.max_shared_bytes)
     jobs, workspace = 2 * n if config.paired else ceil_div(n, config.ciphertexts), config.workspace_bytes(p)
-    steps, piece, bundles = p.steps, p.steps, 16 * _ggsw_values(p) * n * (p.grouping > 1)
+    steps, whole, bundles = p.steps, jobs, 16 * _ggsw_values(p) * n * (p.grouping > 1)
     if bundles:
         steps = ceil_div(steps, ceil_div(steps, max(tuning.BUNDLE_BYTES // bundles, 1)))
-    elif config.in_shared and jobs > gpu.multiprocessors * config.min_blocks:
-        piece = tuning.PIECE_STEPS
-    rotate = kernel("rotate", p, config).prepare(
-        grid=jobs * ceil_div(p.steps, piece), block=config.threads(p), shared=workspace * config.in_shared
-    )
+    elif config.in_shared and jobs > (wave := gpu.multiprocessors * config.min_blocks):
+        whole = max(jobs - int(tuning.CUT_WAVES * wave), 0)
+    blocks, shared = whole + (jobs - whole) * ceil_div(p.steps, tuning.PIECE_STEPS), workspace * config.in_shared
+    rotate = kernel("rotate", p, config).prepare(grid=blocks, block=config.threads(p), shared=shared)
     spare = 0 if config.in_shared else n * workspace
     scratch = n * _accumulator_bytes(p), 2 * n * p.steps * 2**p.grouping, spare, steps * bundles, 4 * (n + 1)
-    return _Round(cuda_spectra.plan_blocks(gpu, "start", p, n), rotate, steps, piece, scratch)
+    return _Round(cuda_spectra.plan_blocks(gpu, "start", p, n), rotate, steps, whole, whole < jobs, scratch)
 
 
 @cached_plan

@@ -37,8 +37,11 @@ BLOCK_COST = 12
 PACK_SHARE = 64
 """The ciphertexts that a thread of `pack` adds up before its one atomic."""
 
-PIECE_STEPS = 27
-"""The steps of a block of `rotate`, in a batch of several waves. Fewer shorten the last wave, and move more words."""
+CUT_WAVES, PIECE_STEPS = 1.5, 17
+"""The last waves of a blind rotation are cut into pieces. Shorter ones end more evenly, and move more words."""
+
+RIPPLE, RIPPLE_FROM = 8, 32
+"""From so many integers on, a carry ripples through 8 blocks. That saves a quarter of the lookups for 5 more layers."""
 
 FEW_BUNDLES, BUNDLE_THREADS = 4, 384
 """Up to so many ciphertexts, `bundle_few` is the faster. `bundle_many` has as many threads as its registers allow."""

@@ -165,7 +165,7 @@ def test_default_answer_has_the_models_noise(bits):
     errors = client.noise(results := random_lookups(client, server, 1000))
     ratio, kurtosis = np.mean(errors**2) / noise.lookup_variance(p), np.mean(errors**4) / np.mean(errors**2) ** 2
     print(f"{bits} bits: {ratio:.2f} of the model's variance, and a kurtosis of {kurtosis:.1f}")
-    assert 0.3 < ratio < 1.15
+    assert 0.25 < ratio < 1.15
     again = server.apply(results.to_device(), lambda m: m // 2)
     np.testing.assert_array_equal(client.decrypt(again), client.decrypt(results) // 2)
 

@@ -80,11 +80,18 @@ class Lookup(NamedTuple):
         return [((result << SHIFT) - self.bias) % 2**64 for result in self.results[:ENTRIES]]
 
 
-class Builder:
-    """Collects lookups, whose inputs may have a `norm` of up to `max_norm`. `plains` are operands with no noise."""
+class Budget(NamedTuple):
+    """The greatest norm of a lookup's input, and the blocks through which a carry may ripple, to save lookups."""
 
-    def __init__(self, max_norm: float, plains: frozenset[int] = frozenset()) -> None:
-        self.max_norm, self._plains = max_norm, plains
+    max_norm: float
+    ripple: int = 1
+
+
+class Builder:
+    """Collects the lookups of a program. `plains` are the operands that have no noise."""
+
+    def __init__(self, budget: Budget, plains: frozenset[int] = frozenset()) -> None:
+        self.budget, self._plains = budget, plains
         self._lookups: list[Lookup] = []
         self._numbers: dict[Lookup, int] = {}
 
@@ -100,7 +107,7 @@ class Builder:
         return sum(map(math.sqrt, squares.values()))
 
     def tolerates(self, value: Value, more: float = 0) -> bool:
-        return self.norm(value) + more <= self.max_norm
+        return self.norm(value) + more <= self.budget.max_norm
 
     def lookup(self, value: Value, function: Callable[[int], int], *, anew: bool = False) -> Value:
         """Return a function of a value, with fresh noise. Unless `anew`, it may be a wire that is already there."""

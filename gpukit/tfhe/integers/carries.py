@@ -37,6 +37,9 @@ def add_up(builder: Builder, columns: Sequence[Sequence[Value]], carry: Value = 
         columns = _compress(builder, columns)
     totals = [sum(column, ZERO) for column in columns]
     carries = _carries(builder, *_weigh(builder, [total - (BASE - 1) for total in totals]), carry)
+    for i in range(len(totals)):
+        if i % builder.budget.ripple:  # this carry shares the blind rotation of the block below
+            carries[i] = builder.lookup(totals[i - 1] + carries[i - 1], _carry)
     return [builder.lookup(total + carry, _message) for total, carry in zip(totals, carries, strict=True)]
 
 
@@ -85,7 +88,7 @@ def _compress(builder: Builder, columns: Sequence[Sequence[Value]]) -> list[list
             total = sum(group, ZERO)
             if i >= first and (is_last or group is not groups[-1] or total.high >= ENTRIES - BASE):
                 result[i].append(builder.lookup(total, _message))
-                result[i + 1].append(builder.lookup(total, lambda v: v // BASE))
+                result[i + 1].append(builder.lookup(total, _carry))
             else:
                 result[i] += group
     return [[value for value in column if value.high] for column in result[:-1]]
@@ -95,7 +98,7 @@ def _pack(builder: Builder, column: Sequence[Value]) -> list[list[Value]]:
     """Put each value, largest first, in the first group that has room for its range and its noise."""
     groups: list[list[Value]] = []
     totals: list[Value] = []
-    limit = min(builder.max_norm, MAX_COLUMN_NORM)
+    limit = min(builder.budget.max_norm, MAX_COLUMN_NORM)
     for value in sorted(column, key=lambda value: -value.high):
         for i, total in enumerate(totals):
             if total.high + value.high < ENTRIES and builder.norm(larger := total + value) <= limit:
@@ -118,3 +121,7 @@ def _sign(weight: int, value: int) -> int:
 
 def _message(value: int) -> int:
     return value % BASE
+
+
+def _carry(value: int) -> int:
+    return value // BASE

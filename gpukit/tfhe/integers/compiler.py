@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gpukit.errors import ArgumentError
-from gpukit.tfhe import noise
+from gpukit.tfhe import noise, tuning
 from gpukit.tfhe.integers import circuits
 from gpukit.tfhe.integers.blocks import BASE, PRECISION, Format
-from gpukit.tfhe.integers.builder import Builder, Value
+from gpukit.tfhe.integers.builder import Budget, Builder, Value
 from gpukit.tfhe.integers.circuits import BOOL, Blocks
 from gpukit.tfhe.parameters import Parameters
 from gpukit.tfhe.program import Program, dither
@@ -64,10 +64,10 @@ class Variable(NamedTuple):
 
 
 @functools.lru_cache(256)
-def elementwise(function: object, operands: tuple[Variable | int, ...], form: Format, max_norm: float) -> Program:
+def elementwise(function: object, operands: tuple[Variable | int, ...], form: Format, budget: Budget) -> Program:
     """Return the program of one of CIRCUITS, or for None of a cast. Its sources are the operands that are Variables."""
     variables = [operand for operand in operands if isinstance(operand, Variable)]
-    builder = Builder(max_norm, frozenset(i for i, variable in enumerate(variables) if variable.is_plain))
+    builder = Builder(budget, frozenset(i for i, variable in enumerate(variables) if variable.is_plain))
     sources, arguments = iter(range(len(variables))), list[Blocks]()
     for operand in operands:
         target = BOOL if function is np.where and not arguments else form
@@ -79,16 +79,16 @@ def elementwise(function: object, operands: tuple[Variable | int, ...], form: Fo
 
 
 @functools.lru_cache(256)
-def total(terms: int, form: Format, target: Format, max_norm: float) -> Program:
-    builder = Builder(max_norm)
+def total(terms: int, form: Format, target: Format, budget: Budget) -> Program:
+    builder = Builder(budget)
     return builder.program(circuits.total(builder, form, target, *(_blocks(i, form) for i in range(terms))))
 
 
-def max_norm(p: Parameters) -> float:
-    """Return the greatest norm that a program may give the input of a lookup."""
+def budget(p: Parameters, count: int) -> Budget:
+    """Return what a program may spend, for a batch of so many elements."""
     for failure in min(FAILURE, p.failure), p.failure:
         if (found := _norm_within(p, failure)) >= LEAST_NORM:
-            return min(found, MOST_NORM)
+            return Budget(min(found, MOST_NORM), tuning.RIPPLE if count >= tuning.RIPPLE_FROM else 1)
     raise ArgumentError(
         f"these parameters are too noisy for integers, which look up {PRECISION} bits in sums of norm {LEAST_NORM:g}; "
         f"take '4bit-multibit', or tfhe.optimize({PRECISION}, norm=9)"

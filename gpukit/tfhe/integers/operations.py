@@ -87,7 +87,9 @@ def total(
         groups = max(ceil_div(terms, MAX_OPERANDS), 1)
         size = ceil_div(terms, groups)
         padded = np.pad(elements, [(0, 0), (0, groups * size - terms)], constant_values=-1)
-        program = compiler.total(size, Format.of(dtype), Format.of(target), compiler.max_norm(server.parameters))
+        program = compiler.total(
+            size, Format.of(dtype), Format.of(target), compiler.budget(server.parameters, count * groups)
+        )
         stages.append((program, padded.reshape(count * groups, size)))
         if groups == 1:
             return _run(server, stages, [x.words], shape, target, out, stream)
@@ -112,7 +114,9 @@ def _elementwise(
         signature.append(Variable(Format.of(operand.dtype), is_plain=isinstance(operand, np.ndarray)))
         arrays.append(operand.words if isinstance(operand, Integers) else blocks.encode(operand)[..., None])
         columns.append(np.broadcast_to(np.arange(operand.size).reshape(operand.shape), shape).ravel())
-    program = compiler.elementwise(function, tuple(signature), form, compiler.max_norm(server.parameters))
+    program = compiler.elementwise(
+        function, tuple(signature), form, compiler.budget(server.parameters, math.prod(shape))
+    )
     return _run(server, [(program, np.stack(columns, axis=1))], arrays, shape, dtype, out, stream)
 
 

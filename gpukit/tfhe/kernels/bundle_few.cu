@@ -1,6 +1,6 @@
 // For a multi-bit bootstrap, adds up a step's TERMS keys, each times X to its degree, into one for each ciphertext.
 // That does not depend on the accumulator, so the whole GPU does it ahead of `rotate`. A thread keeps one value of each
-// key, and goes through the ciphertexts. Bound by reading the key for one ciphertext, and for many by looking up roots.
+// key, and goes through the ciphertexts. Bound by reading the key for a few, and for more by looking up roots.
 
 #include "glwe.cuh"
 

@@ -18,21 +18,24 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) cmux(
     const unsigned team = threadIdx.x / TEAM, member = threadIdx.x % TEAM;
     Product multiply(workspace, tables);
     const Spectrum spectrum = {workspace.spectra[team], tables, member};
-    Word* const differences = workspace.words[team] + member;
+    Folded* const differences = workspace.words[team] + member;
 
     for (long long result = blockIdx.x; result < count * each; result += gridDim.x) {
         const long long message = result / each, place = result % each * (degree ? 1 : 2);
         const Word* const first = inputs + message * input_stride + (place * POLYS + team) * SIZE;
         const Word* const second = degree ? first : first + POLYS * SIZE;
         Word* const home = out + (result * POLYS + team) * SIZE + member;
+        const auto folded = [&](const Word* words, int r) { return Folded{words[r * TEAM], words[r * TEAM + POINTS]}; };
+        const auto turned = [&](unsigned i) { return i < SIZE ? second[i] : 0 - second[i - SIZE]; };
 #pragma unroll
-        for (int r = 0; r < 2 * RADIX; ++r) {
-            const unsigned i = member + r * TEAM, turned = i + degree;
-            differences[r * TEAM] = (turned < SIZE ? second[turned] : 0 - second[turned - SIZE]) - first[i];
+        for (int r = 0; r < RADIX; ++r) {
+            const unsigned i = member + r * TEAM + degree;
+            differences[r * TEAM] = Folded{turned(i), turned(i + POINTS)} - folded(first + member, r);
         }
         const auto read = [&] { return [&](int r) { return differences[r * TEAM]; }; };
-        external_product(spectrum, multiply, keys + message * key_stride, read, [&](int r, Word word, bool is_first) {
-            home[r * TEAM] = word + (is_first ? first[member + r * TEAM] : home[r * TEAM]);
+        external_product(spectrum, multiply, keys + message * key_stride, read, [&](int r, Folded part, bool is_first) {
+            const Folded sum = part + folded(is_first ? first + member : home, r);
+            home[r * TEAM] = sum.re, home[r * TEAM + POINTS] = sum.im;
         });
     }
 }

@@ -31,16 +31,13 @@ __device__ inline Word to_word(double x) {
     return __double2ll_rn(WORD_BITS == 32 ? x : fma(-0x1p64, floor(fma(x, 0x1p-64, 0.5)), x));
 }
 
-// For the whole block. `key` is by level, row, column and frequency. `read()` gives a function from r to the coefficient
-// member + r * TEAM of the team's polynomial, and `add(r, word, first)` takes each part of that of the result.
+// For the whole block. `key` is by level, row, column and frequency. `read()` gives a function from r to the folded
+// coefficient member + r * TEAM of the team's polynomial, and `add(r, words, first)` takes each part of that of the result.
 template <class Source, class Add>
 __device__ __forceinline__ void
 external_product(const Spectrum& spectrum, Product& multiply, const Complex* key, Source read, Add add) {
     const auto restore = [&](bool first) {
-        spectrum.inverse([&](int r, Complex value) {
-            add(r, to_word(value.re), first);
-            add(r + RADIX, to_word(value.im), first);
-        });
+        spectrum.inverse([&](int r, Complex y) { add(r, Folded{to_word(y.re), to_word(y.im)}, first); });
     };
 #pragma unroll 1
     for (int level = 0; level < LEVELS; ++level, key += LEVEL_VALUES) {
@@ -49,7 +46,8 @@ external_product(const Spectrum& spectrum, Product& multiply, const Complex* key
 #pragma unroll
         for (int k = 0; k < RADIX; ++k) {
             const int r = needed<RADIX>(k);
-            x[r] = {digit(word_at(r), level), digit(word_at(r + RADIX), level)};
+            const Folded words = word_at(r);
+            x[r] = {digit(words.re, level), digit(words.im, level)};
         }
         if (OVERLAID && !BUNDLED) sync_team();
 

@@ -10,6 +10,14 @@ using SignedWord = cuda::std::make_signed_t<Word>;
 
 constexpr int WORD_BITS = 8 * sizeof(Word), POINTS = SIZE / 2, TERMS = 1 << GROUPING;
 
+// The coefficients j and j + POINTS of a polynomial, which a transform takes as one complex number.
+struct alignas(2 * sizeof(Word)) Folded {
+    Word re, im;
+};
+
+__device__ inline Folded operator+(Folded a, Folded b) { return {a.re + b.re, a.im + b.im}; }
+__device__ inline Folded operator-(Folded a, Folded b) { return {a.re - b.re, a.im - b.im}; }
+
 struct alignas(16) Complex {
     double re, im;
 };

@@ -16,7 +16,7 @@ static_assert(POLYS == 2 && TEAMS == 1 && !OVERLAID && !SUMMED);
 struct Workspace {
     Complex spectra[1][SPOTS];
     Complex inboxes[2][RADIX][THREADS];
-    Word words[1][SIZE];
+    Folded words[1][POINTS];
     unsigned long long arrivals[2];
 };
 

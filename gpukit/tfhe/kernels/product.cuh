@@ -11,7 +11,7 @@ constexpr int BLOCKS_EACH = 1;
 // `words` has the accumulators as they were at the start of the step. If they are OVERLAID, the spectra hold them.
 struct Workspace {
     Complex spectra[TEAMS][SPOTS];
-    Word words[OVERLAID ? 1 : TEAMS][OVERLAID ? 4 : SIZE];
+    Folded words[OVERLAID ? 1 : TEAMS][OVERLAID ? 1 : POINTS];
 };
 
 // A thread's results in one round, by polynomial of the block and frequency.
@@ -39,7 +39,8 @@ struct Factors {
                                  : load_past_l1(source + (row * POLYS * REST + k) * ITEMS);
     }
 
-    __device__ __forceinline__ void apply(Workspace& workspace, const Tables* tables, int round, Sums& all, int level) const {
+    __device__ __forceinline__ void
+    apply(Workspace& workspace, const Tables* tables, int round, Sums& all, int level) const {
         if (!exist(round)) return;
         const int spot = spot_of_item(round);
         const Twiddles<REST, false> twiddles(tables->forward, ITEMS, round * THREADS + threadIdx.x);

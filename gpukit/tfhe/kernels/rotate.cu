@@ -11,20 +11,25 @@
 
 static_assert(TEAMS * BLOCKS_EACH == CIPHERTEXTS * POLYS && (CIPHERTEXTS == 1 || !BUNDLED));
 
-// The coefficients first, first + TEAM and so on of a polynomial that is continued by X^SIZE = -1.
+// The folded coefficients first, first + TEAM and so on of a polynomial. Past its end they go on a quarter turn
+// round, which swaps the two and negates one.
 struct Rotated {
-    const Word *before, *after;  // the end of the polynomial, which comes at most once
+    const Folded *before, *after;  // the end of the polynomial, which comes at most once
     int room;
+    bool odd;  // whether it is turned by an odd number of quarters before the end
     Word sign;
 
-    __device__ Rotated(const Word* words, unsigned first) {
+    __device__ Rotated(const Folded* words, unsigned first) {
         if (LEVELS > 1) asm volatile("" : "+r"(first));  // or all the addresses are kept from one level to the next
-        before = words + first % SIZE, after = before - SIZE, room = SIZE - first % SIZE, sign = first & SIZE ? -1 : 1;
+        before = words + first % POINTS, after = before - POINTS, room = POINTS - first % POINTS;
+        odd = first & POINTS, sign = first & SIZE ? -1 : 1;
     }
 
-    __device__ Word at(int r) const {
-        const bool wraps = r * TEAM >= room;
-        return (wraps ? after : before)[r * TEAM] * (wraps ? 0 - sign : sign);
+    __device__ Folded at(int r) const {
+        const bool wraps = r * TEAM >= room, swaps = wraps != odd;
+        const auto [a, b] = (wraps ? after : before)[r * TEAM];
+        const Word other = odd ? 0 - sign : sign;
+        return {(swaps ? b : a) * (wraps ? other : sign), (swaps ? a : b) * (wraps ? 0 - sign : other)};
     }
 };
 
@@ -40,28 +45,28 @@ __device__ inline void prefetch(const Complex* step) {
 #endif
 }
 
-// A block's work: the steps from `first` to `end` of one job, which is CIPHERTEXTS ciphertexts or half of a pair. A
-// batch of several waves is cut into pieces of `length` steps, so that no long last wave leaves the GPU half idle.
-// Pieces are handed out by ticket, so the one that a block waits for is already running.
+// A block's work: the steps from `first` to `end` of one job, which is CIPHERTEXTS ciphertexts or half of a pair. The
+// jobs after the `whole` ones are cut into pieces of `length` steps, so that no long last wave leaves the GPU half
+// idle. Pieces are handed out by ticket, so the one that a block waits for is already running.
 struct Piece {
     using Progress = cuda::atomic_ref<int, cuda::thread_scope_device>;
     unsigned job = blockIdx.x;
     int first = 0, end;
-    int* progress;  // the next ticket, and then the steps that each job has done; null if jobs are not cut
+    int* progress;  // the next ticket, and then the steps that each job has done; null if no job is cut
 
-    __device__ Piece(int steps, int length, int jobs, int* progress, int& ticket) : end(steps), progress(progress) {
-        if (BUNDLED || PAIRED || !progress) return;
-        if (threadIdx.x == 0) {
-            const int own = ticket = atomicAdd(progress, 1);
-            while (Progress(progress[1 + own % jobs]).load(cuda::memory_order_acquire) < own / jobs * length) {}
-        }
+    __device__ Piece(int steps, int jobs, int whole, int length, int* progress, int& ticket)
+        : end(steps), progress(BUNDLED || PAIRED ? nullptr : progress) {
+        if (!this->progress || blockIdx.x < whole) return;
+        if (threadIdx.x == 0) ticket = atomicAdd(progress, 1);
         __syncthreads();
-        job = ticket % jobs, first = ticket / jobs * length, end = min(first + length, steps);
+        job = whole + ticket % (jobs - whole);
+        first = ticket / (jobs - whole) * length, end = min(first + length, steps);
+        while (threadIdx.x == 0 && Progress(progress[1 + job]).load(cuda::memory_order_acquire) < first) {}
         __syncthreads();
     }
 
     __device__ void finish() const {
-        if (BUNDLED || PAIRED || !progress) return;
+        if (!progress) return;
         __syncthreads();
         if (threadIdx.x == 0) Progress(progress[1 + job]).store(end, cuda::memory_order_release);
     }
@@ -70,25 +75,26 @@ struct Piece {
 // `key` is by step, or if BUNDLED by ciphertext and step. Workspaces that do not fit IN_SHARED are in `spare`.
 extern "C" __global__ void CLUSTER __launch_bounds__(THREADS, MIN_BLOCKS_PER_SM) rotate(
     const Complex* key, int steps, const Degree* degrees, const Tables* tables, int count, Word* accumulators,
-    Workspace* spare, int length, int* progress
+    Workspace* spare, int whole, int length, int* progress
 ) {
     extern __shared__ Workspace on_chip[];
     Workspace& workspace = IN_SHARED ? *on_chip : spare[blockIdx.x];
-    const Piece piece(steps, length, (count + CIPHERTEXTS - 1) / CIPHERTEXTS, progress, reinterpret_cast<int&>(workspace));
+    const int jobs = (count + CIPHERTEXTS - 1) / CIPHERTEXTS;
+    const Piece piece(steps, jobs, whole, length, progress, reinterpret_cast<int&>(workspace));
     const unsigned team = threadIdx.x / TEAM, member = threadIdx.x % TEAM, polynomial = piece.job * TEAMS + team;
     const unsigned ciphertext = min(polynomial / POLYS, count - 1);  // spare teams run too, to meet the barriers
     Product multiply(workspace, tables);
     const Spectrum spectrum = {workspace.spectra[team], tables, member};
-    Word* const words = OVERLAID ? reinterpret_cast<Word*>(spectrum.spots) : workspace.words[team];
+    Folded* const words = OVERLAID ? reinterpret_cast<Folded*>(spectrum.spots) : workspace.words[team];
     Word* const home = accumulators + size_t(polynomial) * SIZE + member;
     key += (BUNDLED ? size_t(ciphertext) * steps : size_t(piece.first)) * GGSW_VALUES;
     if (!BUNDLED) degrees += size_t(ciphertext) * steps * TERMS + 1;
 
     const bool real = polynomial / POLYS == ciphertext;
     const Word* const source = accumulators + (size_t(ciphertext) * POLYS + polynomial % POLYS) * SIZE + member;
-    Word accumulator[2 * RADIX];
+    Folded accumulator[RADIX];
 #pragma unroll
-    for (int r = 0; r < 2 * RADIX; ++r) accumulator[r] = source[r * TEAM];
+    for (int r = 0; r < RADIX; ++r) accumulator[r] = {source[r * TEAM], source[r * TEAM + POINTS]};
     unsigned next_degree = BUNDLED ? 0 : degrees[piece.first * TERMS];
 
 #pragma unroll 1
@@ -99,7 +105,7 @@ extern "C" __global__ void CLUSTER __launch_bounds__(THREADS, MIN_BLOCKS_PER_SM)
         if (!BUNDLED || LEVELS > 1) {
             if (OVERLAID) sync_team();
 #pragma unroll
-            for (int r = 0; r < 2 * RADIX; ++r) words[member + r * TEAM] = accumulator[r];
+            for (int r = 0; r < RADIX; ++r) words[member + r * TEAM] = accumulator[r];
             sync_team();
         }
         const auto own = [&](int r) { return LEVELS == 1 ? accumulator[r] : words[member + r * TEAM]; };
@@ -107,14 +113,14 @@ extern "C" __global__ void CLUSTER __launch_bounds__(THREADS, MIN_BLOCKS_PER_SM)
             const Rotated rotated(words, member - degree);
             return [&, rotated](int r) { return BUNDLED ? own(r) : rotated.at(r) - own(r); };
         };
-        external_product(spectrum, multiply, key, read, [&](int r, Word word, bool first) {
-            accumulator[r] = word + (BUNDLED && first ? 0 : SUMMED ? own(r) : accumulator[r]);
+        external_product(spectrum, multiply, key, read, [&](int r, Folded word, bool first) {
+            accumulator[r] = word + (BUNDLED && first ? Folded{} : SUMMED ? own(r) : accumulator[r]);
         });
     }
 
     if (real) {
 #pragma unroll
-        for (int r = 0; r < 2 * RADIX; ++r) home[r * TEAM] = accumulator[r];
+        for (int r = 0; r < RADIX; ++r) home[r * TEAM] = accumulator[r].re, home[r * TEAM + POINTS] = accumulator[r].im;
     }
     piece.finish();
 }

@@ -7,7 +7,8 @@
 constexpr Torus UNIT = (1ull << 63) / SIZE;
 
 // The ciphertexts are those from `first` on of a batch, in which each run of `repeats` shares a table. The top
-// `index_bits` of a message pick its entry, whose bits in `mask` are moved up by `shift`. `progress` is that of rotate.cu.
+// `index_bits` of a message pick its entry, whose bits in `mask` are moved up by `shift`. It also clears any `progress`
+// of rotate.cu.
 extern "C" __global__ void __launch_bounds__(THREADS) start(
     const Torus* __restrict__ input, int steps, const Torus* __restrict__ tables, long long first, long long repeats,
     int index_bits, Torus mask, int shift, Degree* __restrict__ degrees, Word* __restrict__ accumulators, int* progress

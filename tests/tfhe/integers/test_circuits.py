@@ -9,17 +9,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpukit import tfhe
-from gpukit.tfhe import noise
+from gpukit.tfhe import noise, tuning
 from gpukit.tfhe.integers import compiler
 from gpukit.tfhe.integers.blocks import Format
+from gpukit.tfhe.integers.builder import Budget
 from gpukit.tfhe.program import LOOKUPS
 from tests.tfhe.integers.cases import BINARY, DTYPES, UNARY, assert_same, clear_keys, extremes, random_integers
 
 
-@pytest.fixture(params=[compiler.LEAST_NORM, compiler.MOST_NORM], ids=["noisy", "quiet"])
+@pytest.fixture(params=[Budget(compiler.LEAST_NORM, tuning.RIPPLE), Budget(compiler.MOST_NORM)], ids=["noisy", "quiet"])
 def client(request, monkeypatch):
-    """A noisy set gets other circuits than a quiet one."""
-    monkeypatch.setattr(compiler, "max_norm", lambda p: request.param)
+    """A noisy set gets other circuits than a quiet one, and a large batch than a small one."""
+    monkeypatch.setattr(compiler, "budget", lambda p, count: request.param)
     client, server = clear_keys()
     with server:
         yield client
@@ -127,9 +128,9 @@ def test_any_operation_on_any_types(data):
         assert_same(client, function(hide(client, x), data.draw(st.sampled_from([hide(client, y), y]))), function(x, y))
 
 
-def program_of(function, p, form=Format(64), operands=None):  # noqa: B008
+def program_of(function, p, form=Format(64), operands=None, count=1):  # noqa: B008
     operands = operands or (compiler.Variable(form),) * getattr(function, "nin", 3)
-    return compiler.elementwise(function, operands, form, compiler.max_norm(p))
+    return compiler.elementwise(function, operands, form, compiler.budget(p, count))
 
 
 def failures_log2(program, p):
@@ -143,8 +144,11 @@ def failures_log2(program, p):
 def test_no_lookup_fails_more_often_than_2_to_the_minus_128_nor_any_multibit_operation(name):
     p, signed = tfhe.NAMED[name], Format(64, signed=True)
     programs = [program_of(function, p, signed) for function in compiler.CIRCUITS if function is not np.invert]
-    programs += [program_of(np.multiply, p, operands=(compiler.Variable(signed), 2**64 - 1))]
-    programs += [compiler.total(64, Format(bits), Format(64), compiler.max_norm(p)) for bits in (1, 64)]
+    programs += [
+        program_of(np.add, p, count=1024),
+        program_of(np.multiply, p, operands=(compiler.Variable(signed), 2**64 - 1)),
+    ]
+    programs += [compiler.total(64, Format(bits), Format(64), compiler.budget(p, 1)) for bits in (1, 64)]
     for program in programs:
         chances = [*failures_log2(program, p)]
         assert max(chances) < -128
@@ -153,10 +157,11 @@ def test_no_lookup_fails_more_often_than_2_to_the_minus_128_nor_any_multibit_ope
 
 
 @pytest.mark.parametrize(
-    ("function", "layers", "rotations"), [(np.add, 6, 65), (np.less, 3, 21), (np.multiply, 13, 1750)]
+    ("function", "count", "layers", "rotations"),
+    [(np.add, 1, 6, 65), (np.add, 1024, 11, 50), (np.less, 1, 3, 21), (np.multiply, 1, 13, 1750)],
 )
-def test_64_bits_take_few_layers_and_rotations(function, layers, rotations):
-    program = program_of(function, tfhe.NAMED["4bit-multibit"])
+def test_64_bits_take_few_layers_and_rotations(function, count, layers, rotations):
+    program = program_of(function, tfhe.NAMED["4bit-multibit"], count=count)
     assert len(program.layers) <= layers
     assert sum(len(layer.tables) for layer in program.layers) <= rotations
 

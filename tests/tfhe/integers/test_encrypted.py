@@ -77,6 +77,7 @@ def test_batch_keeps_its_shape(client, shape):
     a = client.encrypt(x, dtype="uint8")
     assert (a.shape, a.size, np.ndim(a), client.noise(a).shape) == (shape, x.size, x.ndim, (*shape, 4))
     assert_same(client, a ^ a[..., ::-1] if shape else a ^ a, np.asarray(x ^ x[..., ::-1] if shape else x ^ x))
+    assert_same(client, a.sum(dtype="uint8"), np.asarray(x.sum(dtype="uint8")))
 
 
 def test_indexing_is_numpys(client, device):
