@@ -107,43 +107,23 @@ MAX_SUMMING_THREADS = 256
 
 _C = BlindRotateConfig
 _PAIR = _C(8, paired=True)
-_SUMMED_THREE = _C(16, min_blocks=3, prefetch=0, summed=True), _C(8, prefetch=3, summed=True)
+_S = functools.partial(BlindRotateConfig, summed=True)
 _TUNED = {
     (5, 256, 1, 32, False): (_C(8, min_blocks=4, prefetch=0), _C(8, prefetch=0)),
-    (5, 256, 2, 32, False): (_C(8, min_blocks=4, prefetch=0), _C(8, prefetch=0)),
+    (5, 256, 2, 32, False): (_S(8, min_blocks=4, prefetch=0), _S(8, prefetch=0)),
     (3, 512, 1, 32, False): (_C(16, ciphertexts=2, min_blocks=3), _C(16)),
     (4, 512, 1, 32, False): (_C(16, ciphertexts=2, min_blocks=2), _C(16, prefetch=2)),
-    (4, 512, 2, 64, False): (_C(16, ciphertexts=2, min_blocks=2), _C(16)),
+    (4, 512, 2, 64, False): (_S(16, ciphertexts=2, min_blocks=2), _S(16)),
     (2, 1024, 1, 32, False): (_C(16, ciphertexts=2, min_blocks=2), _C(8, min_blocks=2, prefetch=2)),
-    (2, 1024, 2, 64, False): _SUMMED_THREE,
-    (2, 1024, 3, 64, False): _SUMMED_THREE,
-    (1, 2048, 1, 32, False): (
-        _C(32, ciphertexts=2, min_blocks=2, prefetch=8, overlaid=True),
-        _C(8),
-        _PAIR,
-    ),
+    (2, 1024, 2, 64, False): (_S(16, min_blocks=3, prefetch=0), _S(8, prefetch=3)),
+    (2, 1024, 3, 64, False): (_S(16, min_blocks=3, prefetch=0), _S(8, prefetch=3)),
+    (1, 2048, 1, 32, False): (_C(32, ciphertexts=2, min_blocks=2, prefetch=8, overlaid=True), _C(8), _PAIR),
     (1, 2048, 1, 32, True): (_C(16, min_blocks=4, overlaid=True, steps_ahead=0), _C(8, steps_ahead=1), _PAIR),
-    (1, 2048, 2, 32, False): (_C(16, min_blocks=3), _C(16), _PAIR),
-    (1, 4096, 1, 32, False): (
-        _C(16, min_blocks=2, prefetch=0),
-        _C(16, prefetch=0),
-        _C(8, prefetch=0, paired=True),
-    ),
-    (1, 4096, 2, 32, False): (
-        _C(16, prefetch=0),
-        _C(16, prefetch=0),
-        _C(8, prefetch=0, paired=True),
-    ),
-    (1, 8192, 1, 32, False): (
-        _C(32),
-        _C(32),
-        _C(16, prefetch=0, paired=True),
-    ),
-    (1, 8192, 2, 32, False): (
-        _C(16, prefetch=2),
-        _C(16, prefetch=2),
-        _C(16, prefetch=0, paired=True),
-    ),
+    (1, 2048, 2, 32, False): (_S(16, min_blocks=3), _S(16), _PAIR),
+    (1, 4096, 1, 32, False): (_C(16, min_blocks=2, prefetch=0), _C(16, prefetch=0), _C(8, prefetch=0, paired=True)),
+    (1, 4096, 2, 32, False): (_S(16, prefetch=0), _S(16, prefetch=0), _C(8, prefetch=0, paired=True)),
+    (1, 8192, 1, 32, False): (_C(32), _C(32), _C(16, prefetch=0, paired=True)),
+    (1, 8192, 2, 32, False): (_C(32), _C(32), _C(16, prefetch=0, paired=True)),
 }
 """One for each SmsPerCiphertext, by k, N, levels (3 for any more), the bits of a word and whether it is multi-bit."""
 

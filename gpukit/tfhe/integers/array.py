@@ -113,7 +113,7 @@ class Integers(Batch):
         return _operations().compute(ufunc, *operands, out=options.get("out", [None])[0])  # type: ignore[no-any-return]
 
     def __array_function__(self, function: Any, _: object, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
-        if function in (np.sum, np.reshape, np.astype) and arguments[0] is self:
+        if function.__name__ in ("sum", "reshape", "astype") and arguments[0] is self:
             return getattr(self, function.__name__)(*arguments[1:], **options)
         if function in (np.shape, np.ndim, np.size):
             return function(self._elements(), *arguments[1:], **options)

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import DTypeLike, NDArray
 
 from gpukit.errors import ArgumentError
@@ -74,11 +73,11 @@ def total(
     target = blocks.integer_dtype(("uint64" if x.dtype.kind == "u" else "int64") if dtype is None else dtype)
     if target.kind == "b":
         raise ArgumentError("a sum's dtype must be an integer type; for whether any is not 0, compare the sum")
+    axes = tuple(range(x.ndim)) if axis is None else axis if isinstance(axis, tuple) else (axis,)
     try:
-        axes = normalize_axis_tuple(tuple(range(x.ndim)) if axis is None else axis, x.ndim, "axis")
+        shape = x._elements().sum(axes, keepdims=keepdims).shape
     except (ValueError, TypeError) as error:
         raise ArgumentError(str(error)) from None
-    shape = tuple(1 if i in axes else length for i, length in enumerate(x.shape) if keepdims or i not in axes)
     count, terms = math.prod(shape), math.prod(x.shape[i] for i in axes)
     elements = np.moveaxis(x._elements(), axes, range(-len(axes), 0)).reshape(count, terms)
 
