@@ -24,7 +24,9 @@ def tables(gpu: Device, size: int) -> DeviceArray:
     for level in (1 << stage for stage in range(points.bit_length() - 1)):
         f = np.arange(level)
         forward[level + f], inverse[level + f] = (4 * f + 1) * points // (2 * level), -f * size // level
-    return runtime.to_device(roots(size)[np.stack([forward, inverse, -np.arange(points)])])
+    shift, lane = np.divmod(np.arange(-96, 32), 32)  # these count only at the one size of fused_product.cuh
+    shifted = [(4 * (lane + 32 * shift) + 1) * (16 >> stage) for stage in range(5)] + [-lane * (1 + 128 * shift)]
+    return runtime.to_device(roots(size)[np.concatenate([forward, inverse, -np.arange(points), *shifted]) % (2 * size)])
 
 
 def kernel(name: str, p: Parameters, config: BlindRotateConfig | None = None, **others: Constant) -> Kernel:
@@ -47,6 +49,7 @@ def kernel(name: str, p: Parameters, config: BlindRotateConfig | None = None, **
             "STEPS_AHEAD": config.steps_ahead,
             "PAIRED": config.paired,
             "OVERLAID": config.overlaid,
+            "FUSED": config.fused,
             "SUMMED": config.summed,
             "WORKSPACE_BYTES": config.workspace_bytes(p),
             "IN_SHARED": config.in_shared,

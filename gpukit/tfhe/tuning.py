@@ -64,7 +64,8 @@ class BlindRotateConfig:
     Registers are capped so that `min_blocks` fit on a multiprocessor, and a thread asks for `prefetch` parts of the key
     before it needs them. A `paired` ciphertext has two blocks. An `overlaid` workspace saves shared memory for two more
     barriers, and one that does not fit `in_shared` goes to scratch. Levels that are `summed` share one inverse
-    transform, at the cost of a second spectrum in registers. L2 is asked for the key so many `steps_ahead`.
+    transform, at the cost of a second spectrum in registers. A `fused` product keeps a quarter of a spectrum there.
+    L2 is asked for the key so many `steps_ahead`.
     """
 
     radix: int
@@ -75,6 +76,7 @@ class BlindRotateConfig:
     overlaid: bool = False
     in_shared: bool = True
     summed: bool = False
+    fused: bool = False
     steps_ahead: int = 2
 
     def threads(self, p: Parameters) -> int:
@@ -117,7 +119,11 @@ _TUNED = {
     (2, 1024, 1, 32, False): (_C(16, ciphertexts=2, min_blocks=2), _C(8, min_blocks=2, prefetch=2)),
     (2, 1024, 2, 64, False): (_S(16, min_blocks=3, prefetch=0), _S(8, prefetch=3)),
     (2, 1024, 3, 64, False): (_S(16, min_blocks=3, prefetch=0), _S(8, prefetch=3)),
-    (1, 2048, 1, 32, False): (_C(32, ciphertexts=2, min_blocks=2, prefetch=8, overlaid=True), _C(8), _PAIR),
+    (1, 2048, 1, 32, False): (
+        _C(32, ciphertexts=2, min_blocks=2, prefetch=4, overlaid=True, fused=True, steps_ahead=1),
+        _C(8),
+        _PAIR,
+    ),
     (1, 2048, 1, 32, True): (_C(16, min_blocks=4, overlaid=True, steps_ahead=0), _C(8, steps_ahead=1), _PAIR),
     (1, 2048, 2, 32, False): (_S(16, min_blocks=3), _S(16), _PAIR),
     (1, 4096, 1, 32, False): (_C(16, min_blocks=2, prefetch=0), _C(16, prefetch=0), _C(8, prefetch=0, paired=True)),

@@ -97,16 +97,15 @@ __device__ __forceinline__ void butterflies(Complex (&x)[COUNT], const Source& t
 #pragma unroll
             for (int k = 0; k < COUNT; k += LENGTH)
                 butterfly<INVERSE>(x, twiddles, stage, k + reversed(group, LOG<LENGTH>));
-    // At a radix of 32, a run's results leave bit by bit during the next run, so that no warp waits for a burst of
-    // stores. Not so before the product, which needs their registers for the key.
-    constexpr bool LATE = COUNT == 32 && (INVERSE || cuda::std::is_same_v<Source, Opening<false>>);
+    // At a radix of 32, a run's results leave bit by bit during the next, so that no warp waits for a burst of stores.
+    constexpr bool LATE = COUNT == 32;
     const auto leave = [&](int from, int to) {
 #pragma unroll
         for (int k = from; k < to; ++k) emit(reversed(k, LOG<COUNT>), x[k]);
     };
 #pragma unroll
     for (int first = 0; first < COUNT; first += LENGTH) {
-        if (COUNT == 32 && first) keep_order();
+        if (LATE && first) keep_order();
 #pragma unroll
         for (int stage = SPLIT; stage < LOG<COUNT>; ++stage) {
             const int next = first - LENGTH + 3 * (stage - SPLIT);

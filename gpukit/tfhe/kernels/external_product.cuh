@@ -5,6 +5,8 @@
 #pragma once
 #if PAIRED
 #include "paired_product.cuh"
+#elif FUSED
+#include "fused_product.cuh"
 #else
 #include "product.cuh"
 #endif
@@ -31,8 +33,8 @@ __device__ inline Word to_word(double x) {
     return __double2ll_rn(WORD_BITS == 32 ? x : fma(-0x1p64, floor(fma(x, 0x1p-64, 0.5)), x));
 }
 
-// For the whole block. `key` is by level, row, column and frequency. `read()` gives a function from r to the folded
-// coefficient member + r * TEAM of the team's polynomial, and `add(r, words, first)` takes each part of that of the result.
+// For the whole block. `key` is by level, row, column and frequency. `read()` gives a function from r to the team's
+// folded coefficient member + r * TEAM, and `add(r, words, first)` takes each part of that of the result.
 template <class Source, class Add>
 __device__ __forceinline__ void
 external_product(const Spectrum& spectrum, Product& multiply, const Complex* key, Source read, Add add) {

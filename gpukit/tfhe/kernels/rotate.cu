@@ -2,8 +2,8 @@
 // step adds the external product of the key with the accumulator times X^degree - 1. In a multi-bit step, the product
 // with the ciphertext's own bundle replaces the accumulator.
 //
-// The fp64 pipe and shared memory are each busy for just over half of the time. Registers leave too few warps to
-// overlap them further.
+// In a large classic batch, the fp64 pipe and shared memory are each busy for under two thirds of the time, and the
+// registers hold too few warps to overlap them further. A large multi-bit batch is bound by reading the bundles.
 
 #include <cuda/atomic>
 

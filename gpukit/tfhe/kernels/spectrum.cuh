@@ -2,7 +2,8 @@
 //
 // A value's position is a number with PASSES digits of base RADIX, and a last one of base REST. A pass turns one digit
 // of the coefficient's degree into one of the frequency, or back, and leaves its values where it found them: so one
-// barrier between passes is enough. The last digit is left to the product with the key.
+// barrier between passes is enough. The last digit is left to the product with the key, and so is the last
+// pass if the product is FUSED.
 //
 // In the first pass, neighbouring lanes have neighbouring positions. In the others they differ in the first digit,
 // whose stride is odd, so the banks do not conflict.
@@ -18,6 +19,7 @@ constexpr int ITEMS = POINTS / REST, ROUNDS = (ITEMS + THREADS - 1) / THREADS;
 
 struct Tables {
     Complex forward[POINTS], inverse[POINTS], untwist[POINTS];
+    Complex shifted[6][128];  // for fused_product.cuh, by thread: the twiddle of each stage, and then the untwist
 };
 
 using Values = Complex[RADIX];
@@ -75,7 +77,7 @@ struct Spectrum {
         if (PASSES == 1) meanwhile();
         finish<false>(x, 0, Opening<false>{});
 #pragma unroll
-        for (int pass = 1; pass < PASSES; ++pass) {
+        for (int pass = 1; pass < PASSES - FUSED; ++pass) {
             const Twiddles<RADIX, false> twiddles(tables->forward, level_of(pass), member % level_of(pass));
             sync_team();
             load(x, pass);
@@ -89,7 +91,7 @@ struct Spectrum {
     __device__ __forceinline__ void inverse(Emit emit) const {
         Values x;
 #pragma unroll
-        for (int pass = PASSES - 1; pass > 0; --pass) {
+        for (int pass = PASSES - 1 - FUSED; pass > 0; --pass) {
             load(x, pass);
             const int level = stride_of(pass);
             if (level == 1) finish<true>(x, pass, Opening<true>{});
@@ -98,7 +100,7 @@ struct Spectrum {
         }
         // The member's share of z^-j goes into the first stage, where half of it is free. The rest is constant.
         Twiddles<RADIX, true> twiddles(tables->inverse, TEAM, member);
-        const Complex untwist = twiddle(tables->untwist + member);
+        const Complex untwist = twiddle(FUSED ? tables->shifted[5] + threadIdx.x : tables->untwist + member);
         load(x, 0);
         twiddles.firsts[0] = twiddles.firsts[0] * untwist;
 #pragma unroll
