@@ -47,6 +47,7 @@ nav:
       - Embeddings for PyTorch: embeddings.md
       - TFHE:
           - Keys and lookups: tfhe.md
+          - Encrypted integers: integers.md
           - Choosing parameters: parameters.md
       - Arrays, streams and graphs: arrays.md
       - Your own kernels: runtime.md

@@ -1,59 +1,35 @@
-"""Adds and compares encrypted 16-bit numbers.
+"""A sealed-bid auction on encrypted 32-bit bids. The highest bidder wins, and pays the second highest bid.
 
-A number is eight digits of 2 bits, each in a ciphertext of the `4bit` set. The two spare bits hold a carry, or let one
-lookup see two values. Run it with `cuda` or `cpu`.
+The server sees no bid, and the client learns only the winner and the price. Run it with `cuda`, or slowly with `cpu`.
 """
 
 import sys
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gpukit import tfhe
 
-BASE, DIGITS = 4, 8
-LESS, EQUAL, GREATER = range(3)
 
-Numbers = list[tfhe.Ciphertexts]
-"""A batch for each digit, least significant first."""
+def auction(bids: tfhe.Integers) -> tuple[tfhe.Integers, tfhe.Integers]:
+    """Return the winner's place and the price. The bids, of which there are a power of two, meet in rounds.
 
-
-def encrypt(client: tfhe.ClientKey, numbers: NDArray[np.int64]) -> Numbers:
-    """The declared bound lets the server see that its sums fit, so that each lookup is one bootstrap."""
-    return [client.encrypt(numbers // BASE**place % BASE, max=BASE - 1) for place in range(DIGITS)]
-
-
-def decrypt(client: tfhe.ClientKey, numbers: Numbers) -> NDArray[np.int64]:
-    return sum(client.decrypt(digit) * BASE**place for place, digit in enumerate(numbers))
-
-
-def add(server: tfhe.ServerKey, a: Numbers, b: Numbers) -> Numbers:
-    """The sums have one more digit. Two lookups of a column share its keyswitch."""
-    digits, carry = [], 0
-    for x, y in zip(a, b, strict=True):
-        column = server.keyswitch(x + y + carry)
-        digits.append(server.bootstrap(column, lambda m: m % BASE))
-        carry = server.bootstrap(column, lambda m: m // BASE)
-    return [*digits, carry]
-
-
-def compare(server: tfhe.ServerKey, a: Numbers, b: Numbers) -> tfhe.Ciphertexts:
-    """LESS, EQUAL or GREATER. A higher digit that differs outweighs the verdict on all the lower ones."""
-    verdict, middle = EQUAL, 2 * (BASE - 1) + EQUAL
-    for x, y in zip(a, b, strict=True):
-        verdict = server.apply(2 * (x - y + BASE - 1) + verdict, lambda m: EQUAL + np.sign(m - middle))
-    return verdict
+    Each round is one batch. Of equal bids, the earlier wins.
+    """
+    best, second, winner = bids, 0 * bids, np.arange(len(bids), dtype="uint8")
+    while len(best) > 1:
+        later = best[1::2] > best[::2]
+        beaten = tfhe.where(later, best[::2], best[1::2])
+        best, second, winner = (tfhe.where(later, each[1::2], each[::2]) for each in (best, second, winner))
+        second = tfhe.maximum(second, beaten)
+    return winner[0], second[0]
 
 
 def main(device: str = "cuda") -> None:
-    client, server = tfhe.keygen(tfhe.Parameters.named("4bit"), device=device)
-    a, b = np.array([40_000, 1234, 32_767]), np.array([2026, 1234, 65_535])
-    hidden = encrypt(client, a), encrypt(client, b)
-
-    sums, verdicts = add(server, *hidden), compare(server, *hidden)  # the server sees no number
-
-    for x, y, total, verdict in zip(a, b, decrypt(client, sums), client.decrypt(verdicts), strict=True):
-        print(f"{x} + {y} = {total}, and {x} {'<=>'[verdict]} {y}")
+    client, server = tfhe.keygen(tfhe.Parameters.named("4bit-multibit"), device=device)
+    bids = client.encrypt([1_250_000, 980_000, 1_410_500, 1_399_999], dtype="uint32")
+    with server:
+        winner, price = auction(bids)
+    print(f"Bidder {client.decrypt(winner)} wins, and pays {client.decrypt(price):,}.")
 
 
 if __name__ == "__main__":

@@ -140,7 +140,7 @@ class Call:
 
     @contextlib.contextmanager
     def reusing_scratch(self) -> Iterator[None]:
-        """Let later work of this call have the scratch that is reserved within. No result may be given in it."""
+        """Let later work of this call have the scratch that is reserved within. Name no output there."""
         if self.capturing:
             before = len(self._graph_scratch)
             yield

@@ -49,6 +49,15 @@ def test_idle_scratch_is_given_up_when_memory_runs_out():
     assert not Workspace.idle
 
 
+def test_only_the_scratch_of_a_finished_part_is_reused():
+    with runtime.Call(None, ()) as call:
+        kept = call.reserve(4000)
+        with call.reusing_scratch():
+            first, second = call.reserve(4000), call.reserve(4000)
+        assert len({kept, first, second}) == 3
+        assert {call.reserve(4000), call.reserve(4000)} == {first, second}
+
+
 def busy_scratch(stream):
     with Call(stream, []) as call:
         scratch = call.scratch((1000,), "f4")

@@ -1,26 +1,20 @@
-from dataclasses import replace
-
-import numpy as np
 import pytest
 
 from examples import encrypted_numbers as example
-from tests.tfhe.cases import TOY, keys
+from tests.tfhe.integers.cases import clear_keys
 
 
-def test_sums_and_verdicts_are_right(device):
-    client, server = keys(replace(TOY, message_bits=4), device)
-    a = np.append([0, 0, 65_535, 65_535, 0x8000, 0x7FFF], np.random.default_rng(0).integers(0, 2**16, 10))
-    b = np.append([0, 1, 65_535, 1, 0x7FFF, 0x8000], np.random.default_rng(1).integers(0, 2**16, 10))
-    hidden = example.encrypt(client, a), example.encrypt(client, b)
-    np.testing.assert_array_equal(example.decrypt(client, example.add(server, *hidden)), a + b)
-    np.testing.assert_array_equal(client.decrypt(example.compare(server, *hidden)), 1 + np.sign(a - b))
+@pytest.mark.parametrize(
+    ("bids", "winner", "price"), [([5, 9, 9, 1], 1, 9), ([3, 2, 1, 0, 7, 2**32 - 1, 0, 8], 5, 8), ([6, 1], 0, 1)]
+)
+def test_highest_bidder_pays_the_second_bid(bids, winner, price):
+    client, server = clear_keys()
+    with server:
+        results = example.auction(client.encrypt(bids, dtype="uint32"))
+    assert [client.decrypt(result) for result in results] == [winner, price]
 
 
 @pytest.mark.gpu
 def test_it_runs_at_real_parameters(capsys):
     example.main()
-    assert capsys.readouterr().out.splitlines() == [
-        "40000 + 2026 = 42026, and 40000 > 2026",
-        "1234 + 1234 = 2468, and 1234 = 1234",
-        "32767 + 65535 = 98302, and 32767 < 65535",
-    ]
+    assert capsys.readouterr().out == "Bidder 2 wins, and pays 1,399,999.\n"
