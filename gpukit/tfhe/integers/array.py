@@ -16,7 +16,6 @@ from gpukit.tfhe.batch import Batch
 from gpukit.tfhe.checks import WORD
 from gpukit.tfhe.integers import blocks, compiler
 from gpukit.tfhe.integers.blocks import Format
-from gpukit.tfhe.integers.builder import Budget
 from gpukit.tfhe.parameters import Parameters
 from gpukit.tfhe.program import Indices
 
@@ -139,8 +138,7 @@ class Integers(Batch):
     def _take(self, elements: Indices) -> Self:
         if isinstance(self.words, np.ndarray):
             return self._with(self.words.reshape(-1, *self._element)[elements, ...])
-        form, operands = Format.of(self.dtype), Operands()
-        copy = compiler.elementwise(None, (compiler.Variable(form),), form, Budget(0))
+        copy, operands = compiler.copy(self._element[0]), Operands()
         source = operands.input(self.words, "words")
         result = operands.output(None, "out", (*elements.shape, *self._element), WORD)
         with operands.call() as call:

@@ -17,7 +17,7 @@ from gpukit.tfhe.integers.blocks import BASE, PRECISION, Format
 from gpukit.tfhe.integers.builder import Budget, Builder, Value
 from gpukit.tfhe.integers.circuits import BOOL, Blocks
 from gpukit.tfhe.parameters import Parameters
-from gpukit.tfhe.program import Program, dither
+from gpukit.tfhe.program import Program, Sums, dither
 
 FAILURE = 2.0**-128
 """A program keeps each lookup within this chance of failure, unless its parameters cannot and allow more."""
@@ -82,6 +82,11 @@ def elementwise(function: object, operands: tuple[Variable | int, ...], form: Fo
 def total(terms: int, form: Format, target: Format, budget: Budget) -> Program:
     builder = Builder(budget)
     return builder.program(circuits.total(builder, form, target, *(_blocks(i, form) for i in range(terms))))
+
+
+@functools.cache
+def copy(blocks: int) -> Program:
+    return Program((), Sums.of([({(0, i): 1}, 0) for i in range(blocks)]))
 
 
 def budget(p: Parameters, count: int) -> Budget:
