@@ -44,7 +44,13 @@ def test_every_row_of_the_scoreboard_has_committed_results_and_any_peers_too():
     targets = read_targets(project.targets)
     rows = [row for row in scoreboard(targets, read_results(project.results)) if row.gpu == targets[0].stated_for]
     assert [row.id for row in rows if row.seconds] == [target.id for target in targets]
-    assert [row.id for row in rows if not row.peer_seconds] == ["call.find", "call.insert", "call.evaluate"]
+    assert [row.id for row in rows if not row.peer_seconds] == [
+        "tfhe.bootstrap.multibit.128",
+        "tfhe.bootstrap.multibit.4096",
+        "call.find",
+        "call.insert",
+        "call.evaluate",
+    ]
 
 
 @pytest.mark.parametrize(
