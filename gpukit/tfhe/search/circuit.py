@@ -21,9 +21,6 @@ MAX_NODES, MAX_TERMS = 10**6, 2**40
 
 Item = TypeVar("Item")
 
-Squares = tuple[float, float]
-"""The sums of the squares of the weights: of the inputs, and of the results of lookups."""
-
 
 class Value:
     """An encrypted number in a Circuit. `+` and `-` take values and integers, and `*` integers.
@@ -130,11 +127,7 @@ class Circuit:
         return value
 
     def _read(self, value: Value, precision: int) -> None:
-        sources, weights, _ = run = weighted_sums.merged(value._sum)
-        value._sum = (run,)
-        self._readings.append((*_squares(run), precision))
-        if self._unread:
-            self._unread.difference_update(sources.compress(weights).tolist())
+        self._readings.append((*weighted_sums.read(value._sum, self._unread), precision))
 
     def _distinct(self) -> Counter[tuple[float, float, bool, int]]:
         """The readings: their Squares, whether they switch, and their precision."""
@@ -153,14 +146,6 @@ def question(circuits: Sequence[Circuit], failure: float, per: str = "lookup") -
     constraints = Constraints(weights, failure) if per == "lookup" else WholeCircuit(weights, counts, failure)
     precisions, lookups, terms = zip(*((c._precision, c._lookups, c._terms) for c in circuits), strict=True)
     return Question(precisions, constraints, lambda setting: Lookups(setting, lookups, terms))
-
-
-def _squares(run: weighted_sums.Run) -> Squares:
-    if len(run.sources) == 1:
-        square = float(run.weights.item()) ** 2
-        return (square, 0) if run.sources.item() < 0 else (0, square)
-    inputs, results = np.split(run.weights.astype(float), [run.sources.searchsorted(0)])
-    return float(inputs @ inputs), float(results @ results)
 
 
 def _listed(items: Iterable[Item], name: str) -> list[Item]:

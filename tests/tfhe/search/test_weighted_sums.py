@@ -1,6 +1,7 @@
 from collections import Counter
 from unittest import mock
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -19,10 +20,16 @@ def test_sums_of_earlier_sums_have_the_weights_of_a_counter(steps):
             for (_, known), factor in parts:
                 weights.update({source: weight * factor for source, weight in known.items()})
             made.append((weighted_sums.add((each, factor) for (each, _), factor in parts), weights))
-    for each, weights in made:
+    unread, expected = set(range(-4, 4)), set(range(-4, 4))
+    for each, weights in made[::-1]:
         run = weighted_sums.merged(each)
         assert run.sources.tolist() == sorted(weights)
         assert run.weights.view("u8").tolist() == [weights[source] % 2**64 for source in sorted(weights)]
+        signed = dict(zip(run.sources.tolist(), run.weights.tolist(), strict=True))
+        inputs = sum(weight**2 for source, weight in signed.items() if source < 0)
+        assert weighted_sums.read(each, unread) == (inputs, sum(weight**2 for weight in signed.values()) - inputs)
+        expected -= {source for source, weight in weights.items() if weight % 2**64}
+        assert unread == expected
 
 
 def test_running_sum_does_not_merge_all_its_terms_at_each_step(monkeypatch):
@@ -38,3 +45,17 @@ def test_running_sum_does_not_merge_all_its_terms_at_each_step(monkeypatch):
     circuit.output(total)
     assert circuit._readings == [(n, 0, 0)]
     assert n < sum(moved) < 20 * n
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_running_sum_that_is_looked_up_at_each_step_does_not_read_all_its_terms(sign, monkeypatch):
+    square, seen = weighted_sums._square, []
+    monkeypatch.setattr(weighted_sums, "SHORT", 4)
+    monkeypatch.setattr(weighted_sums, "_square", lambda weights: seen.append(len(weights)) or square(weights))
+    circuit, n = tfhe.Circuit(), 1024
+    total = circuit.input()
+    for _ in range(n):
+        total = circuit.lookup(total, 1) + sign * total
+    assert circuit._readings == [(1, step, 1) for step in range(n)]
+    assert len(circuit._unread) == 1
+    assert n < sum(seen) < 40 * n
