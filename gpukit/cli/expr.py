@@ -47,6 +47,9 @@ Variables = Annotated[
     Literal["names", "numbers"] | None,
     typer.Option(help="Go by the header's names, or the dialect's numbers, where the two disagree."),
 ]
+Define = Annotated[
+    list[str] | None, option("A function of your own, as in 'inv(x) = 1/x'. Give it once for each.", metavar="TEXT")
+]
 Loss = Annotated[Literal["mse", "mae", "r2", "gaussian"], typer.Option(help="What the column `loss` holds.")]
 Params = Annotated[
     str, typer.Option(metavar="LIST", help="Values of the parameters, as in 0.5,2. Others are 1.", show_default=False)
@@ -74,6 +77,7 @@ def evaluate(
     expression_sheet: ExpressionSheet = None,
     dialect: Dialect = "gpukit",
     variables: Variables = None,
+    define: Define = None,
     loss: Loss = "mse",
     params: Params = "",
     top: Top = None,
@@ -87,7 +91,9 @@ def evaluate(
     """Give each expression's loss, with its parameters as they are. Exits 1 if a line is bad."""
     settings = Settings(loss, dtype, device, engine, fastmath, _values(params))
     _check(settings, [expressions, data], output, plot)
-    measured = Measurements.of(read_table(data, header_row, sheet), dialect, target, weights, sigma, variables)
+    measured = Measurements.of(
+        read_table(data, header_row, sheet), dialect, target, weights, sigma, variables, define or ()
+    )
     _score(expressions, expression_sheet, column, measured, settings, output, top, pareto, plot)
 
 
@@ -105,6 +111,7 @@ def fit(
     expression_sheet: ExpressionSheet = None,
     dialect: Dialect = "gpukit",
     variables: Variables = None,
+    define: Define = None,
     loss: Loss = "mse",
     params: Params = "",
     iterations: Annotated[
@@ -128,7 +135,9 @@ def fit(
         loss, dtype, device, engine, fastmath, _values(params), iterations, restarts, seed, refit_constants
     )
     _check(settings, [expressions, data], output, plot)
-    measured = Measurements.of(read_table(data, header_row, sheet), dialect, target, weights, sigma, variables)
+    measured = Measurements.of(
+        read_table(data, header_row, sheet), dialect, target, weights, sigma, variables, define or ()
+    )
     _score(expressions, expression_sheet, column, measured, settings, output, top, pareto, plot)
 
 

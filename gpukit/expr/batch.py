@@ -19,7 +19,7 @@ from gpukit.expr.mode import Data, Mode
 from gpukit.expr.ptx import transpiler
 from gpukit.expr.syntax import constants, parser
 from gpukit.expr.syntax import cuda as parsing
-from gpukit.expr.syntax.dialects import Syntax
+from gpukit.expr.syntax.definitions import syntax_of
 from gpukit.expr.syntax.postfix import Postfix
 from gpukit.runtime import Array, ContextGuard, Operands, to_device
 from gpukit.runtime.checks import choose, find_gpu, integer
@@ -49,6 +49,7 @@ class Batch:
         fastmath: Use the GPU's approximate float32 division, powers, logarithms, exponentials and roots.
         device: `"cuda"`, or `"cpu"` for the NumPy reference.
         free_constants: Make each written number a parameter, after the expression's own, so that `fit` refits it.
+        define: Functions that the expressions may call, each written as `"inv(x) = 1 / x"`.
     """
 
     def __init__(
@@ -62,8 +63,9 @@ class Batch:
         device: str = "cuda",
         *,
         free_constants: bool = False,
+        define: Iterable[str] = (),
     ) -> None:
-        syntax = Syntax.of(dialect, variables)
+        syntax = syntax_of(dialect, variables, define)
         choose("engine", engine, *ENGINES)
         self.dtype, self.fastmath, self.device = checks.float_type(dtype), bool(fastmath), device
         self._fast = self.fastmath and self.dtype == np.float32

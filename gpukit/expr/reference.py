@@ -1,6 +1,7 @@
 """The NumPy path, which is also the specification."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,6 +13,30 @@ from gpukit.expr.syntax.tree import Forest
 
 Array = NDArray[Any]
 Item = TypeVar("Item")
+
+
+def special(name: str, a: Array) -> Array:
+    """Apply one of SciPy's special functions. The environments that asv builds lack SciPy, so it is imported late."""
+    import scipy.special
+
+    return getattr(scipy.special, name)(a)  # type: ignore[no-any-return]
+
+
+def _gamma(a: Array) -> Array:
+    return np.where((a < 0) & (a == np.floor(a)), np.nan, special("gamma", a))
+
+
+def _truth(test: Callable[[Array, Array], Array]) -> Callable[[Array, Array], Array]:
+    return lambda a, b: test(a, b).astype(a.dtype)
+
+
+def _above(pole: int, function: Callable[[Array], Array]) -> Callable[[Array], Array]:
+    return lambda a: np.where(a > pole, function(a), np.nan)
+
+
+def _safe_power(a: Array, b: Array) -> Array:
+    return np.where(((a == 0) & (b < 0)) | ((a < 0) & ~(b - np.floor(b) == 0)), np.nan, np.power(a, b))
+
 
 FUNCTIONS: dict[int, Callable[..., Array]] = {
     Op.ADD: np.add,
@@ -38,6 +63,36 @@ FUNCTIONS: dict[int, Callable[..., Array]] = {
     Op.INV: np.reciprocal,
     Op.MIN: np.minimum,
     Op.MAX: np.maximum,
+    Op.MOD: np.mod,
+    Op.ATAN2: np.arctan2,
+    Op.GREATER: _truth(np.greater),
+    Op.GREATER_EQUAL: _truth(np.greater_equal),
+    Op.LESS: _truth(np.less),
+    Op.LESS_EQUAL: _truth(np.less_equal),
+    Op.COND: lambda a, b: np.where(a > 0, b, 0),
+    Op.LOGICAL_OR: _truth(lambda a, b: (a > 0) | (b > 0)),
+    Op.LOGICAL_AND: _truth(lambda a, b: (a > 0) & (b > 0)),
+    Op.SAFE_POW: _safe_power,
+    Op.ASIN: np.arcsin,
+    Op.ACOS: np.arccos,
+    Op.ASINH: np.arcsinh,
+    Op.ACOSH: np.arccosh,
+    Op.ATANH: np.arctanh,
+    Op.LOG2: np.log2,
+    Op.CBRT: np.cbrt,
+    Op.ERF: partial(special, "erf"),
+    Op.ERFC: partial(special, "erfc"),
+    Op.GAMMA: _gamma,
+    Op.SIGN: np.sign,
+    Op.FLOOR: np.floor,
+    Op.CEIL: np.ceil,
+    Op.ROUND: np.rint,
+    Op.RELU: lambda a: np.where(a <= 0, 0, a),
+    Op.SAFE_LOG: _above(0, np.log),
+    Op.SAFE_LOG2: _above(0, np.log2),
+    Op.SAFE_LOG10: _above(0, np.log10),
+    Op.SAFE_LOG1P: _above(-1, np.log1p),
+    Op.SAFE_GAMMA: lambda a: np.where(np.isinf(value := _gamma(a)), np.nan, value),
 }
 ARITIES: list[int] = ARITY.tolist()
 _VARIABLE, _PARAMETER = int(Op.VARIABLE), int(Op.PARAMETER)

@@ -5,14 +5,19 @@ import random
 import numpy as np
 from hypothesis import strategies as st
 
+from gpukit.expr import Op
+
 BASIC = ["abs", "log", "exp", "sqrt"]
 EXTRA = ["sin", "cos", "tan", "atan", "tanh", "sinh", "cosh", "log10", "log1p", "square", "cube", "inv"]
+RARE = [op.name.lower() for op in Op if op > Op.MAX and op.arity == 1]
+PAIRS = [op.name.lower() for op in Op if op > Op.MAX and op.arity == 2]
 
 
-def formulas(variables=3, extras=False):
+def formulas(variables=3, extras=False, rare=False):
     """Any text of the grammar, with parentheses only here and there, so that precedence matters."""
-    wrappers = ["({})", "-{}", *(f"{name}({{}})" for name in BASIC + EXTRA * extras)]
+    wrappers = ["({})", "-{}", *(f"{name}({{}})" for name in BASIC + EXTRA * extras + RARE * rare)]
     joiners = ["({0}){1}({2})", *["min({0}, {2})", "max({0},{2})", "pow({0}, {2})"] * extras]
+    joiners += [*(f"{name}({{0}}, {{2}})" for name in PAIRS), "({0} > {2})", "({0}<={2})"] * rare
     leaves = st.sampled_from(["p1", "p2", "p4", "2", "3", "0.5", "1.25e1", ".1"]) | st.integers(1, variables).map(
         "x{}".format
     )
@@ -48,6 +53,13 @@ def many(count, seed=0, variables=3):
         return rng.choice(joiners).format(grow(left), grow(size - 1 - left))
 
     return [grow(rng.choice([1, 2, 3, 5, 8, 12, 20, 40])) for _ in range(count)]
+
+
+def rare_calls():
+    """Each of the rare operators, on variables and on parameters."""
+    return [f"{name}({a})" for name in RARE for a in ("x1", "p1")] + [
+        f"{name}({a}, {b})" for name in PAIRS for a, b in (("x1", "x2"), ("p1", "2"))
+    ]
 
 
 def inputs(count, rows, variables=3, dtype="f4", seed=0):

@@ -28,7 +28,7 @@ def preludes(op):
     first, _, rest = op.name.partition("_")
     if op == Code.END or rest == "SCALAR" or rest in UNARY:
         return set(Prelude)
-    if op in (Code.UNIFORM_LOAD, Code.CALL) or (rest == "COLUMN" and first != "LOAD") or first in UNARY:
+    if op in (Code.UNIFORM_LOAD, Code.CALL, Code.SELECT) or (rest == "COLUMN" and first != "LOAD") or first in UNARY:
         return set(Prelude) - {Prelude.UNIFORM}
     return {Prelude.NONE}
 
@@ -37,6 +37,7 @@ def execute(code, number, X, params):
     """The values of one expression. Nothing is left over from another, so reading too early fails."""
     columns, spilled = dict(enumerate(X.T[code.columns])), [None] * bytecode.MAX_SPILLS
     constants, accumulator, uniform = iter(code.constants[code.constant_starts[number] :]), None, None
+    pair = ""
     for word in code.words[code.starts[number] : code.starts[number + 1]].tolist():
         op, index = Code(word & bytecode.CODE_MASK), word >> bytecode.INDEX_SHIFT
         prelude = word >> bytecode.PRELUDE_SHIFT & 3
@@ -63,6 +64,8 @@ def execute(code, number, X, params):
                 accumulator = FUNCTIONS[index](accumulator)
             case Code.UNIFORM_CALL:
                 uniform = FUNCTIONS[index](uniform)
+            case Code.SELECT:
+                pair = Op(index).name
             case Code.SPREAD:
                 accumulator = uniform
             case Code.LOAD_GLOBAL:
@@ -76,9 +79,9 @@ def execute(code, number, X, params):
             case _ if op.name.startswith("UNIFORM") and op.name.split("_")[1] in UNARY:
                 uniform = UNARY[op.name.split("_")[1]](operand)
             case _ if op.name.startswith("UNIFORM"):
-                uniform = apply(op.name.split("_")[1], uniform, operand)
+                uniform = apply(op.name.split("_")[1].replace("PAIR", pair), uniform, operand)
             case _:
-                accumulator = apply(op.name.split("_")[0], accumulator, operand)
+                accumulator = apply(op.name.split("_")[0].replace("PAIR", pair), accumulator, operand)
     raise AssertionError("no END")
 
 
@@ -86,13 +89,14 @@ def assert_same_as_reference(texts, variables):
     X, _, params = inputs(len(texts), 8, variables, "f8")
     batch = Batch(texts, dtype="float64", device="cpu")
     code = lower(parse(texts))  # with its constants not folded
+    distinct = [*{text: i for i, text in enumerate(texts)}.values()]
     with np.errstate(all="ignore"):
-        got = [execute(code, i, X, params[i]) for i in range(len(texts))]
-    np.testing.assert_array_equal(got, batch.evaluate(X, params))
+        got = [execute(code, i, X, params[i]) for i in distinct]
+    np.testing.assert_array_equal(got, batch.evaluate(X, params)[distinct])
 
 
 @settings(max_examples=300)
-@given(st.lists(formulas() | formulas(extras=True), min_size=1, max_size=5))
+@given(st.lists(formulas() | formulas(extras=True) | formulas(rare=True), min_size=1, max_size=5))
 def test_bytecode_computes_exactly_what_the_postfix_does(texts):
     assert_same_as_reference(texts, 3)
 

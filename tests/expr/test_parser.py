@@ -34,6 +34,8 @@ def spelled(text, variables=None, dialect="gpukit"):
         ("-x1 * +p12", "x1 neg p12 mul"),
         ("exp (x1) ^ 2", "x1 exp 2 pow"),
         ("min(1 + 2, -3) ^ max(pow(4, 5), pi)", "1 2 add 3 neg min 4 5 pow 3.14159 max pow"),
+        ("-x1 + 1 >= 2 * (x2<3)", "x1 neg 1 add 2 x2 3 less mul greater_equal"),
+        ("max(1, 2 > 3, -4, 5) ^ 2", "1 2 3 greater max 4 neg max 5 max 2 pow"),
         ("\t1e-3+.5E+1-2.\r\n", "0.001 5 add 2 sub"),
     ],
 )
@@ -86,7 +88,11 @@ def test_variables_can_have_names():
         ("(x1))", 5, "closes nothing"),
         ("log()", 5, "found ')'"),
         ("min(x1)", 7, "'min' takes two arguments"),
-        ("min(1, 2, 3)", 9, "found ','"),
+        ("pow(1, 2, 3)", 9, "found ','"),
+        ("1 < x1 + 1 <= 3", 12, "comparisons do not chain"),
+        ("x1 > = 2", 6, "found '='"),
+        ("cot(x1)", 1, "unknown function 'cot'; a function of your own needs --define"),
+        ("re(x1)", 1, "--dialect esr"),
         ("log(1, 2)", 6, "found ','"),
         ("min((1, 2))", 7, "found ','"),
         ("x1 * x0", 6, "--dialect pysr"),
@@ -124,7 +130,7 @@ def test_limits_are_exact_and_nesting_has_none_of_its_own():
         parse(["(" * (MAX_CHARACTERS + 1)])
 
 
-@given(st.lists(st.sampled_from([*"()+-*/^ .,e1", "x1", "p2", "log", "min(", "²", "\0"]), max_size=10).map("".join))
+@given(st.lists(st.sampled_from([*"()+-*/^<= .,e1", "x1", "p2", "log", "min(", "²", "\0"]), max_size=10).map("".join))
 def test_any_text_gives_well_formed_postfix_or_a_parse_error(text):
     with contextlib.suppress(gpukit.ParseError):
         assert sum(1 - Op(op).arity for op in parse([text]).ops) == 1

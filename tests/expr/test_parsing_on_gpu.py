@@ -80,7 +80,7 @@ def test_dialects_signs_and_absolute_values_are_parsed_on_the_gpu(left_to_host, 
 
 
 @gpu
-@given(st.lists(formulas(extras=True), min_size=1, max_size=4))
+@given(st.lists(formulas(extras=True) | formulas(rare=True), min_size=1, max_size=4))
 def test_random_formulas_parse_and_lower_alike(left_to_host, texts):
     assert not assert_parses_alike(texts, Syntax.of("gpukit"))
     assert_same(cuda_lowering.lower(parse(texts), np.dtype("f8")), lowering.lower(parse(texts)))

@@ -11,7 +11,7 @@ from gpukit.expr.ptx import engine, transpiler
 from gpukit.expr.ptx.build import Build
 from gpukit.runtime.jit import assembler
 from tests.expr.conftest import ARITHMETIC
-from tests.expr.formulas import formulas, inputs, many
+from tests.expr.formulas import formulas, inputs, many, rare_calls
 from tests.support import ARCHITECTURES
 from tests.test_kernels_compile import skip_unless_known
 
@@ -54,7 +54,7 @@ def test_what_expressions_share_is_computed_once():
 def test_every_operator_assembles(empty_cache, dtype, fast, arch, kind, weighted):
     skip_unless_known(arch)
     mode = Mode(np.dtype(dtype), fast).giving(kind, weighted)
-    postfix = parse([*many(45), "2", "p1", "x1", "1e999 ^ x1", "2 ^ 3", "x1 ^ 2", "min(1, 2) / 0"])
+    postfix = parse([*many(45), *rare_calls(), "2", "p1", "x1", "1e999 ^ x1", "2 ^ 3", "x1 ^ 2", "min(1, 2) / 0"])
     assert len(set(postfix.ops.tolist())) == len(gpukit.expr.Op)
     source = transpiler.transpile(postfix, mode, divmod(int(arch[3:]), 10))
     assert b".text.evaluate" in assembler.assemble(source, arch)

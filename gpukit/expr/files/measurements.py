@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 
 from gpukit.errors import ArgumentError, FileError
 from gpukit.expr.files.table import Column, Table
+from gpukit.expr.syntax.definitions import syntax_of
 from gpukit.expr.syntax.dialects import NAME, Numbered, Syntax, dialect_with
 from gpukit.expr.syntax.postfix import Op, Postfix
 
@@ -38,6 +40,7 @@ class Measurements:
         weights: str | None = None,
         sigma: str | None = None,
         variables: str | None = None,
+        define: Sequence[str] = (),
     ) -> "Measurements":
         """Choose the columns by name, or by position from 1. `sigma` gives the weights 1 / sigma².
 
@@ -58,7 +61,7 @@ class Measurements:
         inputs = numbered + [column for column in rest if column.name and not column.is_numeric]
         X = np.array([column.values for column in inputs]).reshape(len(inputs), len(table.rows)).T
         w = None if weighting is None else _weights(table, weighting, is_sigma=sigma is not None)
-        syntax = _syntax(dialect, inputs, len(numbered), [chosen, *filter(None, [weighting])], variables)
+        syntax = _syntax(dialect, define, inputs, len(numbered), [chosen, *filter(None, [weighting])], variables)
         alike = {} if variables else {syntax.parameters.place(column.name): column for column in numbered}
         unclear = {place: column for place, column in alike.items() if place is not None}
         return cls(table, chosen, inputs, X, table.numbers(chosen), w, syntax, unclear)
@@ -95,9 +98,16 @@ def _weights(table: Table, column: Column, is_sigma: bool) -> NDArray[np.float64
     return values**-2 if is_sigma else values
 
 
-def _syntax(dialect: str, inputs: list[Column], numbered: int, others: list[Column], variables: str | None) -> Syntax:
+def _syntax(
+    dialect: str,
+    define: Sequence[str],
+    inputs: list[Column],
+    numbered: int,
+    others: list[Column],
+    variables: str | None,
+) -> Syntax:
     """The dialect, with the columns' names added to its own. `others` are the target and the weights."""
-    syntax, uses = Syntax.of(dialect), collections.Counter(column.name for column in inputs)
+    syntax, uses = syntax_of(dialect, define=define), collections.Counter(column.name for column in inputs)
     names = {
         column.name: place
         for place, column in enumerate(inputs)

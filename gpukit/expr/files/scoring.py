@@ -16,6 +16,7 @@ from gpukit.expr.files.measurements import Measurements
 from gpukit.expr.fitting.method import MAX_PARAMS
 from gpukit.expr.syntax import constants, parser
 from gpukit.expr.syntax import cuda as parsing
+from gpukit.expr.syntax.dialects import Syntax
 from gpukit.expr.syntax.parser import Errors
 from gpukit.expr.syntax.postfix import Postfix
 
@@ -105,7 +106,9 @@ def score(chunk: Chunk, data: Measurements, settings: Settings) -> Scores:
         for i in np.flatnonzero(counts > limit).tolist():
             refused[i] = f"it has {counts[i]:,} parameters and constants to fit, and the limit is {limit}"
     if refused := {i: reason for i, reason in sorted(refused.items()) if i not in errors}:
-        postfix = postfix.replacing(np.array(list(refused)), parser.parse(["pi"] * len(refused)))
+        postfix = postfix.replacing(
+            np.array(list(refused)), parser.parse_each(["pi"] * len(refused), Syntax.of("gpukit"))
+        )
         errors |= {i: ParseError(reason, i + 1, 1) for i, reason in refused.items()}
     data.check_used(postfix)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpukit.expr.reference import ARITIES, FUNCTIONS, Array, leaf, operands
+from gpukit.expr.reference import ARITIES, FUNCTIONS, Array, leaf, operands, special
 from gpukit.expr.syntax.postfix import Op
 
 Tangents = dict[int, Array]
@@ -48,7 +48,24 @@ _PARTIALS: dict[int, tuple[Callable[..., Any], ...]] = {
     Op.SQUARE: (lambda v, a: 2 * a,),
     Op.CUBE: (lambda v, a: 3 * a * a,),
     Op.INV: (lambda v, a: -v * v,),
+    Op.MOD: (lambda v, a, b: 1, lambda v, a, b: np.rint((v - a) / b)),
+    Op.ATAN2: (lambda v, a, b: b / (a * a + b * b), lambda v, a, b: -a / (a * a + b * b)),
+    Op.COND: (lambda v, a, b: 0, lambda v, a, b: a > 0),
+    Op.ASIN: (lambda v, a: 1 / np.sqrt((1 - a) * (1 + a)),),
+    Op.ACOS: (lambda v, a: -1 / np.sqrt((1 - a) * (1 + a)),),
+    Op.ASINH: (lambda v, a: 1 / np.cosh(v),),
+    Op.ACOSH: (lambda v, a: 1 / np.sinh(v),),
+    Op.ATANH: (lambda v, a: 1 / ((1 - a) * (1 + a)),),
+    Op.LOG2: (lambda v, a: math.log2(math.e) / a,),
+    Op.CBRT: (lambda v, a: 1 / (3 * v * v),),
+    Op.ERF: (lambda v, a: 2 / math.sqrt(math.pi) * np.exp(-a * a),),
+    Op.ERFC: (lambda v, a: -2 / math.sqrt(math.pi) * np.exp(-a * a),),
+    Op.GAMMA: (lambda v, a: v * special("digamma", a),),
+    Op.RELU: (lambda v, a: a > 0,),
 }
+_PARTIALS |= {op: _PARTIALS[Op[op.name.removeprefix("SAFE_")]] for op in Op if op.name.startswith("SAFE_")}
+_STEPS = Op.GREATER, Op.GREATER_EQUAL, Op.LESS, Op.LESS_EQUAL, Op.LOGICAL_OR, Op.LOGICAL_AND, Op.SIGN, Op.FLOOR, Op.CEIL
+_PARTIALS |= {op: (lambda *_: 0,) * op.arity for op in (*_STEPS, Op.ROUND)}
 
 
 def differentiate(

@@ -77,6 +77,13 @@ class Code(enum.IntEnum):
     UNIFORM_MAX = enum.auto()
     CALL = enum.auto()  # one of the extra functions, whose Op is the index
     UNIFORM_CALL = enum.auto()
+    SELECT = enum.auto()  # the Op that the next PAIR is, as an instruction has no room for it beside an operand
+    PAIR_COLUMN = enum.auto()  # one of the other extra operators of two operands
+    RPAIR_COLUMN = enum.auto()
+    PAIR_SCALAR = enum.auto()
+    RPAIR_SCALAR = enum.auto()
+    UNIFORM_PAIR = enum.auto()
+    UNIFORM_RPAIR = enum.auto()
     STOP = enum.auto()  # written by the kernel, after the instructions that it has staged
 
 

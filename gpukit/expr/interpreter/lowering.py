@@ -31,8 +31,8 @@ Words = NDArray[np.uint32]
 # Where a node's value is found, from the cheapest operand to the costliest.
 _IMMEDIATE, _UNIFORM, _COLUMN, _ACCUMULATOR = range(4)
 
-# Each node has three places for instructions: before its own, its own, and after it.
-_BEFORE, _OWN, _AFTER = range(3)
+# Each node has four places for instructions: two before its own, its own, and one after it.
+_BEFORE, _SELECT, _OWN, _AFTER = range(4)
 _NONE = np.uint32(CODE_MASK)
 _FROM_UNIFORM = np.uint32(Prelude.UNIFORM << PRELUDE_SHIFT)
 
@@ -49,7 +49,7 @@ def _codes(pattern: str, arity: int, prelude: np.uint32 | int = 0) -> Words:
             table[op] = _operand(Operand.NUMBER, op) | np.uint32(Code[pattern.format(op="CALL")])
         elif op.arity == arity:
             swapped = "" if op in (Op.ADD, Op.MUL, Op.MIN, Op.MAX) else "R"
-            table[op] = Code[pattern.format(op=op.name, R=swapped)] | prelude
+            table[op] = Code[pattern.format(op="PAIR" if op > Op.MAX else op.name, R=swapped)] | prelude
     return table
 
 
@@ -89,13 +89,15 @@ def lower(postfix: Postfix) -> Bytecode:
     first, second = np.where(swap, right, left), np.where(swap, left, right)
     waits = place[second] == _ACCUMULATOR
 
-    words = np.full((len(ops), 3), _NONE)
+    words = np.full((len(ops), 4), _NONE)
     loads = np.array([Code.UNIFORM_LOAD, _NONE, Code.LOAD_COLUMN, Code.LOAD_GLOBAL], np.uint32)
     unary = np.where(place == _UNIFORM, _UNIFORM_UNARY[ops], _UNARY[ops])
     words[:, _OWN] = np.where(forest.arity == 0, loads[place] | operand, unary)
     form = swap.astype(np.intp), ops[binary]
     codes = np.where(place[binary] == _UNIFORM, _UNIFORM_BINARY[form], _BINARY[place[second], *form])
     words[binary, _OWN] = codes | np.where(waits, _operand(Operand.COLUMN, SLOT), operand[second])
+    pairs = binary[ops[binary] > Op.MAX]
+    words[pairs, _SELECT] = _operand(Operand.NUMBER, ops[pairs].astype(np.uint32)) | np.uint32(Code.SELECT)
     words[second[~waits & (forest.arity[second] == 0)], _OWN] = _NONE
     _place_waits(words, forest, binary[waits], first[waits], second[waits])
 

@@ -72,7 +72,7 @@ __device__ __forceinline__ Rows power(Rows x, const Rows& y) {
 
 #endif
 
-// The extra operators, which are precise with fast math too, but for the inverse.
+// The extra operators, which are precise with fast math too, but for the inverse and the SAFE logarithm and power.
 #define LIBRARY_FUNCTIONS(F) \
     F(SIN, sin)              \
     F(COS, cos)              \
@@ -82,7 +82,17 @@ __device__ __forceinline__ Rows power(Rows x, const Rows& y) {
     F(SINH, sinh)            \
     F(COSH, cosh)            \
     F(LOG10, log10)          \
-    F(LOG1P, log1p)
+    F(LOG1P, log1p)          \
+    F(ASIN, asin)            \
+    F(ACOS, acos)            \
+    F(ASINH, asinh)          \
+    F(ACOSH, acosh)          \
+    F(ATANH, atanh)          \
+    F(LOG2, log2)            \
+    F(CBRT, cbrt)            \
+    F(ERF, erf)              \
+    F(ERFC, erfc)            \
+    F(GAMMA, tgamma)
 
 #define DEFINE_CALL(NAME, function) \
     __device__ __noinline__ Real call_##function(Real x) { return function(x); }
@@ -91,6 +101,20 @@ LIBRARY_FUNCTIONS(DEFINE_CALL)
 // Unlike fmin and fmax, these pass a NaN on.
 __device__ __forceinline__ Real smaller(Real x, Real y) { return isnan(x) || isnan(y) ? NAN : fmin(x, y); }
 __device__ __forceinline__ Real larger(Real x, Real y) { return isnan(x) || isnan(y) ? NAN : fmax(x, y); }
+
+// The remainder with the sign of y.
+__device__ __noinline__ Real modulo(Real x, Real y) {
+    const Real rest = fmod(x, y);
+    return rest == 0 ? copysign(Real(0), y) : (rest < 0) != (y < 0) ? rest + y : rest;
+}
+
+__device__ __noinline__ Real call_atan2(Real y, Real x) { return atan2(y, x); }
+
+__device__ __forceinline__ Real finite_or_nan(Real x) { return isinf(x) ? NAN : x; }
+
+__device__ __forceinline__ bool is_unsafe_power(Real x, Real y) {
+    return (x == 0 && y < 0) || (x < 0 && !(y - floor(y) == 0));
+}
 
 // Applies one of the extra functions of one operand, in place.
 template <int N> __device__ __forceinline__ void apply_extra(unsigned op, Real (&values)[N]) {
@@ -104,5 +128,38 @@ template <int N> __device__ __forceinline__ void apply_extra(unsigned op, Real (
         EXTRA_CASE(SQUARE, a * a)
         EXTRA_CASE(CUBE, a * a * a)
         EXTRA_CASE(INV, quotient(Real(1), a))
+        EXTRA_CASE(SIGN, isnan(a) ? a : Real((a > 0) - (a < 0)))
+        EXTRA_CASE(FLOOR, floor(a))
+        EXTRA_CASE(CEIL, ceil(a))
+        EXTRA_CASE(ROUND, rint(a))
+        EXTRA_CASE(RELU, a <= 0 ? 0 : a)
+        EXTRA_CASE(SAFE_LOG, a > 0 ? logarithm(a) : NAN)
+        EXTRA_CASE(SAFE_LOG2, call_log2(a > 0 ? a : NAN))
+        EXTRA_CASE(SAFE_LOG10, call_log10(a > 0 ? a : NAN))
+        EXTRA_CASE(SAFE_LOG1P, call_log1p(a > -1 ? a : NAN))
+        EXTRA_CASE(SAFE_GAMMA, finite_or_nan(call_tgamma(a)))
+    }
+}
+
+// The same for two operands, of which the left is replaced. MIN and MAX are not among these.
+template <int N> __device__ __forceinline__ void apply_extra(unsigned op, Real (&left)[N], const Real (&right)[N]) {
+#define PAIR_CASE(NAME, formula)                        \
+    case NODE_##NAME:                                   \
+        _Pragma("unroll") for (int k = 0; k < N; ++k) { \
+            const Real a = left[k], b = right[k];       \
+            left[k] = formula;                          \
+        }                                               \
+        break;
+    switch (op) {
+        PAIR_CASE(MOD, modulo(a, b))
+        PAIR_CASE(ATAN2, call_atan2(a, b))
+        PAIR_CASE(GREATER, a > b)
+        PAIR_CASE(GREATER_EQUAL, a >= b)
+        PAIR_CASE(LESS, a < b)
+        PAIR_CASE(LESS_EQUAL, a <= b)
+        PAIR_CASE(COND, a > 0 ? b : 0)
+        PAIR_CASE(LOGICAL_OR, a > 0 || b > 0)
+        PAIR_CASE(LOGICAL_AND, a > 0 && b > 0)
+        PAIR_CASE(SAFE_POW, is_unsafe_power(a, b) ? NAN : power(a, b))
     }
 }

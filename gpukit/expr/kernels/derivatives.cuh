@@ -27,6 +27,40 @@ __device__ __forceinline__ Rows filled(Real value) {
     return rows;
 }
 
+#if EXTRAS
+// By reflection to x > 0, the recurrence up to 10, and then the asymptotic series, which is within 3e-14 there.
+__device__ inline Real digamma(Real x) {
+    Real sum = 0;
+    if (x <= 0) sum = Real(-3.141592653589793) / call_tan(Real(3.141592653589793) * (x - rint(x))), x = 1 - x;
+    for (; x < 10; x += 1) sum -= inverse(x);
+    const Real r = inverse(x * x), terms[] = {1. / 132, -1. / 240, 1. / 252, -1. / 120, 1. / 12};
+    Real series = 0;
+    for (const Real term : terms) series = (series + term) * r;
+    return sum + call_log(x) - Real(0.5) * inverse(x) - series;
+}
+
+// The derivative at a of a function whose value there is v. Steps have none.
+__device__ __noinline__ Real rare_slope(int op, Real a, Real v) {
+    constexpr Real TWO_BY_ROOT_PI = 1.1283791670955126;
+    switch (op) {
+        case NODE_ASIN: return inverse(sqrt((1 - a) * (1 + a)));
+        case NODE_ACOS: return -inverse(sqrt((1 - a) * (1 + a)));
+        case NODE_ASINH: return inverse(call_cosh(v));
+        case NODE_ACOSH: return inverse(call_sinh(v));
+        case NODE_ATANH: return inverse((1 - a) * (1 + a));
+        case NODE_LOG2:
+        case NODE_SAFE_LOG2: return Real(1.4426950408889634) * inverse(a);
+        case NODE_CBRT: return inverse(3 * v * v);
+        case NODE_ERF: return TWO_BY_ROOT_PI * call_exp(-a * a);
+        case NODE_ERFC: return -TWO_BY_ROOT_PI * call_exp(-a * a);
+        case NODE_GAMMA:
+        case NODE_SAFE_GAMMA: return v * digamma(a);
+        case NODE_RELU: return a > 0;
+        default: return 0;
+    }
+}
+#endif
+
 // Gives the values v of an operator, and replaces each operand by the derivative of v by it. `wanted` says which
 // of the two anything depends on.
 template <int N>
@@ -51,9 +85,13 @@ __device__ __forceinline__ void derive(int op, Real (&v)[N], Real (&a)[N], Real 
         RULE(NODE_LOG, call_log(a[k]), inverse(a[k]), b[k])
         RULE(NODE_EXP, call_exp(a[k]), v[k], b[k])
         RULE(NODE_SQRT, root(a[k]), Real(0.5) * inverse(v[k]), b[k])
+#if EXTRAS
+        case NODE_SAFE_POW:
+#endif
         case NODE_POW: {
             Real by_base[N];
             EACH v[k] = power(a[k], b[k]);
+            if (EXTRAS && op == NODE_SAFE_POW) EACH v[k] = is_unsafe_power(a[k], b[k]) ? NAN : v[k];
             EACH by_base[k] = b[k];
             if (wanted[0]) EACH by_base[k] = b[k] == 1 ? 1 : b[k] * (v[k] * inverse(a[k]));
             if (wanted[1]) EACH b[k] = a[k] < 0 ? INFINITY : v[k] * call_log(a[k]);
@@ -67,6 +105,16 @@ __device__ __forceinline__ void derive(int op, Real (&v)[N], Real (&a)[N], Real 
     }
 #if EXTRAS
     EACH v[k] = a[k];
+    if (arity(op) == 2) {
+        apply_extra(op, v, b);
+        EACH {
+            const Real x = a[k], y = b[k], scale = op == NODE_ATAN2 ? inverse(x * x + y * y) : 0;
+            a[k] = op == NODE_ATAN2 ? y * scale : op == NODE_MOD;
+            b[k] = op == NODE_ATAN2 ? -x * scale : op == NODE_COND && x > 0;
+            if (op == NODE_MOD) b[k] = rint((v[k] - x) * inverse(y));
+        }
+        return;
+    }
     apply_extra(op, v);
     if (!wanted[0]) return;
 #define SLOPE(NAME, formula) \
@@ -81,11 +129,16 @@ __device__ __forceinline__ void derive(int op, Real (&v)[N], Real (&a)[N], Real 
         SLOPE(TANH, 2 * inverse(1 + call_cosh(2 * a[k])))
         SLOPE(SINH, call_cosh(a[k]))
         SLOPE(COSH, call_sinh(a[k]))
+        case NODE_SAFE_LOG10:
         SLOPE(LOG10, Real(0.4342944819032518) * inverse(a[k]))
+        case NODE_SAFE_LOG1P:
         SLOPE(LOG1P, inverse(1 + a[k]))
         SLOPE(SQUARE, 2 * a[k])
         SLOPE(CUBE, 3 * a[k] * a[k])
         SLOPE(INV, -v[k] * v[k])
+        SLOPE(SAFE_LOG, inverse(a[k]))
+        default:
+            EACH a[k] = rare_slope(op, a[k], v[k]);
     }
 #endif
 }

@@ -106,6 +106,23 @@ constexpr int TARGETS = LOSS + WEIGHTED;
         continue;                          \
     }
 
+// The extra operator of two operands that SELECT last chose.
+struct Pair {
+    unsigned op;
+
+    __device__ __forceinline__ Rows operator()(Rows a, const Rows& b) const {
+        apply_extra(op, a.value, b.value);
+        return a;
+    }
+
+    __device__ __forceinline__ Real operator()(Real a, Real b) const {
+        Real left[] = {a};
+        const Real right[] = {b};
+        apply_extra(op, left, right);
+        return left[0];
+    }
+};
+
 extern "C" __global__ void __launch_bounds__(WARPS * WARP, MIN_BLOCKS)
     interpret(const unsigned* words, const Real* constants, const Segment* segments, Index segment_count,
               Index expressions, const int* columns, int column_count, const Real* X, Index row_stride,
@@ -134,6 +151,9 @@ extern "C" __global__ void __launch_bounds__(WARPS * WARP, MIN_BLOCKS)
 #endif
     Rows accumulator = {}, spilled[MAX_SPILLS];
     Real uniform = 0;
+#if EXTRAS
+    Pair pair = {};
+#endif
     const bool fits = segment.words < STAGED_WORDS;
     Cursor cursor = {};
     for (Index first = Index(to.slice) * TILE; first < rows; first += Index(slices) * TILE) {
@@ -174,6 +194,10 @@ extern "C" __global__ void __launch_bounds__(WARPS * WARP, MIN_BLOCKS)
 #if EXTRAS
                     BINARY_CASES(MIN, smaller(a, b))
                     BINARY_CASES(MAX, larger(a, b))
+                    SHARED_CASES(PAIR, pair)
+                    ENTRY(OP_SELECT)
+                        pair.op = here(instruction.number);
+                        continue;
                     ENTRY(OP_CALL)
                         apply_extra(here(instruction.number), accumulator.value);
                         continue;

@@ -127,6 +127,7 @@ __host__ __device__ inline void lower_expression(const Expression& e, const unsi
             }
         }
         if (spilled) out.put(OP_RELOAD | operand(OPERAND_NUMBER, --spills));
+        if (op > NODE_MAX) out.put(OP_SELECT | operand(OPERAND_NUMBER, op));
         const int form = (uniform ? FORM_UNIFORM_BINARY : FORM_BINARY + 2 * place) + e.tree[node].swapped;
         out.put(codes[form * OPS + op] | (waits ? operand(OPERAND_COLUMN, SLOT) : computed ? 0 : out.name(e, second)));
         done = node;

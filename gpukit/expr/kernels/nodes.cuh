@@ -4,7 +4,7 @@
 using Index = long long;
 
 __host__ __device__ inline int arity(int op) {
-    return op <= NODE_CONSTANT ? 0 : op <= NODE_POW || op >= NODE_MIN ? 2 : 1;
+    return op <= NODE_CONSTANT ? 0 : op <= NODE_POW || (op >= NODE_MIN && op <= NODE_SAFE_POW) ? 2 : 1;
 }
 
 // For kernels that give a thread to each expression.

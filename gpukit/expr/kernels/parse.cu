@@ -22,6 +22,7 @@ struct Vocabulary {
     const Name* names;  // the functions and then the operands, each in the order of their bytes
     int functions, operands;
     Numbered variables, parameters;
+    int caret;
     bool tight_signs;
 };
 
@@ -89,7 +90,11 @@ __host__ __device__ inline bool put_operand(const Vocabulary& words, const unsig
 
 // How tightly a waiting operator binds. The first three are not operators, and stop the search for one. One that
 // applies to a whole ARGUMENT waits for its comma or parenthesis.
-enum Binding : unsigned char { FLOOR, OPEN, OPEN_BEFORE_COMMA, ARGUMENT, SUM, PRODUCT, NEGATION, POWER, SIGN, CALL };
+enum Binding : unsigned char {
+    FLOOR, OPEN, OPEN_BEFORE_COMMA, ARGUMENT, COMPARISON, SUM, PRODUCT, NEGATION, POWER, SIGN, CALL
+};
+
+static_assert(NODE_LESS_EQUAL == NODE_LESS + 1 && NODE_GREATER_EQUAL == NODE_GREATER + 1);
 
 struct Waiting {
     Binding binding;
@@ -137,14 +142,20 @@ __host__ __device__ inline bool parse_line(const unsigned char* at, const unsign
             unsigned char symbol = *at++;
             const bool stars = symbol == '*' && *at == '*';
             if (stars) symbol = '^', ++at;
+            const bool compares = symbol == '<' || symbol == '>', or_equal = compares && *at == '=';
+            at += or_equal;
+            const unsigned char power = stars ? NODE_POW : words.caret;
+            const unsigned char comparison = (symbol == '<' ? NODE_LESS : NODE_GREATER) + or_equal;
             const Waiting infix = symbol == '+'   ? Waiting{SUM, NODE_ADD}
                                   : symbol == '-' ? Waiting{SUM, NODE_SUB}
                                   : symbol == '*' ? Waiting{PRODUCT, NODE_MUL}
                                   : symbol == '/' ? Waiting{PRODUCT, NODE_DIV}
-                                  : symbol == '^' ? Waiting{POWER, NODE_POW}
+                                  : symbol == '^' ? Waiting{POWER, power}
+                                  : compares      ? Waiting{COMPARISON, comparison}
                                                   : Waiting{ARGUMENT, 0};
-            const Binding least = stars ? CALL : symbol == '^' ? SIGN : infix.binding;
+            const Binding least = stars ? CALL : symbol == '^' ? SIGN : compares ? SUM : infix.binding;
             for (; top->binding >= least; --top) out.node(top->op);
+            if (compares && top->binding == COMPARISON) return false;
             wants_operand = symbol != ')';
             if (infix.op) *++top = infix;
             else if (symbol == ')' && top->binding == OPEN) --top;

@@ -11,7 +11,7 @@ from gpukit.expr.mode import Data, Mode, stride_of
 from gpukit.expr.ptx import transpiler
 from gpukit.expr.ptx.build import Build
 from gpukit.expr.ptx.transpiler import BLOCK
-from gpukit.expr.syntax.parser import parse
+from gpukit.expr.syntax.definitions import parse
 from gpukit.expr.syntax.postfix import Postfix
 from gpukit.runtime import Call, DeviceArray, Function, Launch, ceil_div
 from gpukit.runtime.driver import WARP

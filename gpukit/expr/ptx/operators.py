@@ -25,7 +25,7 @@ class Emitter:
         self.real, self._bits = f"f{8 * dtype.itemsize}", f"b{8 * dtype.itemsize}"
         self.before: list[str] = []
         self.loop: list[str] = []
-        self.calls = False
+        self.calls: set[int] = set()
         self.kept: set[str] = set()  # uniform values that the loop reads, each of which takes a register
         self._fast = fastmath
         self._known: dict[tuple[str, ...], str] = {}
@@ -34,6 +34,9 @@ class Emitter:
             Op.ADD: f"add.rn.{self.real}",
             Op.SUB: f"sub.rn.{self.real}",
             Op.NEG: f"neg.{self.real}",
+            Op.FLOOR: f"cvt.rmi.{self.real}.{self.real}",
+            Op.CEIL: f"cvt.rpi.{self.real}.{self.real}",
+            Op.ROUND: f"cvt.rni.{self.real}.{self.real}",
             Op.SQRT: "sqrt.approx.ftz.f32" if fastmath else f"sqrt.rn.{self.real}",
         }
         self.zero, self.one = self.literal(0), self.literal(1)
@@ -77,7 +80,7 @@ class Emitter:
         return result
 
     def _call(self, op: int, *operands: str) -> str:
-        self.calls = True
+        self.calls.add(op)
         return self.emit(f"gpukit_{Op(op).name}", *operands)
 
     def _calling(self, result: str, function: str, operands: tuple[str, ...]) -> str:
@@ -113,6 +116,31 @@ class Emitter:
         undefined = self.emit(f"setp.nan.{self.real}", a, b)
         chosen = self.emit(f"{instruction}.{self.real}", a, b)
         return self.emit(f"selp.{self.real}", self.literal(math.nan), chosen, undefined)
+
+    def _test(self, relation: str, a: str, b: str, *other: str) -> str:
+        return self.emit(f"setp.{relation}.{self.real}", a, b, *other)
+
+    def _choice(self, test: str, if_true: str | None = None, if_false: str | None = None) -> str:
+        return self.emit(f"selp.{self.real}", if_true or self.one, if_false or self.zero, test)
+
+    def _unless(self, test: str, value: str) -> str:
+        return self._choice(test, self.literal(math.nan), value)
+
+    def _sign(self, a: str) -> str:
+        negative = self._choice(self._test("lt", a, self.zero), self.literal(-1))
+        return self._unless(self._test("nan", a, a), self._choice(self._test("gt", a, self.zero), self.one, negative))
+
+    def _above(self, pole: int, op: int, a: str) -> str:
+        return self._unless(self._test("leu", a, self.literal(pole)), self.apply(op, a))
+
+    def _safe_gamma(self, a: str) -> str:
+        value = self._call(Op.GAMMA, a)
+        return self._unless(self._test("eq", self._abs(value), self.literal(math.inf)), value)
+
+    def _safe_power(self, x: str, y: str) -> str:
+        zero, fraction = self.zero, self.apply(Op.SUB, y, self.apply(Op.FLOOR, y))
+        value = self._unless(self._test("eq.and", x, zero, self._test("lt", y, zero)), self._power(x, y))
+        return self._unless(self._test("lt.and", x, zero, self._test("neu", fraction, zero)), value)
 
     def _power(self, x: str, y: str) -> str:
         if not self._fast:
@@ -157,4 +185,19 @@ _RULES: dict[int, Any] = {
     Op.INV: lambda e, a: e._quotient(e.one, a),
     Op.MIN: lambda e, a, b: e._extreme("min", a, b),
     Op.MAX: lambda e, a, b: e._extreme("max", a, b),
+    Op.GREATER: lambda e, a, b: e._choice(e._test("gt", a, b)),
+    Op.GREATER_EQUAL: lambda e, a, b: e._choice(e._test("ge", a, b)),
+    Op.LESS: lambda e, a, b: e._choice(e._test("lt", a, b)),
+    Op.LESS_EQUAL: lambda e, a, b: e._choice(e._test("le", a, b)),
+    Op.COND: lambda e, a, b: e._choice(e._test("gt", a, e.zero), b),
+    Op.LOGICAL_OR: lambda e, a, b: e._choice(e._test("gt.or", a, e.zero, e._test("gt", b, e.zero))),
+    Op.LOGICAL_AND: lambda e, a, b: e._choice(e._test("gt.and", a, e.zero, e._test("gt", b, e.zero))),
+    Op.SIGN: Emitter._sign,
+    Op.RELU: lambda e, a: e._choice(e._test("le", a, e.zero), e.zero, a),
+    Op.SAFE_POW: Emitter._safe_power,
+    Op.SAFE_LOG: lambda e, a: e._above(0, Op.LOG, a),
+    Op.SAFE_LOG2: lambda e, a: e._above(0, Op.LOG2, a),
+    Op.SAFE_LOG10: lambda e, a: e._above(0, Op.LOG10, a),
+    Op.SAFE_LOG1P: lambda e, a: e._above(-1, Op.LOG1P, a),
+    Op.SAFE_GAMMA: Emitter._safe_gamma,
 }

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from gpukit.expr.mode import FOLDER, Mode
 from gpukit.expr.ptx.operators import UNIFORM, VARYING, Emitter
 from gpukit.expr.reference import ARITIES
-from gpukit.expr.syntax.postfix import Op, Postfix
+from gpukit.expr.syntax.postfix import FIRST_EXTRA, Op, Postfix
 from gpukit.runtime.driver import PDL_CAPABILITY
 from gpukit.runtime.jit import assembler
 
@@ -89,7 +89,8 @@ def _module(groups: list["_Group"], first: int, mode: Mode, capability: tuple[in
         release="griddepcontrol.launch_dependents;" if overlaps else "",
         hold="@%test griddepcontrol.wait;" if overlaps else "",
     )
-    version, functions = _library(mode.dtype) if any(group.code.calls for group in groups) else (_VERSION, "")
+    calls = set[int]().union(*(group.code.calls for group in groups))
+    version, functions = _library(mode.dtype, max(calls) >= FIRST_EXTRA) if calls else (_VERSION, "")
     return Source(_header(version, overlaps) + functions + entry, first, len(groups))
 
 
@@ -204,9 +205,9 @@ def _template(name: str) -> string.Template:
 
 
 @functools.cache
-def _library(dtype: np.dtype[Any]) -> tuple[str, str]:
+def _library(dtype: np.dtype[Any], extras: bool) -> tuple[str, str]:
     """The version of PTX that nvcc writes, and the functions. They are made local, so that unused ones are dropped."""
-    constants = Mode(dtype, fastmath=False).kernel_constants() | {"ROWS": 4}
+    constants = Mode(dtype, fastmath=False, extras=extras).kernel_constants() | {"ROWS": 4}
     text = assembler.device_functions(FOLDER / "library.cu", constants)
     version = re.findall(r"^\.version (\S+)", text, re.MULTILINE)[0]
     return version, re.sub(r"^\.visible ", "", text.partition(".address_size 64")[2], flags=re.MULTILINE)

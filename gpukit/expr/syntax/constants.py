@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from gpukit.expr.reference import FUNCTIONS
 from gpukit.expr.syntax.dialects import NAMED_CONSTANTS
-from gpukit.expr.syntax.parser import NUMBER, TOKEN
-from gpukit.expr.syntax.postfix import ARITY, Op, Postfix
+from gpukit.expr.syntax.parser import TOKEN, is_free
+from gpukit.expr.syntax.postfix import ARITY, FIXED, Op, Postfix
 
 MAX_ROUNDS = 32
 """A round folds one level. What is nested deeper is left to the engines, which compute it once, not once a row."""
@@ -38,16 +38,21 @@ def fold(postfix: Postfix, dtype: np.dtype[Any]) -> Postfix:
 
 
 def free(postfix: Postfix) -> tuple[Postfix, NDArray[np.float64]]:
-    """Make each written number a parameter, after its expression's own.
+    """Make each written number a parameter, after its expression's own. Those in definitions stay as they are.
 
     Also gives all the parameters end to end: the written values, and 1 for the others.
     """
     written = np.isfinite(postfix.constants) & ~np.isin(postfix.constants, NAMED_CONSTANTS)
+    if postfix.origins is not None:
+        written &= postfix.origins != FIXED
     nodes = np.flatnonzero(postfix.ops == Op.CONSTANT.value)[written]
     before = np.searchsorted(nodes, postfix.starts)
     owners = np.repeat(np.arange(len(postfix)), np.diff(before))
+    places = np.arange(len(nodes)) - before[owners]
+    if postfix.origins is not None:
+        places = np.where(postfix.origins[written], postfix.origins[written] - 1, places)
     ops, args = postfix.ops.copy(), postfix.args.copy()
-    ops[nodes], args[nodes] = Op.PARAMETER, postfix.param_counts[owners] + np.arange(len(nodes)) - before[owners]
+    ops[nodes], args[nodes] = Op.PARAMETER, postfix.param_counts[owners] + places
     freed = Postfix.numbering_constants(ops, args, postfix.starts, postfix.constants)
     values = np.ones(freed.param_starts[-1])
     values[freed.param_starts[owners] + args[nodes]] = postfix.constants[written]
@@ -59,9 +64,9 @@ def rewrite(text: str, numbers: Iterable[str]) -> str:
     remaining = iter(numbers)
 
     def replace(token: re.Match[str]) -> str:
-        if not re.fullmatch(NUMBER, token[0]) or float(token[0]) in (*NAMED_CONSTANTS, np.inf):
+        if not is_free(token[0]):
             return token[0]
-        number = next(remaining)
+        number = next(remaining, token[0])  # a definition may have dropped the last ones
         return f"({number})" if number.startswith("-") else number
 
     return TOKEN.sub(replace, text)

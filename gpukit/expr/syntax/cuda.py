@@ -26,7 +26,9 @@ BLOCK = 128
 NAME = Struct("Name", text="i8", length="i4", op="i4", value="f8")
 NUMBERED = Struct("Numbered", letter="i4", first="i4", count="i4", op="i4")
 _RUNS = {"variables": NUMBERED, "parameters": NUMBERED}
-WORDS = Struct("Vocabulary", text="pointer", names="pointer", functions="i4", operands="i4", **_RUNS, tight_signs="?")
+WORDS = Struct(
+    "Vocabulary", text="pointer", names="pointer", functions="i4", operands="i4", **_RUNS, caret="i4", tight_signs="?"
+)
 
 KERNELS = KernelFamily(
     FOLDER,
@@ -132,4 +134,4 @@ def _vocabulary(syntax: Syntax) -> tuple[bytes, DeviceArray, DeviceArray]:
     runs = {Op.VARIABLE: syntax.variables or Numbered("x", 0, 0), Op.PARAMETER: syntax.parameters}
     numbered = [field for op, run in runs.items() for field in (ord(run.letter), run.first, run.count, op)]
     sizes = len(syntax.functions), len(operands)
-    return WORDS.pack(text.pointer, table.pointer, *sizes, *numbered, syntax.tight_signs), text, table
+    return WORDS.pack(text.pointer, table.pointer, *sizes, *numbered, syntax.caret, syntax.tight_signs), text, table

@@ -7,20 +7,25 @@ import array
 import difflib
 import functools
 import itertools
+import math
 import re
 from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpukit.errors import ArgumentError, ParseError
-from gpukit.expr.syntax.dialects import NAME, Numbered, Syntax, dialect_with
-from gpukit.expr.syntax.postfix import MAX_NODES, Op, Postfix
+from gpukit.expr.syntax.dialects import NAME, NAMED_CONSTANTS, Numbered, Syntax, dialect_with
+from gpukit.expr.syntax.postfix import FIXED, MAX_NODES, Op, Postfix
 
 MAX_CHARACTERS = 4_000_000
 """The longest text of one expression."""
 
+MAX_COPIED = 50 * MAX_NODES
+"""The most nodes that writing out the calls of one expression may copy, which bounds its time."""
+
 NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
-TOKEN = re.compile(rf"[-+/^()]|{NAME}|\*\*?|{NUMBER}|\S")
+TOKEN = re.compile(rf"[-+/^()]|{NAME}|\*\*?|[<>]=?|{NUMBER}|\S")
 _IS_NUMBER = re.compile(NUMBER).fullmatch
 
 Errors = dict[int, ParseError]
@@ -28,10 +33,13 @@ Errors = dict[int, ParseError]
 
 # A node is `arg << _ARG_SHIFT | op`. A waiting operator is (binding, op). An arriving one first outputs those
 # that bind at least as tightly as its threshold, which for power is above its own binding: it groups to the right.
-_ARG_SHIFT = 8
+_ARG_SHIFT, _VARIABLE, _CONSTANT = 8, int(Op.VARIABLE), int(Op.CONSTANT)
 _FLOOR, _OPEN, _OPEN_BEFORE_COMMA, _NEGATE = (-1, 0), (0, 0), (0, 1), (4, int(Op.NEG))
 _OF_ARGUMENT, _TIGHT_SIGN, _CALL = (1, int(Op.ABS)), (6, int(Op.NEG)), 7
-_INFIXES = {
+_COMPARISON = 1.5
+_COMPARISONS = {">": Op.GREATER, ">=": Op.GREATER_EQUAL, "<": Op.LESS, "<=": Op.LESS_EQUAL}
+_INFIXES: dict[str, tuple[float, Any]] = {
+    **{symbol: (2, (_COMPARISON, int(op))) for symbol, op in _COMPARISONS.items()},
     "+": (2, (2, int(Op.ADD))),
     "-": (2, (2, int(Op.SUB))),
     "*": (3, (3, int(Op.MUL))),
@@ -40,12 +48,7 @@ _INFIXES = {
     "**": (7, (5, int(Op.POW))),
 }
 _TAKE_TWO = {(_CALL, int(op)) for op in Op if op.arity == 2}
-
-
-def parse(expressions: Iterable[str], variables: Sequence[str] | None = None, dialect: str = "gpukit") -> Postfix:
-    """Parse a batch on the host. `variables` names the columns of X, in place of the dialect's names."""
-    syntax = Syntax.of(dialect, variables)
-    return parse_each(as_list(expressions), syntax)
+_TAKE_MORE = {(_CALL, int(Op.MIN)), (_CALL, int(Op.MAX))}
 
 
 def as_list(expressions: Iterable[str]) -> list[str]:
@@ -73,7 +76,21 @@ def parse_each(
         starts.append(len(nodes))
     packed = np.array(nodes, np.int64)
     ops, args = packed.astype(np.uint8), packed >> _ARG_SHIFT
-    return Postfix.numbering_constants(ops, args, np.array(starts, np.int64), np.array(leaves.constants))
+    origins = np.array(leaves.origins) if any(leaves.origins) else None
+    return Postfix.numbering_constants(ops, args, np.array(starts, np.int64), np.array(leaves.constants), origins)
+
+
+def is_free(token: str) -> bool:
+    """Return whether a token is a written number that a fit may change."""
+    return bool(_IS_NUMBER(token)) and float(token) not in (*NAMED_CONSTANTS, math.inf)
+
+
+class _Call(NamedTuple):
+    """The open parenthesis of a call of a definition, and where each of its arguments so far begins."""
+
+    binding: int
+    name: str
+    starts: list[int]
 
 
 class _Refusal(Exception):
@@ -85,12 +102,17 @@ def _parse_one(text: str, line: int, leaves: "_Leaves") -> list[int]:
         raise ParseError(f"the text is longer than the limit of {MAX_CHARACTERS:,} characters", line, 1)
     tokens, functions, absolute = TOKEN.findall(text), leaves.syntax.functions, leaves.syntax.absolute
     nodes: list[int] = []
-    waiting, wants_operand, at = [_FLOOR], True, 0
+    leaves.copied = 0
+    waiting: list[Any] = [_FLOOR]
+    defined, infixes, wants_operand, at = leaves.syntax.definitions, leaves.infixes, True, 0
+    written = itertools.count(1) if defined and not defined.keys().isdisjoint(tokens) else None
     try:
         for at, token in enumerate(tokens):
             if wants_operand:
-                if token == "(":
-                    waiting.append(_OPEN_BEFORE_COMMA if waiting[-1] in _TAKE_TWO else _OPEN)
+                if token == "(" and written and at and tokens[at - 1] in defined:
+                    waiting.append(_Call(0, tokens[at - 1], [len(nodes)]))
+                elif token == "(":
+                    waiting.append(_OPEN_BEFORE_COMMA if waiting[-1][:2] in _TAKE_TWO else _OPEN)
                     if absolute and at and tokens[at - 1] in absolute:
                         waiting.append(_OF_ARGUMENT)
                 elif token == "-":
@@ -98,26 +120,38 @@ def _parse_one(text: str, line: int, leaves: "_Leaves") -> list[int]:
                     waiting.append(_TIGHT_SIGN if tight else _NEGATE)
                 elif token in functions and tokens[at + 1 : at + 2] == ["("]:
                     waiting.append((_CALL, int(functions[token])))
-                elif token != "+":
-                    nodes.append(leaves[token])
+                elif token != "+" and not (written and token in defined and tokens[at + 1 : at + 2] == ["("]):
+                    nodes.append(
+                        leaves.constant(float(token), next(written)) if written and is_free(token) else leaves[token]
+                    )
                     wants_operand = False
                 continue
-            threshold, operator = _INFIXES.get(token, (1, None))
+            threshold, operator = infixes.get(token, (1, None))
             while waiting[-1][0] >= threshold:
                 nodes.append(waiting.pop()[1])
             if operator:
+                if operator[0] == _COMPARISON == waiting[-1][0]:
+                    raise _Refusal("comparisons do not chain; use parentheses, or logical_and")
                 waiting.append(operator)
                 wants_operand = True
             elif token == ")" and waiting[-1] is _OPEN:
                 waiting.pop()
             elif token == "," and waiting[-1] is _OPEN_BEFORE_COMMA:
                 waiting[-1], wants_operand = _OPEN, True
+            elif token == "," and waiting[-1] is _OPEN and waiting[-2][:2] in _TAKE_MORE:
+                nodes.append(waiting[-2][1])
+                wants_operand = True
+            elif token == "," and type(waiting[-1]) is _Call:
+                waiting[-1].starts.append(len(nodes))
+                wants_operand = True
+            elif token == ")" and type(waiting[-1]) is _Call:
+                _write_out(waiting.pop(), nodes, leaves)
             elif token != ")":
                 raise _Refusal(f"expected an operator or ')', found {_quoted(token)}")
             elif waiting[-1] is _FLOOR:
                 raise _Refusal("this ')' closes nothing")
             else:
-                raise _Refusal(f"'{Op(waiting[-2][1]).name.lower()}' takes two arguments")
+                raise _Refusal(f"{_quoted(tokens[_unclosed(tokens[:at]) - 1])} takes two arguments")
         at = len(tokens)
         if wants_operand:
             raise _Refusal("the expression ends where an operand should be" if tokens else "it is empty")
@@ -129,12 +163,32 @@ def _parse_one(text: str, line: int, leaves: "_Leaves") -> list[int]:
     except _Refusal as refusal:
         reason = str(refusal)
         if wants_operand and tokens[at + 1 : at + 2] == ["("] and re.fullmatch(NAME, tokens[at]):
-            reason = _unknown("function", tokens[at], tuple(functions), tokens[at] in leaves)
+            reason = _unknown("function", tokens[at], (*functions, *defined), tokens[at] in leaves)
         match = next(itertools.islice(TOKEN.finditer(text), at, None), None)
         raise ParseError(reason, line, (match.start() if match else len(text.rstrip())) + 1) from None
     if len(nodes) > MAX_NODES:
         raise ParseError(f"it has {len(nodes):,} nodes, and the limit is {MAX_NODES:,}", line, 1)
     return nodes
+
+
+def _write_out(call: _Call, nodes: list[int], leaves: "_Leaves") -> None:
+    """Replace the arguments, which are the last nodes, by the definition's body with them in it."""
+    definition, spans = leaves.syntax.definitions[call.name], [*itertools.pairwise([*call.starts, len(nodes)])]
+    if len(spans) != definition.arity:
+        raise _Refusal(
+            f"'{call.name}' takes {definition.arity} argument{'s' * (definition.arity > 1)}, not {len(spans)}"
+        )
+    sizes = (spans[arg][1] - spans[arg][0] if op == _VARIABLE else 1 for op, arg in definition.nodes)
+    leaves.copied += (size := sum(sizes))
+    if call.starts[0] + size > MAX_NODES or leaves.copied > MAX_COPIED:
+        raise _Refusal(f"written out, the calls so far pass the limit of {MAX_NODES:,} nodes, or nest too deeply")
+    body: list[int] = []
+    for op, arg in definition.nodes:
+        if op == _VARIABLE:
+            body += nodes[slice(*spans[arg])]
+        else:
+            body.append(leaves.fixed(definition.constants[arg]) if op == _CONSTANT else op)
+    nodes[call.starts[0] :] = body
 
 
 class _Leaves(dict[str, int]):
@@ -143,15 +197,20 @@ class _Leaves(dict[str, int]):
     def __init__(self, syntax: Syntax) -> None:
         self.syntax = syntax
         self.constants: list[float] = []
-        self.nan = self._constant(np.nan)
-        self.update({name: self._constant(value) for name, value in syntax.constants.items()})
+        self.origins: list[int] = []
+        self.copied = 0
+        self.infixes = _INFIXES | {"^": (6, (5, int(syntax.caret)))}
+        self.fixed = functools.cache(functools.partial(self.constant, origin=FIXED))
+        self.nan = self.constant(np.nan)
+        self.update({name: self.constant(value) for name, value in syntax.constants.items()})
         self.update({name: column << _ARG_SHIFT | Op.VARIABLE for name, column in syntax.columns.items()})
 
     def __missing__(self, token: str) -> int:
-        self[token] = node = self._constant(float(token)) if _IS_NUMBER(token) else self._numbered(token)
+        self[token] = node = self.constant(float(token)) if _IS_NUMBER(token) else self._numbered(token)
         return node
 
-    def _constant(self, value: float) -> int:
+    def constant(self, value: float, origin: int = 0) -> int:
+        self.origins.append(origin)
         self.constants.append(value)
         return len(self.constants) - 1 << _ARG_SHIFT | Op.CONSTANT
 
@@ -159,7 +218,7 @@ class _Leaves(dict[str, int]):
         syntax = self.syntax
         if not re.fullmatch(NAME, token):
             raise _Refusal(f"expected a number, a name or '(', found {_quoted(token)}")
-        if token in syntax.functions:
+        if token in syntax.functions or token in syntax.definitions:
             raise _Refusal(f"'{token}' needs its argument in parentheses")
         known = [name for name in syntax.columns if name not in syntax.unlisted]
         for op, run in ((Op.VARIABLE, syntax.variables), (Op.PARAMETER, syntax.parameters)):
@@ -191,10 +250,15 @@ def _unclosed(tokens: list[str]) -> int:
 @functools.lru_cache(256)  # a file in the wrong dialect asks for the same hint on every line
 def _unknown(kind: str, token: str, known: tuple[str, ...], is_operand: bool) -> str:
     by_lower_case = {name.lower(): name for name in reversed(known)}
-    close = difflib.get_close_matches(token[:100].lower(), by_lower_case, n=1)
+    close = difflib.get_close_matches(
+        token[:100].lower(), by_lower_case, n=1, cutoff=0.8 if kind == "function" else 0.6
+    )
     listed = ", ".join(known if len(known) <= 8 else [*known[:8], "..."])
     hint = f"did you mean '{by_lower_case[close[0]]}'?" if close else f"expected one like {listed}"
-    return f"unknown {kind} {_quoted(token)}; {hint}{'' if is_operand else _other_dialect(token)}"
+    elsewhere = "" if is_operand else _other_dialect(token)
+    if kind == "function" and not is_operand:
+        hint = hint if close and not elsewhere else "a function of your own needs --define, or define="
+    return f"unknown {kind} {_quoted(token)}; {hint}{elsewhere}"
 
 
 def _other_dialect(token: str) -> str:

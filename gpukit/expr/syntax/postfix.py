@@ -16,7 +16,7 @@ MAX_INDEX = 100_000
 
 
 class Op(enum.IntEnum):
-    """The kinds of node."""
+    """The kinds of node. Those that are SAFE are PySR's, which give NaN at a pole."""
 
     VARIABLE = 0
     PARAMETER = 1
@@ -45,16 +45,48 @@ class Op(enum.IntEnum):
     INV = 24
     MIN = 25
     MAX = 26
+    MOD = 27
+    ATAN2 = 28
+    GREATER = 29
+    GREATER_EQUAL = 30
+    LESS = 31
+    LESS_EQUAL = 32
+    COND = 33
+    LOGICAL_OR = 34
+    LOGICAL_AND = 35
+    SAFE_POW = 36
+    ASIN = 37
+    ACOS = 38
+    ASINH = 39
+    ACOSH = 40
+    ATANH = 41
+    LOG2 = 42
+    CBRT = 43
+    ERF = 44
+    ERFC = 45
+    GAMMA = 46
+    SIGN = 47
+    FLOOR = 48
+    CEIL = 49
+    ROUND = 50
+    RELU = 51
+    SAFE_LOG = 52
+    SAFE_LOG2 = 53
+    SAFE_LOG10 = 54
+    SAFE_LOG1P = 55
+    SAFE_GAMMA = 56
 
     @property
     def arity(self) -> int:
-        return 0 if self <= Op.CONSTANT else 2 if self <= Op.POW or self >= Op.MIN else 1
+        return 0 if self <= Op.CONSTANT else 2 if self <= Op.POW or Op.MIN <= self <= Op.SAFE_POW else 1
 
 
 ARITY = np.array([op.arity for op in Op], np.int8)
 
 FIRST_EXTRA = Op.SIN
 """The operators from here on are compiled into a kernel only for a batch that has one of them."""
+
+FIXED = -1
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,21 +95,31 @@ class Postfix:
 
     `args` counts from 0. It holds a variable's column, a parameter's place among those of its expression,
     or a constant's place in `constants`, which are in the order of their nodes; for an operator it is 0.
+
+    An expression that calls a definition may have one written number in several constants, and constants that it does
+    not write. So then `origins` says for each constant which written number it is, counting from 1, or else FIXED. It
+    is 0 in other expressions.
     """
 
     ops: NDArray[np.uint8]
     args: NDArray[np.int64]
     starts: NDArray[np.int64]
     constants: NDArray[np.float64]
+    origins: NDArray[np.int64] | None = None
 
     @classmethod
     def numbering_constants(
-        cls, ops: NDArray[np.uint8], args: NDArray[np.int64], starts: NDArray[np.int64], values: NDArray[np.float64]
+        cls,
+        ops: NDArray[np.uint8],
+        args: NDArray[np.int64],
+        starts: NDArray[np.int64],
+        values: NDArray[np.float64],
+        origins: NDArray[np.int64] | None = None,
     ) -> "Postfix":
-        """Make a batch from nodes whose constants are anywhere in `values`. It changes `args`."""
+        """Make a batch from nodes whose constants are anywhere in `values` and `origins`. It changes `args`."""
         nodes = np.flatnonzero(ops == Op.CONSTANT.value)
-        constants, args[nodes] = values[args[nodes]], np.arange(len(nodes))
-        return cls(ops, args, starts, constants)
+        places, args[nodes] = args[nodes], np.arange(len(nodes))
+        return cls(ops, args, starts, values[places], None if origins is None else origins[places])
 
     def __len__(self) -> int:
         return len(self.starts) - 1
@@ -125,7 +167,8 @@ class Postfix:
     def part(self, first: int, stop: int) -> "Postfix":
         """The expressions from `first` up to `stop`."""
         nodes, starts = slice(self.starts[first], self.starts[stop]), self.starts[first : stop + 1]
-        return Postfix.numbering_constants(self.ops[nodes], self.args[nodes].copy(), starts - starts[0], self.constants)
+        ops, args = self.ops[nodes], self.args[nodes].copy()
+        return Postfix.numbering_constants(ops, args, starts - starts[0], self.constants, self.origins)
 
     def replacing(self, places: NDArray[np.int64], others: "Postfix") -> "Postfix":
         """A batch with `others` in place of the expressions at `places`, which rise."""
@@ -137,7 +180,11 @@ class Postfix:
         ops, args = np.empty(len(fresh), np.uint8), np.empty(len(fresh), np.int64)
         ops[~fresh], args[~fresh] = self.ops[kept], self.args[kept]
         ops[fresh], args[fresh] = others.ops, others.args + (others.ops == Op.CONSTANT) * len(self.constants)
-        return Postfix.numbering_constants(ops, args, offsets(sizes), np.append(self.constants, others.constants))
+        values, origins = np.append(self.constants, others.constants), None
+        if self.origins is not None or others.origins is not None:
+            each = (np.zeros(len(p.constants), np.int64) if p.origins is None else p.origins for p in (self, others))
+            origins = np.concatenate(list(each))
+        return Postfix.numbering_constants(ops, args, offsets(sizes), values, origins)
 
 
 def offsets(counts: NDArray[Any]) -> NDArray[np.int64]:
