@@ -42,6 +42,7 @@ nav:
           - Engines: engines.md
           - Fitting: fitting.md
           - Files: files.md
+          - Rankings: ranking.md
       - Primitives: primitives.md
       - Hash table: table.md
       - Embeddings for PyTorch: embeddings.md

@@ -17,6 +17,7 @@ class Problem:
     y: np.ndarray
     starts: np.ndarray
     certified: np.ndarray
+    deviations: np.ndarray
 
     @classmethod
     def read(cls, path):
@@ -25,7 +26,7 @@ class Problem:
         values = np.array([line.split() for line in re.findall(r"b\d+ =(.*)", text)], float).T
         data = np.loadtxt(text.rpartition("Data:")[2].splitlines()[1:])
         return cls(
-            re.sub(r"\bx\b", "x1", re.sub(r"b(\d)", r"p\1", model)), data[:, 1:], data[:, 0], values[:2], values[2]
+            re.sub(r"\bx\b", "x1", re.sub(r"b(\d)", r"p\1", model)), data[:, 1:], data[:, 0], values[:2], *values[2:]
         )
 
     def digits(self, params):

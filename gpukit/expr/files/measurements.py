@@ -30,6 +30,7 @@ class Measurements:
     weights: NDArray[np.float64] | None
     syntax: Syntax
     named_like_parameters: dict[int, Column]
+    has_errors: bool
 
     @classmethod
     def of(
@@ -64,7 +65,28 @@ class Measurements:
         syntax = _syntax(dialect, define, inputs, len(numbered), [chosen, *filter(None, [weighting])], variables)
         alike = {} if variables else {syntax.parameters.place(column.name): column for column in numbered}
         unclear = {place: column for place, column in alike.items() if place is not None}
-        return cls(table, chosen, inputs, X, table.numbers(chosen), w, syntax, unclear)
+        return cls(table, chosen, inputs, X, table.numbers(chosen), w, syntax, unclear, sigma is not None)
+
+    @property
+    def names(self) -> list[str]:
+        """The name of each input in the dialect: its header's if that can be used, and else its number's."""
+        named, run = {place: name for name, place in self.syntax.columns.items()}, self.syntax.variables
+        return [named.get(place) or (run or Numbered("column", 1)).name(place) for place in range(len(self.inputs))]
+
+    def rows(self, chosen: NDArray[np.bool_]) -> "Measurements":
+        weights = None if self.weights is None else self.weights[chosen]
+        if not (chosen.any() if weights is None else weights.any()):
+            raise ArgumentError(f"--holdout leaves one side none of the {len(chosen):,} rows, or none with a weight")
+        return dataclasses.replace(self, X=self.X[chosen], y=self.y[chosen], weights=weights)
+
+    def like(self, other: "Measurements") -> "Measurements":
+        """Return these measurements with their inputs in the order of another table's, which has the same ones."""
+        own, wanted = ([column.name for column in (each.target, *each.inputs)] for each in (self, other))
+        if sorted(own) != sorted(wanted) or own[0] != wanted[0] or (own != wanted and len({*own}) < len(own)):
+            found, needed = (", ".join(repr(name[:40]) for name in names[:20]) for names in (own, wanted))
+            raise FileError(f"{self.table.path} has the target and inputs {found}, but {other.table.path} {needed}")
+        order = list(range(len(self.inputs))) if own == wanted else [own.index(name) - 1 for name in wanted[1:]]
+        return dataclasses.replace(self, inputs=[self.inputs[i] for i in order], X=self.X[:, order])
 
     def check_used(self, postfix: Postfix) -> None:
         """A bad cell matters only once an expression reads its column, and an unclear name once one has it."""

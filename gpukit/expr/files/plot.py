@@ -1,6 +1,7 @@
 """Draws the Pareto front, beside the best expression's values against the measured ones."""
 
 import textwrap
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -9,7 +10,6 @@ import numpy as np
 from gpukit.errors import ArgumentError
 from gpukit.expr.batch import Batch
 from gpukit.expr.files.measurements import Measurements
-from gpukit.expr.files.ranking import Ranking
 from gpukit.expr.files.scoring import Row
 from gpukit.expr.syntax import parser
 from gpukit.extras import require
@@ -29,15 +29,17 @@ def format_of(path: Path) -> str:
     return path.suffix.lower()[1:]
 
 
-def draw(file: BinaryIO, file_format: str, ranking: Ranking, data: Measurements, kind: str) -> None:
+def draw(
+    file: BinaryIO, file_format: str, front: list[Row], data: Measurements, kind: str, labels: Sequence[str] = ()
+) -> None:
     import matplotlib
 
     with matplotlib.rc_context({"svg.fonttype": "none"}):
-        figure(ranking.front(), data, kind).savefig(file, format=file_format, dpi=130)
+        figure(front, data, kind, labels).savefig(file, format=file_format, dpi=130)
 
 
-def figure(front: list[Row], data: Measurements, kind: str) -> Any:
-    """Return Matplotlib's figure. What came from the user's files is never read as mathtext."""
+def figure(front: list[Row], data: Measurements, kind: str, labels: Sequence[str] = ()) -> Any:
+    """Return Matplotlib's figure, with each model's line or label. The user's text is never read as mathtext."""
     from matplotlib.figure import Figure
 
     drawn, name = Figure((10, 4.6), layout="constrained"), data.target.name[:40] or "target"
@@ -57,20 +59,23 @@ def figure(front: list[Row], data: Measurements, kind: str) -> Any:
     batch = Batch(parser.parse_each([best.expression], data.syntax), dtype=np.float64, device="cpu")
     right.scatter(data.y[rows], batch.evaluate(data.X[rows], [best.params])[0], s=9, alpha=0.6)
     right.axline((data.y[0], data.y[0]), slope=1, color="grey", linewidth=1)
-    right.set_title(f"The best model, on line {best.line}")
-    caption = textwrap.fill(f"line {best.line}: {best.expression[:1000]}", CAPTION_WIDTH, max_lines=CAPTION_LINES)
+    place = labels[-1] if labels else f"line {best.line}"
+    right.set_title(f"The best model, on {place}", parse_math=False)
+    caption = textwrap.fill(f"{place}: {best.expression[:1000]}", CAPTION_WIDTH, max_lines=CAPTION_LINES)
     drawn.supxlabel(caption, family="monospace", size=8, parse_math=False)
-    _label(drawn, left, front)
+    _label(drawn, left, front, labels or [str(row.line) for row in front])
     return drawn
 
 
-def _label(drawn: Any, axes: Any, front: list[Row]) -> None:
+def _label(drawn: Any, axes: Any, front: list[Row], labels: Sequence[str]) -> None:
     """Number the points, the best first, and leave out a number that would overprint another."""
     drawn.draw_without_rendering()
     taken: list[Any] = []
-    for row in reversed(front):
-        label = axes.annotate(str(row.line), (row.size, row.loss), (2, 4), textcoords="offset points", size=7)
-        label.set(rotation=90 if row.line > 99 else 0, in_layout=False)
+    for row, text in zip(front[::-1], labels[::-1], strict=True):
+        label = axes.annotate(text, (row.size, row.loss), (2, 4), textcoords="offset points", size=7)
+        label.set(rotation=90 if len(text) > 2 else 0, in_layout=False, parse_math=False)
+        if label.get_window_extent().y1 > axes.bbox.y1:
+            label.set(rotation=0)
         if (box := label.get_window_extent().padded(1)).count_overlaps(taken):
             label.remove()
         else:

@@ -1,5 +1,7 @@
 """Keeps the best results as chunks pass, in memory that does not grow with the file."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from gpukit.expr import losses
@@ -26,11 +28,17 @@ class Ranking:
 
     def front(self) -> list[Row]:
         """The Pareto front, smallest first: each row has a better loss than every smaller one."""
-        front: list[Row] = []
-        for row in self.best_of_each_size():
-            if not front or self._sign * row.loss < self._sign * front[-1].loss:
-                front.append(row)
-        return front
+        rows = self.best_of_each_size()
+        return [rows[place] for place in front_of(rows, self._sign)]
 
     def _key(self, row: Row) -> tuple[float, int, int]:
         return self._sign * row.loss, row.size, row.line
+
+
+def front_of(rows: Sequence[Row], sign: int) -> list[int]:
+    """Return the places of the rows whose loss is better than that of all before them."""
+    front: list[int] = []
+    for place, row in enumerate(rows):
+        if not front or sign * row.loss < sign * rows[front[-1]].loss:
+            front.append(place)
+    return front

@@ -12,7 +12,7 @@ import numpy as np
 from gpukit.expr.files.candidates import Chunk
 from gpukit.expr.files.measurements import Measurements
 from gpukit.expr.files.ranking import Ranking
-from gpukit.expr.files.scoring import Row, Settings, score
+from gpukit.expr.files.scoring import Row, Scores, Settings, score
 from gpukit.expr.files.sheet import Sheet
 
 MAX_CHUNK_LINES, MIN_CHUNK_LINES = 250_000, 1000
@@ -29,6 +29,12 @@ class Outcome:
     bad: int = 0
     stopped_early: int = 0
     first_errors: list[Row] = field(default_factory=list)
+
+    def add(self, scores: Scores) -> None:
+        self.ranking.add(scores)
+        self.stopped_early += int(np.count_nonzero(~scores.converged & np.isfinite(scores.losses)))
+        self.first_errors += scores.rows(np.array(sorted(scores.errors)[: ERRORS_KEPT - len(self.first_errors)], int))
+        self.count, self.bad = self.count + len(scores.losses), self.bad + len(scores.errors)
 
 
 def chunk_lines(device: str, rows: int) -> int:
@@ -49,10 +55,7 @@ def run(
                 sheet.write_header()
             bad = np.array(sorted(scores.errors), np.int64)
             spooled.write(scores.rows(bad if selects else np.arange(len(chunk.texts))))
-            outcome.ranking.add(scores)
-            outcome.stopped_early += int(np.count_nonzero(~scores.converged & np.isfinite(scores.losses)))
-            outcome.first_errors += scores.rows(bad[: ERRORS_KEPT - len(outcome.first_errors)])
-            outcome.count, outcome.bad = outcome.count + len(chunk.texts), outcome.bad + len(bad)
+            outcome.add(scores)
         if not outcome.count:
             sheet.write_header()
         if selects:

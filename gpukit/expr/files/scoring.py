@@ -95,7 +95,8 @@ def read_values(text: str) -> list[float]:
     return values
 
 
-def score(chunk: Chunk, data: Measurements, settings: Settings) -> Scores:
+def score(chunk: Chunk, data: Measurements, settings: Settings, test: Measurements | None = None) -> Scores:
+    """Score a chunk on `data`. The columns that it uses must be whole in any `test` too."""
     fitting, errors = settings.iterations is not None, Errors()
     limit = MAX_PARAMS if fitting else MAX_EVALUATED_PARAMS
     syntax = replace(data.syntax, parameters=replace(data.syntax.parameters, count=limit))
@@ -110,7 +111,8 @@ def score(chunk: Chunk, data: Measurements, settings: Settings) -> Scores:
             np.array(list(refused)), parser.parse_each(["pi"] * len(refused), Syntax.of("gpukit"))
         )
         errors |= {i: ParseError(reason, i + 1, 1) for i, reason in refused.items()}
-    data.check_used(postfix)
+    for measurements in filter(None, (data, test)):
+        measurements.check_used(postfix)
 
     options = settings.dtype, settings.engine, settings.fastmath, settings.device
     batch = Batch(postfix, None, "gpukit", *options, free_constants=settings.refit_constants)

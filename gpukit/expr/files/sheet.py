@@ -22,24 +22,32 @@ class Sheet:
         self._writer.writerow(compress(COLUMNS, self._shown))
 
     def write(self, rows: Iterable[Row]) -> None:
-        self._writer.writerows(compress(_cells(row), self._shown) for row in rows)
+        self._writer.writerows(compress(cells(row), self._shown) for row in rows)
 
 
-def _cells(row: Row) -> tuple[object, ...]:
+def as_text(text: str) -> str:
+    """Return printable text, with the mark that spreadsheets use for text if it looks like a formula."""
+    text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    return f"'{text}" if text.startswith(_FORMULA_STARTS) else text
+
+
+def number(value: float) -> float | str:
+    return " -inf" if value == -math.inf else value
+
+
+def cells(row: Row) -> tuple[object, ...]:
     line, text, loss, params, error, size, converged = row
     if error:
-        text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[:_MAX_BAD_CHARACTERS])
+        text = as_text(text[:_MAX_BAD_CHARACTERS])  # parentheses could mend a bad line
         text += "..." * (len(row.expression) > _MAX_BAD_CHARACTERS)  # or what is left might read as an expression
-        # Parentheses could mend a bad line, so it gets the mark that spreadsheets use for text.
-        text = f"'{text}" if text.startswith(_FORMULA_STARTS) else text
         return line, text, "", "", f"line {line}, column {error.column}: {error.reason}", "", ""
     if not text.isprintable():
         text = " ".join(text.split())
-    # The brackets around the parameters, and the space before -inf, keep those cells from opening with a minus.
+    # The brackets around the parameters keep that cell from opening with a minus.
     return (
         line,
         f"({text})" if text.startswith(_FORMULA_STARTS) else text,
-        " -inf" if loss == -math.inf else loss,
+        number(loss),
         params,
         "",
         size,
