@@ -22,7 +22,7 @@ def samples(page):
 
 def commands(page):
     """The words after `gpukit` in each line of its shell samples."""
-    shell = "\n".join(re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL))
+    shell = "\n".join(re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL)).replace("\\\n", "")
     return [shlex.split(line, comments=True) for line in re.findall(r"^(?:\w+=\S+ )?gpukit (.*)", shell, re.MULTILINE)]
 
 
