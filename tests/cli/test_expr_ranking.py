@@ -105,6 +105,13 @@ def test_top_is_the_start_of_the_whole_ranking_whatever_the_chunks(rank, key, mo
     assert rank({"m": lines}, "--rank-by", key, "--top", "3").rows == whole.rows[:3]
 
 
+@pytest.mark.parametrize("key", ["loss", "aic"])
+def test_smaller_of_two_forms_stands_for_both_however_they_round(rank, key):
+    forms = [f"(p1*t*t + p2) * {n} / {n}" for n in range(3, 20)]
+    done = rank({"a.txt": [*forms, "p1*t*t + p2"]}, "--dtype", "float32", "--rank-by", key)
+    assert (places(done), done.rows[0]["same"]) == (["a.txt:18"], "17")
+
+
 def test_functions_that_agree_only_on_the_rows_are_not_merged(rank):
     save("two.csv", "t,y", np.arange(8) % 2 + 1, np.arange(8) ** 2)
     done = rank({"m": ["p1 * t + p2", "p1 * t^2 + p2", "p1 * (t + p2)"]}, "--rank-by", "loss", data="two.csv")

@@ -22,7 +22,10 @@ PROBES = 256
 SAME = {"float64": 1e-4, "float32": 3e-3}
 """They are the same function if they differ there by less than this share of their errors. A fit is far closer."""
 
-TIE, MAX_LISTED, ROWS_AT_ONCE = 1e-6, 20, 256
+TIE = {"float64": 1e-6, "float32": 1e-4}
+"""Keys that differ by less than this share may differ by rounding alone."""
+
+MAX_LISTED, ROWS_AT_ONCE = 20, 256
 
 
 @dataclass(eq=False)
@@ -68,7 +71,7 @@ class Leaderboard:
     def add(self, path: Path, scores: Scores, syntax: Syntax) -> None:
         """Look at a chunk's expressions from the best loss on, until the loss alone rules out the rest."""
         for bound, row in self._by_bound(scores):
-            if len(self._best) == self._top and not _ties(bound, worst := self._best[-1][0]) and bound > worst:
+            if len(self._best) == self._top and not self._ties(bound, worst := self._best[-1][0]) and bound > worst:
                 return
             self._admit(self.entry(path, row, syntax))
 
@@ -95,7 +98,7 @@ class Leaderboard:
         values = entry.model.predict(self._probes)
         if (place := self._find(values, (others for _, _, others in self._best))) is not None:
             other_key, other, other_values = self._best.pop(place)
-            if entry.row.size >= other.row.size if _ties(key, other_key) else key > other_key:
+            if entry.row.size >= other.row.size if is_loss or self._ties(key, other_key) else key > other_key:
                 key, entry, values, other = other_key, other, other_values, entry
             entry.others += 1 + other.others
             entry.listed = [*entry.listed, other.place, *other.listed][:MAX_LISTED]
@@ -114,6 +117,5 @@ class Leaderboard:
                     return place
         return None
 
-
-def _ties(a: float, b: float) -> bool:
-    return abs(a - b) <= TIE * abs(b)
+    def _ties(self, a: float, b: float) -> bool:
+        return abs(a - b) <= TIE[self._settings.dtype] * abs(b)
