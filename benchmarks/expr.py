@@ -111,6 +111,24 @@ class Deep(_OnDevice):
         self.batch.loss(self.X, self.y, self.values, out=self.out)
 
 
+class Mixed(_OnDevice):
+    """The small losses again, with every hundredth expression replaced by a full tree of sums of so many terms."""
+
+    params, param_names = [[32, 256]], ["terms"]
+    time_call = None
+
+    def prepare(self, terms: int) -> None:
+        self.upload(SHAPES["small"], fastmath=True, loss=True)
+        trees = ["(p1 * x1)", "(x2 / p2)", "log(x1)", "(p3 + x2)"] * (terms // 4)
+        while len(trees) > 1:
+            trees = [f"({left} + {right})" for left, right in zip(trees[::2], trees[1::2], strict=True)]
+        self.workload.expressions[99::100] = trees * (SIZE // 100)
+        self.batch = needs("gpukit.expr").Batch(self.workload.expressions, fastmath=True, engine="interpreter")
+
+    def run(self, terms: int) -> None:
+        self.batch.loss(self.X, self.y, self.values, out=self.out)
+
+
 class Fit(bench.GpuBenchmark):
     """Up to 100 steps of Levenberg-Marquardt for 250,000 expressions on 362 rows, with precise math."""
 
