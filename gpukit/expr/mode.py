@@ -21,11 +21,16 @@ class Mode(NamedTuple):
     absolute: bool = False
     weighted: bool = False
     extras: bool = False
+    safe: bool = False
 
     def giving(self, kind: str | None, weighted: bool) -> "Mode":
         """Return the same arithmetic, for a kind of loss or else for the values."""
         loss = kind is not None
         return Mode(self.dtype, self.fastmath, loss, losses.is_absolute(kind or ""), loss and weighted)
+
+    def running(self, batch: postfix.Postfix) -> "Mode":
+        """Return the same, with the operators that a batch needs."""
+        return self._replace(extras=batch.has_extras, safe=batch.is_safe)
 
     def kernel_constants(self) -> dict[str, Constant]:
         return {
@@ -36,6 +41,7 @@ class Mode(NamedTuple):
             "ABSOLUTE": self.absolute,
             "WEIGHTED": self.weighted,
             "EXTRAS": self.extras,
+            "SAFE": self.safe,
         }
 
 

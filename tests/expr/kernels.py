@@ -30,7 +30,7 @@ def variants():
             kernel = engine.kernel(mode.giving(kind, weighted=False), rows)
             yield f"interpret-{name}-{kind or 'matrix'}-{rows}", kernel, ENDS if rows == max(sizes) else ["sm_90"]
     for (name, mode), arch in zip(ARITHMETIC.items(), ARCHITECTURES[1:], strict=True):
-        rare = mode.giving("mae", weighted=True)._replace(extras=True)
+        rare = mode.giving("mae", weighted=True)._replace(extras=True, safe=True)
         yield f"interpret-{name}-extras", engine.kernel(rare, tuning.lane_rows(mode.dtype)[0]), [arch]
         yield f"fit-{name}-extras-global", fitting.kernel(rare, global_slots=True), [arch]
         kernel = fitting.kernel(mode.giving("mse", weighted=True), global_slots=False)

@@ -1,5 +1,7 @@
 """The bytecode and its segments, checked without a GPU by carrying out each instruction with NumPy."""
 
+import re
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -17,7 +19,8 @@ UNARY = {op.name: FUNCTIONS[op] for op in Op if op.arity == 1}
 BINARY = {op.name: FUNCTIONS[op] for op in Op if op.arity == 2}
 
 
-def apply(name, a, b):
+def apply(name, a, b, safe=False):
+    name = re.sub("(POW|^LOG)$", r"SAFE_\1", name) if safe and "SAFE" not in name else name
     if name in UNARY:
         return UNARY[name](a)
     return BINARY[name](a, b) if name in BINARY else BINARY[name.removeprefix("R")](b, a)
@@ -33,7 +36,7 @@ def preludes(op):
     return {Prelude.NONE}
 
 
-def execute(code, number, X, params):
+def execute(code, number, X, params, safe=False):
     """The values of one expression. Nothing is left over from another, so reading too early fails."""
     columns, spilled = dict(enumerate(X.T[code.columns])), [None] * bytecode.MAX_SPILLS
     constants, accumulator, uniform = iter(code.constants[code.constant_starts[number] :]), None, None
@@ -77,21 +80,21 @@ def execute(code, number, X, params):
             case Code.RELOAD:
                 columns[bytecode.SLOT] = spilled[index]
             case _ if op.name.startswith("UNIFORM") and op.name.split("_")[1] in UNARY:
-                uniform = UNARY[op.name.split("_")[1]](operand)
+                uniform = apply(op.name.split("_")[1], operand, None, safe)
             case _ if op.name.startswith("UNIFORM"):
-                uniform = apply(op.name.split("_")[1].replace("PAIR", pair), uniform, operand)
+                uniform = apply(op.name.split("_")[1].replace("PAIR", pair), uniform, operand, safe)
             case _:
-                accumulator = apply(op.name.split("_")[0].replace("PAIR", pair), accumulator, operand)
+                accumulator = apply(op.name.split("_")[0].replace("PAIR", pair), accumulator, operand, safe)
     raise AssertionError("no END")
 
 
 def assert_same_as_reference(texts, variables):
     X, _, params = inputs(len(texts), 8, variables, "f8")
     batch = Batch(texts, dtype="float64", device="cpu")
-    code = lower(parse(texts))  # with its constants not folded
+    code = lower(postfix := parse(texts))  # with its constants not folded
     distinct = [*{text: i for i, text in enumerate(texts)}.values()]
     with np.errstate(all="ignore"):
-        got = [execute(code, i, X, params[i]) for i in distinct]
+        got = [execute(code, i, X, params[i], postfix.is_safe) for i in distinct]
     np.testing.assert_array_equal(got, batch.evaluate(X, params)[distinct])
 
 

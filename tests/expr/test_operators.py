@@ -88,6 +88,21 @@ def test_operators_of_two_have_their_values_however_their_operands_arrive(mode, 
         np.testing.assert_allclose(values.diagonal(), expected(name, points), 3e-6, err_msg=str(form))
 
 
+@pytest.mark.parametrize("beside", ["x1", "log(x1) ^ x2"], ids=["alone", "beside the plain ones"])
+def test_safe_power_and_logarithm_are_the_same_in_either_kind_of_kernel(mode, beside):
+    """A batch of 500 is lowered on the GPU."""
+    points = np.array([*itertools.product([0, -0.0, 2, -3, 0.5, -2.5, INF, -INF, NAN], repeat=2)], mode["dtype"])
+    batch = Batch(
+        ["safe_pow(x1, x2)", "safe_log(x1)", beside] * (1 if mode.get("engine") != "interpreter" else 200), **mode
+    )
+    assert (batch.postfix.is_safe, batch.postfix.has_extras) == (beside == "x1", beside != "x1")
+    for part in points, points[:9]:  # the second has no negative base
+        power, logarithm = batch.evaluate(part)[:2]
+        np.testing.assert_allclose(power, expected("safe_pow", part), 3e-6)
+        np.testing.assert_allclose(logarithm, expected("safe_log", part[:, :1]), 3e-6)
+    assert_matches_differences(["safe_pow(p1 * x1, p2) * safe_log(p3 + x2)", beside], mode, 45)
+
+
 def test_each_has_its_derivative(arithmetic):
     """The operands stay clear of every step."""
     inner = {"acosh": "1.5 + {}", "gamma": "-{}", "round": "2 + {}"}

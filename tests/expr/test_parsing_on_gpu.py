@@ -46,6 +46,7 @@ def assert_parses_alike(texts, syntax):
     assert_same(got, expected)
     for summary in "param_counts", "column_uses", "has_extras":
         np.testing.assert_array_equal(getattr(got, summary), getattr(expected, summary), strict=True)
+    assert got.kinds == expected.kinds
     assert constants.fold(got, np.dtype("f4")).nodes == constants.fold(expected, np.dtype("f4")).nodes
     assert {place: e.args for place, e in errors.items()} == {place: e.args for place, e in expected_errors.items()}
     return {texts[place] for place in errors}

@@ -88,7 +88,7 @@ class Fitter:
             self._constants = to_device(constants.numpy(), self._dtype)
         self._steps, self._plans = empty((size, _STEP_BYTES), np.uint8), empty((count, _PLAN_BYTES), np.uint8)
         sizes, scratch = empty((2, count), np.int32), (empty(size, np.int32), empty(size, np.uint8))
-        inputs = *nodes, count, to_device(np.cumsum(used) - 1, np.int32)
+        inputs = *nodes, count, to_device(np.cumsum(used) - 1, np.int32), postfix.is_safe
         outputs = *scratch, self._steps, self._plans, sizes
         KERNELS("plan_derivatives")(*inputs, *outputs, grid=ceil_div(count, BLOCK), block=BLOCK)
         slots, tangents = sizes.numpy()
@@ -129,7 +129,7 @@ class Fitter:
         packed = call.scratch((self._columns.size + 2, padded), self._dtype)
         columns = self._columns, self._columns.size, packed, padded
         plan_small(call.gpu, "pack", self._dtype, padded)(call, (*data.arguments(self._dtype.itemsize), *columns))
-        mode = self._engines.mode.giving(kind, weighted=True)._replace(extras=self._engines.postfix.has_extras)
+        mode = self._engines.mode.giving(kind, weighted=True).running(self._engines.postfix)
         return _Problem(mode, packed, data.rows, loss_line(call, kind, data))
 
     def _levenberg_marquardt(

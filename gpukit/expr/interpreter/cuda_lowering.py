@@ -28,7 +28,8 @@ def lower(postfix: Postfix, dtype: np.dtype[Any]) -> Bytecode:
             return replace(code, words=to_device(code.words), constants=to_device(code.constants, dtype))
     columns, shared = lowering.shared_columns(postfix)
     scratch = empty((postfix.nodes, _NODE_BYTES), np.uint8), empty((2, len(postfix)), np.int32)
-    inputs = *parsing.device_nodes(postfix), len(postfix), to_device(shared), to_device(lowering.CODES), *scratch
+    tables = to_device(shared), to_device(lowering.CODES)
+    inputs = *parsing.device_nodes(postfix), len(postfix), *tables, postfix.is_safe, *scratch
     starts = parsing.count_pass(kernel(dtype), inputs, outputs=2)
     words, constants = empty(starts[0, -1], np.uint32), empty(starts[1, -1], dtype)
     parsing.launch(kernel(dtype), inputs, to_device(starts), words, constants)

@@ -66,7 +66,7 @@ class Interpreter:
     def _plan(self, gpu: Device, rows: int, mode: Mode) -> _Plan:
         columns = self._columns.size + mode.loss + mode.weighted + tuning.WARPS
         for lane in tuning.rank_lane_rows(mode.dtype, rows, mode.fastmath):  # the smallest fits on every GPU
-            chosen = kernel(mode._replace(extras=self._postfix.has_extras), lane)
+            chosen = kernel(mode.running(self._postfix), lane)
             shared = columns * lane * WARP * mode.dtype.itemsize
             if shared + chosen.resources.shared_bytes <= gpu.max_shared_bytes:
                 break

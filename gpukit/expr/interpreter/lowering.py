@@ -23,7 +23,7 @@ from gpukit.expr.interpreter.bytecode import (
     Operand,
     Prelude,
 )
-from gpukit.expr.syntax.postfix import FIRST_EXTRA, Op, Postfix
+from gpukit.expr.syntax.postfix import FIRST_EXTRA, PLAIN, Op, Postfix
 from gpukit.expr.syntax.tree import Forest, Indices
 
 Words = NDArray[np.uint32]
@@ -64,6 +64,7 @@ _BINARY = np.array(
         [_codes("{R}{op}_COLUMN", 2), _codes("{op}_COLUMN", 2)],  # the accumulator has moved on to the second
     ]
 )
+_AS_PLAIN = np.array([PLAIN.get(op, op) for op in Op], np.uint8)
 CODES = np.vstack([_UNARY, _UNIFORM_UNARY, _UNIFORM_BINARY, *_BINARY])
 
 
@@ -73,7 +74,7 @@ def kernel_constants() -> dict[str, int]:
 
 
 def lower(postfix: Postfix) -> Bytecode:
-    ops, forest = postfix.ops, Forest.of(postfix)
+    ops, forest = _AS_PLAIN[postfix.ops] if postfix.is_safe else postfix.ops, Forest.of(postfix)
     columns, shared = shared_columns(postfix)
     place, operand = _leaves(postfix, shared)
 

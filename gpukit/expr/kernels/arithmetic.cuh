@@ -3,6 +3,11 @@
 
 #include "rows.cuh"
 
+// Where PySR's power is NaN. If the kernel is SAFE, its own power and logarithm are PySR's.
+__device__ __forceinline__ bool is_unsafe_power(Real x, Real y) {
+    return (x == 0 && y < 0) || (x < 0 && !(y - floor(y) == 0));
+}
+
 #if FAST_MATH
 
 // The special function unit's approximations, which flush subnormal numbers to zero.
@@ -18,7 +23,7 @@ APPROXIMATION(exp_two, "ex2")
 APPROXIMATION(root, "sqrt")
 
 __device__ __forceinline__ float quotient(float x, float y) { return x * reciprocal(y); }
-__device__ __forceinline__ float logarithm(float x) { return log_two(x) * 0.69314718f; }
+__device__ __forceinline__ float logarithm(float x) { return SAFE && x <= 0 ? NAN : log_two(x) * 0.69314718f; }
 __device__ __forceinline__ float exponential(float x) { return exp_two(x * 1.44269504f); }
 
 // |x|^y. Both x^0 and 1^y are 1, even when the other factor of y log |x| is infinite or NaN.
@@ -32,33 +37,35 @@ __device__ __forceinline__ float power_signed(float size, float x, float y) {
     // 0 for an even y, 1 for an odd one. From 2^24 up all are even, and the clamp keeps infinity among them.
     const float bounded = fabsf(y) > 0x1p24f ? 0 : y;
     const float parity = fabsf(fmaf(-2, truncf(0.5f * bounded), bounded));
+    if (SAFE && x == 0 && y < 0) return NAN;
     if (parity == 1) return copysignf(size, x);
+    if (SAFE) return x < 0 && (parity != 0 || isinf(y)) ? NAN : size;
     return parity != 0 && x < 0 && x > -INFINITY ? NAN : size;
 }
 
 __device__ __forceinline__ float power(float x, float y) { return power_signed(power_size(x, y), x, y); }
 
-// The signs are most of the work, and most tiles have no negative base.
+// The signs are most of the work, and most tiles have no negative base, nor a zero that SAFE must see.
 __device__ __forceinline__ Rows power(const Rows& x, const Rows& y) {
     Rows result;
-    int signs = 0;
+    int signs = SAFE;
     EACH_ROW(k) {
-        signs |= __float_as_int(x[k]);
+        signs = SAFE ? min(signs, __float_as_int(x[k])) : signs | __float_as_int(x[k]);
         result[k] = power_size(x[k], y[k]);
     }
-    if (signs < 0) EACH_ROW(k) result[k] = power_signed(result[k], x[k], y[k]);
+    if (signs < SAFE) EACH_ROW(k) result[k] = power_signed(result[k], x[k], y[k]);
     return result;
 }
 
 #else
 
 __device__ __forceinline__ Real quotient(Real x, Real y) { return x / y; }
-__device__ __forceinline__ Real logarithm(Real x) { return log(x); }
+__device__ __forceinline__ Real logarithm(Real x) { return SAFE && x <= 0 ? NAN : log(x); }
 __device__ __forceinline__ Real exponential(Real x) { return exp(x); }
 __device__ __forceinline__ Real root(Real x) { return sqrt(x); }
 
 // A call, because a copy for every row would overflow the instruction cache.
-__device__ __noinline__ Real power(Real x, Real y) { return pow(x, y); }
+__device__ __noinline__ Real power(Real x, Real y) { return SAFE && is_unsafe_power(x, y) ? NAN : pow(x, y); }
 
 __device__ __forceinline__ Rows quotient(Rows x, const Rows& y) {
     EACH_ROW(k) x[k] = quotient(x[k], y[k]);
@@ -111,10 +118,6 @@ __device__ __noinline__ Real modulo(Real x, Real y) {
 __device__ __noinline__ Real call_atan2(Real y, Real x) { return atan2(y, x); }
 
 __device__ __forceinline__ Real finite_or_nan(Real x) { return isinf(x) ? NAN : x; }
-
-__device__ __forceinline__ bool is_unsafe_power(Real x, Real y) {
-    return (x == 0 && y < 0) || (x < 0 && !(y - floor(y) == 0));
-}
 
 // Applies one of the extra functions of one operand, in place.
 template <int N> __device__ __forceinline__ void apply_extra(unsigned op, Real (&values)[N]) {

@@ -13,7 +13,7 @@ __device__ __forceinline__ float inverse(float x) {
 
 // In double precision these are long, and a copy at each use would overflow the instruction cache.
 __device__ __noinline__ double inverse(double x) { return 1 / x; }
-__device__ __noinline__ double call_log(double x) { return log(x); }
+__device__ __noinline__ double call_log(double x) { return SAFE && x <= 0 ? NAN : log(x); }
 __device__ __noinline__ double call_exp(double x) { return exp(x); }
 __device__ __forceinline__ float call_log(float x) { return logarithm(x); }
 __device__ __forceinline__ float call_exp(float x) { return exponential(x); }

@@ -103,11 +103,11 @@ struct Writer {
 };
 
 // `codes` is lowering.CODES: [form][op].
-__host__ __device__ inline void lower_expression(const Expression& e, const unsigned* codes, Writer& out) {
+__host__ __device__ inline void lower_expression(const Expression& e, const unsigned* codes, bool safe, Writer& out) {
     const int root = e.size - 1;
     int spills = 0;
     for (int done = out.begin(e, root); done != root;) {
-        const int node = e.tree[done].parent, op = e.ops[node];
+        const int node = e.tree[done].parent, op = as_run(e.ops[node], safe);
         const bool uniform = e.tree[node].place == UNIFORM;
         if (arity(op) == 1) {
             out.put(codes[(FORM_UNARY + uniform) * OPS + op]);
@@ -139,7 +139,7 @@ __host__ __device__ inline void lower_expression(const Expression& e, const unsi
 // [words | constants][expression + 1].
 extern "C" __global__ void lower(const unsigned char* ops, const Index* args, const Index* node_starts,
                                  const double* constants, Index expressions, const int* shared_columns,
-                                 const unsigned* codes, void* trees, int* counts, const Index* starts,
+                                 const unsigned* codes, bool safe, void* trees, int* counts, const Index* starts,
                                  unsigned* words, Real* ordered_constants) {
     const Index own = own_expression();
     if (own >= expressions) return;
@@ -149,7 +149,7 @@ extern "C" __global__ void lower(const unsigned char* ops, const Index* args, co
     Writer out{};
     if (starts) out = {words + starts[own], ordered_constants + starts[expressions + 1 + own]};
     else e.grow();
-    lower_expression(e, codes, out);
+    lower_expression(e, codes, safe, out);
     counts[own] = out.word_count;
     counts[expressions + own] = out.constant_count;
 }

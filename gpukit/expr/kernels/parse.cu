@@ -168,16 +168,18 @@ __host__ __device__ inline bool parse_line(const unsigned char* at, const unsign
 
 // Counts an expression's variables in `summary`, and returns the highest parameter that it names.
 __device__ inline int summarize(const Output& nodes, unsigned* summary) {
-    enum { HAS_EXTRAS, MAY_FOLD, COLUMN_USES };
+    enum { KINDS, MAY_FOLD = 2, COLUMN_USES };  // KINDS has a bit for each, in two words
+    unsigned long long kinds = 0, *const all = reinterpret_cast<unsigned long long*>(summary + KINDS);
     int parameters = 0;
     for (int i = 0; i < nodes.nodes; ++i) {
         const int op = nodes.ops[i], operands = arity(op);
         if (op == NODE_VARIABLE) atomicAdd(summary + COLUMN_USES + nodes.args[i], 1);
         if (op == NODE_PARAMETER) parameters = max(parameters, int(nodes.args[i]) + 1);
-        if (op >= FIRST_EXTRA) summary[HAS_EXTRAS] = 1;
+        kinds |= 1ull << op;
         if (operands && nodes.ops[i - 1] == NODE_CONSTANT && nodes.ops[i - operands] == NODE_CONSTANT)
             summary[MAY_FOLD] = 1;
     }
+    if (kinds & ~__ldcg(all)) atomicOr(all, kinds);
     return parameters;
 }
 

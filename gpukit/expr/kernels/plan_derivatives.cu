@@ -73,11 +73,11 @@ struct Planner {
         }
     }
 
-    __host__ __device__ void run(int size) {
+    __host__ __device__ void run(int size, bool safe) {
         for (int node = size - 1; node >= 0; --node)
             if (ops[node] == NODE_CONSTANT) plan.first_constant = args[node];
         for (int node = 0; node < size; ++node) {
-            if (arity(ops[node])) add_operator(ops[node], arity(ops[node]));
+            if (arity(ops[node])) add_operator(as_run(ops[node], safe), arity(ops[node]));
             else stack[height++] = node;
         }
         if (size == 1) add_operator(COPY, 1);
@@ -88,7 +88,7 @@ struct Planner {
 
 // `sizes` is [slots | tangents][expression], for the host to choose launches by.
 extern "C" __global__ void plan_derivatives(const unsigned char* ops, const Index* args, const Index* starts,
-                                            Index expressions, const int* packed_columns, int* stacks,
+                                            Index expressions, const int* packed_columns, bool safe, int* stacks,
                                             unsigned char* owners, void* steps, void* plans, int* sizes) {
     const Index own = own_expression();
     if (own >= expressions) return;
@@ -96,7 +96,7 @@ extern "C" __global__ void plan_derivatives(const unsigned char* ops, const Inde
     Plan& plan = static_cast<Plan*>(plans)[own] = {first};
     Planner planner{ops + first,    args + first,   packed_columns, static_cast<Step*>(steps) + first,
                     stacks + first, owners + first, plan};
-    planner.run(starts[own + 1] - first);
+    planner.run(starts[own + 1] - first, safe);
     sizes[own] = plan.slots;
     sizes[expressions + own] = plan.tangents;
 }

@@ -138,8 +138,11 @@ class Emitter:
         return self._unless(self._test("eq", self._abs(value), self.literal(math.inf)), value)
 
     def _safe_power(self, x: str, y: str) -> str:
-        zero, fraction = self.zero, self.apply(Op.SUB, y, self.apply(Op.FLOOR, y))
+        zero = self.zero
         value = self._unless(self._test("eq.and", x, zero, self._test("lt", y, zero)), self._power(x, y))
+        if x in self._unsigned:
+            return value
+        fraction = self.apply(Op.SUB, y, self.apply(Op.FLOOR, y))
         return self._unless(self._test("lt.and", x, zero, self._test("neu", fraction, zero)), value)
 
     def _power(self, x: str, y: str) -> str:

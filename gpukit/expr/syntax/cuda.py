@@ -13,13 +13,17 @@ from gpukit.expr.syntax import parser
 from gpukit.expr.syntax.dialects import Numbered, Syntax
 from gpukit.expr.syntax.parser import Errors
 from gpukit.expr.syntax.postfix import MAX_INDEX, Op, Postfix, kernel_constants, offsets
-from gpukit.runtime import DeviceArray, Kernel, KernelFamily, Struct, ceil_div, empty, to_device
+from gpukit.runtime import Call, DeviceArray, Kernel, KernelFamily, Struct, ceil_div, empty, to_device
+from gpukit.runtime.array import upload
 
 MIN_EXPRESSIONS = 500
 """Fewer are parsed and lowered sooner on the host than by the launches and their copies."""
 
 MAX_BYTES, MAX_WAITING = 20_000, 128
 """Longer or deeper lines are left to the host, where they hold up no others."""
+
+PIECE_LINES = 2**13
+"""Lines are joined so many at a time, so that the copies on the way stay in the cache and touch no new memory."""
 
 BLOCK = 128
 
@@ -57,26 +61,26 @@ class DevicePostfix(Postfix):
     later use, which takes less time than the copy to the host would.
     """
 
-    def __init__(self, text: NDArray[np.uint8], ends: NDArray[np.int64], syntax: Syntax) -> None:
+    def __init__(self, text: list[NDArray[np.uint8]], ends: NDArray[np.int64], syntax: Syntax) -> None:
         self._source = text, ends, syntax
         self._nodes: tuple[DeviceArray, ...] = self._parse()
 
     def _parse(self) -> tuple[DeviceArray, ...]:
         text, ends, syntax = self._source
         words, *_tables = _vocabulary(syntax)
-        inputs = to_device(text), to_device(ends), len(ends), words, empty((2, len(ends)), np.int32)
+        inputs = _concatenated(text), to_device(ends), len(ends), words, empty((2, len(ends)), np.int32)
         starts = count_pass(KERNELS("parse"), inputs, outputs=5)
         ops, args, constants = empty(starts[0, -1], "u1"), empty(starts[0, -1], "i8"), empty(starts[1, -1], "f8")
         on_device = to_device(starts)
-        totals = to_device(np.zeros(len(ends), np.int32)), to_device(np.zeros(2 + MAX_INDEX, np.uint32))
+        totals = to_device(np.zeros(len(ends), np.int32)), to_device(np.zeros(3 + MAX_INDEX, np.uint32))
         launch(KERNELS("parse"), inputs, on_device, ops, args, constants, *totals)
         param_counts, summary = (array.numpy() for array in totals)
         vars(self).update(
             starts=starts[0],
             param_counts=param_counts.astype(np.int64),
-            has_extras=bool(summary[0]),
-            may_fold=bool(summary[1]),
-            column_uses=summary[2 : 3 + np.flatnonzero(summary[2:]).max(initial=-1)].astype(np.int64),
+            kinds=frozenset(op for op in Op if int(summary[op // 32]) >> op % 32 & 1),
+            may_fold=bool(summary[2]),
+            column_uses=summary[3 : 4 + np.flatnonzero(summary[3:]).max(initial=-1)].astype(np.int64),
         )
         return ops, args, on_device[0], constants
 
@@ -110,15 +114,31 @@ def count_pass(kernel: Kernel, inputs: tuple[Any, ...], outputs: int) -> NDArray
     return np.array([offsets(row) for row in inputs[-1].numpy()])
 
 
-def _join(texts: Sequence[str]) -> tuple[NDArray[np.uint8], NDArray[np.int64]] | None:
-    """Return the texts with a zero byte after each, and where those are; or None if one of them is not a string."""
-    try:
-        joined = "\0".join([*texts, ""])
-    except TypeError:
-        return None
-    text = np.frombuffer(joined.encode(errors="replace"), np.uint8)
-    ends = np.flatnonzero(text == 0)
-    return (text, ends) if len(ends) == len(texts) else _join([line.replace("\0", "?") for line in texts])
+def _join(texts: Sequence[str]) -> tuple[list[NDArray[np.uint8]], NDArray[np.int64]] | None:
+    """Return the texts in pieces, with a zero byte after each, and where those are; or None if one is not a string."""
+    pieces, ends, size = [], np.empty(len(texts), np.int64), 0
+    for first in range(0, len(texts), PIECE_LINES):
+        lines = texts[first : first + PIECE_LINES]
+        try:
+            joined = "\0".join([*lines, ""])
+        except TypeError:
+            return None
+        piece = np.frombuffer(joined.encode(errors="replace"), np.uint8)
+        if len(zeros := np.flatnonzero(piece == 0)) > len(lines):
+            return _join([line.replace("\0", "?") if isinstance(line, str) else line for line in texts])
+        ends[first : first + PIECE_LINES], size = zeros + size, size + len(piece)
+        pieces.append(piece)
+    return pieces, ends
+
+
+def _concatenated(pieces: list[NDArray[np.uint8]]) -> DeviceArray:
+    starts = offsets(np.array([len(piece) for piece in pieces])).tolist()
+    whole = empty(starts[-1], np.uint8)
+    with Call(None, ()) as call:
+        for piece, start in zip(pieces, starts, strict=False):
+            upload(piece, whole.pointer + start, call.stream)
+        call.stream.synchronize()
+    return whole
 
 
 def _vocabulary(syntax: Syntax) -> tuple[bytes, DeviceArray, DeviceArray]:

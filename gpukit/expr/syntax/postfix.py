@@ -86,6 +86,9 @@ ARITY = np.array([op.arity for op in Op], np.int8)
 FIRST_EXTRA = Op.SIN
 """The operators from here on are compiled into a kernel only for a batch that has one of them."""
 
+PLAIN: dict[int, int] = {Op.SAFE_POW: Op.POW, Op.SAFE_LOG: Op.LOG}
+"""The operators whose place the SAFE ones take, in the kernels of a batch that `is_safe`."""
+
 FIXED = -1
 
 
@@ -161,8 +164,18 @@ class Postfix:
         return len(self.column_uses)
 
     @functools.cached_property
+    def kinds(self) -> frozenset[int]:
+        """The Ops that occur."""
+        return frozenset(np.flatnonzero(np.bincount(self.ops)).tolist())
+
+    @functools.cached_property
+    def is_safe(self) -> bool:
+        """Whether it has powers or logarithms and all are SAFE, as in PySR's. Its kernels then run them as fast."""
+        return not self.kinds.isdisjoint(PLAIN) and self.kinds.isdisjoint(PLAIN.values())
+
+    @functools.cached_property
     def has_extras(self) -> bool:
-        return bool(self.ops.max(initial=0) >= FIRST_EXTRA)
+        return any(op >= FIRST_EXTRA and not (self.is_safe and op in PLAIN) for op in self.kinds)
 
     def part(self, first: int, stop: int) -> "Postfix":
         """The expressions from `first` up to `stop`."""
@@ -195,4 +208,4 @@ def offsets(counts: NDArray[Any]) -> NDArray[np.int64]:
 
 
 def kernel_constants() -> dict[str, int]:
-    return {f"NODE_{op.name}": int(op) for op in Op} | {"FIRST_EXTRA": int(FIRST_EXTRA)}
+    return {f"NODE_{op.name}": int(op) for op in Op}
