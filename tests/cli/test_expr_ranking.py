@@ -112,6 +112,14 @@ def test_smaller_of_two_forms_stands_for_both_however_they_round(rank, key):
     assert (places(done), done.rows[0]["same"]) == (["a.txt:18"], "17")
 
 
+@pytest.mark.parametrize("key", ["loss", "aic"])
+def test_first_of_equally_small_forms_stands_for_all_however_they_round(rank, key):
+    forms = [f"(p1*t*t + p2) * {n} / {n}" for n in range(3, 20)]
+    for first in range(0, 17, 4):
+        done = rank({"b.txt": forms[first:] + forms[:first], "a.txt": forms[:1]}, "--rank-by", key)
+        assert (places(done), done.rows[0]["same"]) == (["b.txt:1"], "17")
+
+
 def test_functions_that_agree_only_on_the_rows_are_not_merged(rank):
     save("two.csv", "t,y", np.arange(8) % 2 + 1, np.arange(8) ** 2)
     done = rank({"m": ["p1 * t + p2", "p1 * t^2 + p2", "p1 * (t + p2)"]}, "--rank-by", "loss", data="two.csv")

@@ -60,6 +60,7 @@ class Leaderboard:
         between = shares * rng.choice(rows, PROBES) + (1 - shares) * rng.choice(rows, PROBES)
         self._probes, self._y = np.vstack([rows, between]), likelihood.y[:: ceil_div(len(likelihood.y), PROBES)]
         self._best: list[tuple[float, Entry, Floats]] = []
+        self._files: dict[Path, int] = {}
 
     @property
     def entries(self) -> list[Entry]:
@@ -70,6 +71,7 @@ class Leaderboard:
 
     def add(self, path: Path, scores: Scores, syntax: Syntax) -> None:
         """Look at a chunk's expressions from the best loss on, until the loss alone rules out the rest."""
+        self._files.setdefault(path, len(self._files))
         for bound, row in self._by_bound(scores):
             if len(self._best) == self._top and not self._ties(bound, worst := self._best[-1][0]) and bound > worst:
                 return
@@ -98,12 +100,17 @@ class Leaderboard:
         values = entry.model.predict(self._probes)
         if (place := self._find(values, (others for _, _, others in self._best))) is not None:
             other_key, other, other_values = self._best.pop(place)
-            if entry.row.size >= other.row.size if is_loss or self._ties(key, other_key) else key > other_key:
+            are_equal = is_loss or self._ties(key, other_key)
+            if self._precedence(entry) >= self._precedence(other) if are_equal else key > other_key:
                 key, entry, values, other = other_key, other, other_values, entry
             entry.others += 1 + other.others
             entry.listed = [*entry.listed, other.place, *other.listed][:MAX_LISTED]
         bisect.insort(self._best, (key, entry, values), key=lambda best: best[0])
         del self._best[self._top :]
+
+    def _precedence(self, entry: Entry) -> tuple[int, int, int]:
+        """Among equally good forms the smallest and then the first is shown, so that rounding has no say."""
+        return entry.row.size, self._files[entry.path], entry.row.line
 
     def _find(self, values: Floats, known: Iterable[Floats]) -> int | None:
         """Return the place of the known function that has these values at the probes."""
