@@ -107,7 +107,7 @@ def evaluate(
 
 @app.command()
 def fit(
-    expressions: Annotated[list[Path], typer.Argument(metavar="EXPRESSIONS...", help=_FILE_HELP)],
+    expressions: Annotated[list[Path], typer.Argument(metavar="EXPRESSIONS", help=_FILE_HELP)],
     data: Data,
     output: Output = None,
     target: Target = None,
