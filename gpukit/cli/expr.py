@@ -187,8 +187,9 @@ def fit(
         with writing(output) as written:
             outcomes = ranking.run(sources, written, best=bool(top) or not pareto, front=pareto)
         if plot and picture:
-            labels = [f"{entry.path.name[-24:]}:{entry.row.line}" for entry in ranking.front()]
-            front = [*map(ranking.in_one_notation, ranking.front())]
+            entries = ranking.front()
+            labels = [f"{entry.path.name[-24:]}:{entry.row.line}" for entry in entries]
+            front = [*map(ranking.in_one_notation, entries)]
             plotting.draw(picture, plotting.format_of(plot), front, own, loss, labels)
     _finish([*zip(expressions, outcomes, strict=True)], own, settings, held_out)
 

@@ -55,7 +55,7 @@ class Comparison:
             outcomes = [self._add(source, _writer(spool)) for source in sources]
             ranked = self._board.entries if best else []
             shown = {place for entry in ranked for place in (entry.place, *entry.listed)}
-            rest = [entry for entry in self.front() if front and entry.place not in shown]
+            rest = [entry for entry in self.front() if entry.place not in shown] if front else []
             rows = [self._cells(entry) | {"rank": rank} for rank, entry in enumerate(ranked, 1)]
             rows += map(self._cells, rest)
             _writer(out).writeheader()
@@ -81,7 +81,7 @@ class Comparison:
             scores = score(chunk, source.data, self._settings, self._test)
             outcome.add(scores)
             self._board.add(source.path, scores, source.data.syntax)
-            for row in scores.rows(np.array(sorted(scores.errors), np.int64)):
+            for row in scores.rows(scores.bad):
                 bad_lines.writerow(_basic_cells(source.path, row))
         rows = outcome.ranking.best_of_each_size()
         self._of_each_size += (self._board.entry(source.path, row, source.data.syntax) for row in rows)

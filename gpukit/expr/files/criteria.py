@@ -65,9 +65,10 @@ class Criteria:
 
     @classmethod
     def of(cls, model: Model, likelihood: Likelihood) -> Self:
-        deviance = 2 * float(likelihood.negative_log(likelihood.squares(model)))
+        squares = likelihood.squares(model)
+        deviance = 2 * float(likelihood.negative_log(squares))
         count, rows = int(model.estimated.sum()) + (not likelihood.known), len(likelihood.y)
-        length = _function_length(model) + _data_and_parameters_length(model, likelihood)
+        length = _function_length(model) + _data_and_parameters_length(model, likelihood, squares)
         return cls(deviance + 2 * count, deviance + count * math.log(rows), length)
 
 
@@ -100,12 +101,12 @@ def _function_length(model: Model) -> float:
     return float(counted.sum() * math.log(kinds) + np.log(np.maximum(abs(wholes), 1)).sum())
 
 
-def _data_and_parameters_length(model: Model, likelihood: Likelihood) -> float:
+def _data_and_parameters_length(model: Model, likelihood: Likelihood, squares: float) -> float:
     """Return the negative log-likelihood, plus log(2 |θ| / Δ) for each parameter, whose precision Δ is √(12 / I).
 
     One that is smaller than its precision is set to 0 and costs nothing, or if the model cannot bear that, log 2.
     """
-    places, squares = np.flatnonzero(model.estimated), likelihood.squares(model)
+    places = np.flatnonzero(model.estimated)
     information = _curvatures(model, likelihood, places) / likelihood.variance(squares)
     steps = np.nan_to_num(abs(model.values[places]) * np.sqrt(information / 12), nan=1, posinf=1)
     if (steps < 1).any():

@@ -33,7 +33,7 @@ class Outcome:
     def add(self, scores: Scores) -> None:
         self.ranking.add(scores)
         self.stopped_early += int(np.count_nonzero(~scores.converged & np.isfinite(scores.losses)))
-        self.first_errors += scores.rows(np.array(sorted(scores.errors)[: ERRORS_KEPT - len(self.first_errors)], int))
+        self.first_errors += scores.rows(scores.bad[: ERRORS_KEPT - len(self.first_errors)])
         self.count, self.bad = self.count + len(scores.losses), self.bad + len(scores.errors)
 
 
@@ -53,8 +53,7 @@ def run(
             scores = score(chunk, data, settings)
             if not outcome.count:  # only now, so that bad data prints nothing
                 sheet.write_header()
-            bad = np.array(sorted(scores.errors), np.int64)
-            spooled.write(scores.rows(bad if selects else np.arange(len(chunk.texts))))
+            spooled.write(scores.rows(scores.bad if selects else np.arange(len(chunk.texts))))
             outcome.add(scores)
         if not outcome.count:
             sheet.write_header()

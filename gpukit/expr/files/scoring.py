@@ -1,5 +1,6 @@
 """Evaluates or fits a chunk of expressions. A line that cannot run gets an error, and holds up no other."""
 
+import functools
 import math
 import re
 from collections.abc import Iterator, Sequence
@@ -14,9 +15,8 @@ from gpukit.expr.batch import Batch
 from gpukit.expr.files.candidates import Chunk
 from gpukit.expr.files.measurements import Measurements
 from gpukit.expr.fitting.method import MAX_PARAMS
-from gpukit.expr.syntax import constants, parser
+from gpukit.expr.syntax import constants, definitions, parser
 from gpukit.expr.syntax import cuda as parsing
-from gpukit.expr.syntax.dialects import Syntax
 from gpukit.expr.syntax.parser import Errors
 from gpukit.expr.syntax.postfix import Postfix
 
@@ -65,6 +65,11 @@ class Scores:
     errors: Errors
     converged: NDArray[np.bool_]
 
+    @functools.cached_property
+    def bad(self) -> NDArray[np.int64]:
+        """The places of the errors, in order."""
+        return np.array(sorted(self.errors), np.int64)
+
     def rows(self, places: NDArray[np.int64]) -> Iterator[Row]:
         counts = np.diff(self.starts)[places]
         ends = np.cumsum(counts)
@@ -107,9 +112,7 @@ def score(chunk: Chunk, data: Measurements, settings: Settings, test: Measuremen
         for i in np.flatnonzero(counts > limit).tolist():
             refused[i] = f"it has {counts[i]:,} parameters and constants to fit, and the limit is {limit}"
     if refused := {i: reason for i, reason in sorted(refused.items()) if i not in errors}:
-        postfix = postfix.replacing(
-            np.array(list(refused)), parser.parse_each(["pi"] * len(refused), Syntax.of("gpukit"))
-        )
+        postfix = postfix.replacing(np.array(list(refused)), definitions.parse(["pi"] * len(refused)))
         errors |= {i: ParseError(reason, i + 1, 1) for i, reason in refused.items()}
     for measurements in filter(None, (data, test)):
         measurements.check_used(postfix)

@@ -63,7 +63,7 @@ _PARTIALS: dict[int, tuple[Callable[..., Any], ...]] = {
     Op.GAMMA: (lambda v, a: v * special("digamma", a),),
     Op.RELU: (lambda v, a: a > 0,),
 }
-_PARTIALS |= {op: _PARTIALS[Op[op.name.removeprefix("SAFE_")]] for op in Op if op.name.startswith("SAFE_")}
+_PARTIALS |= {op: _PARTIALS[op.plain] for op in Op if op != op.plain}
 _STEPS = Op.GREATER, Op.GREATER_EQUAL, Op.LESS, Op.LESS_EQUAL, Op.LOGICAL_OR, Op.LOGICAL_AND, Op.SIGN, Op.FLOOR, Op.CEIL
 _PARTIALS |= {op: (lambda *_: 0,) * op.arity for op in (*_STEPS, Op.ROUND)}
 

@@ -113,9 +113,7 @@ class Emitter:
         return self.emit("ex2.approx.ftz.f32", self._product(a, _LOG2_E))
 
     def _extreme(self, instruction: str, a: str, b: str) -> str:
-        undefined = self.emit(f"setp.nan.{self.real}", a, b)
-        chosen = self.emit(f"{instruction}.{self.real}", a, b)
-        return self.emit(f"selp.{self.real}", self.literal(math.nan), chosen, undefined)
+        return self._unless(self._test("nan", a, b), self.emit(f"{instruction}.{self.real}", a, b))
 
     def _test(self, relation: str, a: str, b: str, *other: str) -> str:
         return self.emit(f"setp.{relation}.{self.real}", a, b, *other)

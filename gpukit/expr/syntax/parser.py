@@ -44,7 +44,6 @@ _INFIXES: dict[str, tuple[float, Any]] = {
     "-": (2, (2, int(Op.SUB))),
     "*": (3, (3, int(Op.MUL))),
     "/": (3, (3, int(Op.DIV))),
-    "^": (6, (5, int(Op.POW))),
     "**": (7, (5, int(Op.POW))),
 }
 _TAKE_TWO = {(_CALL, int(op)) for op in Op if op.arity == 2}

@@ -80,6 +80,11 @@ class Op(enum.IntEnum):
     def arity(self) -> int:
         return 0 if self <= Op.CONSTANT else 2 if self <= Op.POW or Op.MIN <= self <= Op.SAFE_POW else 1
 
+    @property
+    def plain(self) -> "Op":
+        """The operator that a SAFE one equals wherever its value is finite, or else this one."""
+        return Op[self.name.removeprefix("SAFE_")]
+
 
 ARITY = np.array([op.arity for op in Op], np.int8)
 

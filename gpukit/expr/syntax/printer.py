@@ -42,7 +42,7 @@ class Notation:
         """Write a batch of one expression. Each parameter is written as a name or as a number."""
         stack: list[Text] = []
         for code, arg in zip(postfix.ops.tolist(), postfix.args.tolist(), strict=True):
-            op = Op[Op(code).name.removeprefix("SAFE_")]  # they differ only where the value is not finite
+            op = Op(code).plain
             if op.arity:
                 stack[-op.arity :] = [self._apply(op, stack[-op.arity :])]
             else:
