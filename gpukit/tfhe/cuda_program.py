@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpukit import runtime
-from gpukit.runtime import Call, Device, DeviceArray, Launch, cached_plan, ceil_div
+from gpukit.runtime import Call, Device, DeviceArray, Launch, cached_plan
 from gpukit.tfhe import tuning
 from gpukit.tfhe.checks import WORD
 from gpukit.tfhe.cuda import KERNELS
@@ -49,8 +49,7 @@ def run(
     plains = sum((operand.words.shape[-1] == 1) << i for i, operand in enumerate(operands))
     sources = call.constant(addresses)
     packed = call.constant(_pack(program)) if call.capturing else _resident(call.gpu, program)
-    most = max(tuning.PROGRAM_BYTES // max(8 * length * program.results, 1), 1)
-    batch = ceil_div(count, ceil_div(count, most))
+    batch = tuning.round_size(count, 8 * length * program.results)
     results = call.reserve(8 * length * batch * program.results)
 
     def add_up(sums: Sums, at: int, rows: DeviceArray, first: int | None, target: DeviceArray) -> int:

@@ -169,3 +169,9 @@ def general(p: Parameters, max_shared: int) -> BlindRotateConfig:
     config = BlindRotateConfig(radix, prefetch=int(polynomials**2 * rest(radix) <= MAX_HELD))
     summed = p.bootstrap_levels > 1 and config.threads(p) <= MAX_SUMMING_THREADS
     return replace(config, summed=summed, in_shared=config.workspace_bytes(p) <= max_shared)
+
+
+def round_size(count: int, each_bytes: int) -> int:
+    """Return how many items go in a round. The rounds are even, and fit in PROGRAM_BYTES if an item does."""
+    most = max(PROGRAM_BYTES // max(each_bytes, 1), 1)
+    return ceil_div(count, ceil_div(count, most)) if count else 1

@@ -48,7 +48,7 @@ class WopLookup:
         leaves, count = len(p.moduli) * ceil_div(self._classes.size, p.polynomial_size), math.prod(words.shape[:-2])
         shared = tables.size == entries
         each = 8 * math.prod(glwe) * (levels * glwe[0] + leaves * (1 if shared else 2))
-        batch = ceil_div(count, ceil_div(count, max(tuning.PROGRAM_BYTES // each, 1))) if count else 1
+        batch = tuning.round_size(count, each)
         for first in range(0, count, batch):
             n = min(batch, count - first)
             with call.reusing_scratch():
