@@ -157,7 +157,7 @@ class Store:
 
         # Between `place` and `move`, keys have the wrong vectors. So all that can fail is done before either.
         piece = math.gcd(16, self.layout.vector_bytes, batch.vectors, *evicted[1:2])
-        place, move = plans.place(gpu, n, piece, searches), plans.each(gpu, "move", n, piece)
+        place, move = plans.place(gpu, n, piece, searches), plans.each(gpu, "move", n, piece, pdl=True)
         overflow, blocks = plans.overflow(gpu, n, piece)
         rows, entries, evicts, offsets, admitted, totals = call.reserve_each(8 * n, 16 * n, n, 4 * n, n, 4 * blocks)
         plan = PLAN.pack(buckets, indices, rows, entries, evicts)

@@ -79,9 +79,9 @@ def embedding_kernel(
 
 
 @cached_plan
-def each(gpu: Device, name: str, threads: int, piece: int = 16) -> Launch:
+def each(gpu: Device, name: str, threads: int, piece: int = 16, pdl: bool = False) -> Launch:
     """Plan a kernel with so many threads in all."""
-    return kernel(name, piece).prepare(grid=ceil_div(threads, THREADS), block=THREADS)
+    return kernel(name, piece).prepare(grid=ceil_div(threads, THREADS), block=THREADS, pdl=pdl)
 
 
 @cached_plan
@@ -93,7 +93,7 @@ def sort_batch(gpu: Device) -> Launch:
 def place(gpu: Device, n: int, piece: int, searches: bool) -> Launch:
     stride = THREADS - tuning.OVERLAP * searches
     compiled = kernel("place", piece if searches else 16, SEARCHES=searches, STRIDE=stride)
-    return compiled.prepare(grid=ceil_div(n, stride), block=THREADS)
+    return compiled.prepare(grid=ceil_div(n, stride), block=THREADS, pdl=True)
 
 
 @cached_plan

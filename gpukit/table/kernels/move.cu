@@ -8,6 +8,7 @@
 // Without `evicted.keys`, the evicted are dropped. Their number is added to `count`, unless that is null.
 extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS_PER_SM)
 move(Table table, KeyBatch batch, Plan plan, const unsigned* offsets, Entries evicted, unsigned long long* count) {
+    await_previous_kernel();
     const unsigned p = blockIdx.x * THREADS + threadIdx.x;
     char *stored = nullptr, *out = nullptr;
     const char* offered = nullptr;

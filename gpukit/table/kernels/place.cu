@@ -42,6 +42,7 @@ place(Table table, KeyBatch batch, Plan plan, bool oversized) {
     __shared__ unsigned starts[THREADS], runs;
     const unsigned first = blockIdx.x * STRIDE, p = first + threadIdx.x;
     const Queue queue = {staged, present, first, THREADS, SEARCHES};
+    await_previous_kernel();
     const Row room = table.capacity - table.counters->entries;
     const bool defers = oversized || (0 < room && room < batch.n);
     bool has_candidate = false;

@@ -47,8 +47,10 @@ __device__ inline Location find_guest(const Table& table, Key key) {
     Probe probe(table, key);
     const Location home = {probe.index, SLOTS};
     if (!table.counters->guests) return home;
-    for (unsigned left = table.buckets; left && probe.may_have_passed(table); --left) {
+    bool passed = probe.may_have_passed(table);
+    for (unsigned left = table.buckets; left && passed; --left) {
         probe.advance(table);
+        passed = probe.may_have_passed(table);  // asked now, so that it waits for memory together with the digests
         const Bucket bucket = table.bucket(probe.index);
         SlotSet matching = bucket.slots_with(digest_of(probe.hash));
         for (int slot; (slot = matching.pop()) < SLOTS;)
