@@ -10,7 +10,8 @@ from gpukit.expr import losses, tuning
 from gpukit.expr.interpreter.engine import REMEMBERED_SHAPES, Interpreter
 from gpukit.expr.mode import FOLDER, Data, Mode
 from gpukit.expr.ptx import build
-from gpukit.expr.ptx.engine import MAX_NODES, Transpiled
+from gpukit.expr.ptx.engine import Transpiled
+from gpukit.expr.ptx.tuning import MAX_NODES
 from gpukit.expr.syntax.postfix import Postfix
 from gpukit.runtime import Call, Device, DeviceArray, Kernel, KernelFamily, Launch, cached_plan, ceil_div
 

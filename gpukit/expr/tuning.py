@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from gpukit.expr.mode import Mode
-from gpukit.expr.ptx import build
+from gpukit.expr.ptx.tuning import GROUP_NODES, module_groups
 from gpukit.runtime import ceil_div
 
 MULTIPROCESSORS = 132
@@ -62,7 +62,7 @@ class Estimate(NamedTuple):
 def estimate(mode: Mode, expressions: int, nodes: int, rows: int, multiprocessors: int, cores: int) -> Estimate:
     rates, slower = RATES[mode.dtype.itemsize, mode.fastmath], MULTIPROCESSORS / multiprocessors
     stores = 0 if mode.loss else STORE_SECONDS * expressions * rows * mode.dtype.itemsize
-    module_nodes = min(build.module_groups(nodes) * build.GROUP_NODES, nodes)
+    module_nodes = min(module_groups(nodes) * GROUP_NODES, nodes)
     modules, assembling = ceil_div(nodes, module_nodes), rates.assemble * module_nodes
     compiling = max(WRITE_SECONDS * nodes + assembling, assembling * ceil_div(modules, cores)) + LOAD_SECONDS * modules
     return Estimate(

@@ -7,7 +7,7 @@ import gpukit
 from benchmarks.population import Workload, generate
 from gpukit.expr import Batch, parse
 from gpukit.expr.mode import Mode
-from gpukit.expr.ptx import engine, transpiler
+from gpukit.expr.ptx import transpiler, tuning
 from gpukit.expr.ptx.build import Build
 from gpukit.runtime.jit import assembler
 from tests.expr.conftest import ARITHMETIC
@@ -43,7 +43,13 @@ def test_ptx_can_be_read_without_a_gpu_and_keeps_parameters_out_of_the_code():
 
 def test_what_expressions_share_is_computed_once():
     source = transpiler.transpile(parse(["log(x1) + p1", "p1 * log(x1)", "x1^p1 / x1"]), Mode(F4, True), (9, 0))
-    assert loop_of(source).count("lg2.approx") == 2  # of x1, and of its size
+    assert loop_of(source).count("lg2.approx") == 1
+
+
+@given(st.integers(0, 2**40), st.integers(1, 10**5), st.booleans(), st.integers(1, 200))
+def test_slices_leave_no_block_idle_and_no_thread_a_long_sum(rows, groups, fast, multiprocessors):
+    threads = tuning.BLOCK * tuning.slices(rows, groups, fast, multiprocessors)
+    assert threads - tuning.BLOCK < max(rows, 1) <= threads * tuning.MAX_THREAD_ROWS
 
 
 @pytest.mark.nvcc
@@ -137,6 +143,13 @@ def test_fast_values_differ_only_by_rounding_and_its_effect_on_ill_conditioned_f
 
 
 @pytest.mark.gpu
+def test_a_fast_loss_fuses_neither_a_written_product_nor_a_written_difference():
+    X = np.random.default_rng(0).normal(size=(1001, 2)).astype(F4)
+    batch = Batch(["x1 * x2", "x1 * x2 + (x1 / x2 - x1 / x2)"], fastmath=True, engine="ptx")
+    np.testing.assert_array_equal(batch.loss(X, X[:, 0] * X[:, 1]), [0, 0])
+
+
+@pytest.mark.gpu
 @settings(max_examples=30)
 @given(st.lists(formulas(extras=True), min_size=1, max_size=8))
 def test_random_formulas_agree_with_the_interpreter(texts):
@@ -145,7 +158,7 @@ def test_random_formulas_agree_with_the_interpreter(texts):
 
 @pytest.mark.gpu
 def test_a_few_modules_and_long_expressions_small_enough_for_racecheck():
-    long = "x1" + " + p2" * engine.MAX_NODES
+    long = "x1" + " + p2" * tuning.MAX_NODES
     assert_engines_agree([long, *["p1 * x2 - p3"] * 300, long, long + " - p4", "p1"], 150)
 
 

@@ -114,6 +114,14 @@ def test_functions_treat_special_values_as_numpy_does(mode, name, operand):
         assert_same_special_values(got, oracle.FUNCTIONS[name](values[:, 0]))
 
 
+def test_a_quotient_by_an_absolute_value_keeps_its_special_values(mode):
+    pairs = np.array(list(itertools.product(SPECIAL, repeat=2)), mode["dtype"])
+    signed, unsigned = Batch(["x1 / x2", "x1 / abs(x2)"], **mode).evaluate(pairs)
+    with np.errstate(all="ignore"):
+        assert_same_special_values(signed, pairs[:, 0] / pairs[:, 1])
+        assert_same_special_values(unsigned, pairs[:, 0] / abs(pairs[:, 1]))
+
+
 @pytest.mark.parametrize("name", ["min", "max"])
 def test_min_and_max_pass_a_nan_on(mode, name):
     pairs = np.array(list(itertools.product([-2, 3, np.inf, np.nan], repeat=2)), mode["dtype"])

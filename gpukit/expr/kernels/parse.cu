@@ -169,6 +169,7 @@ __host__ __device__ inline bool parse_line(const unsigned char* at, const unsign
 // Counts an expression's variables in `summary`, and returns the highest parameter that it names.
 __device__ inline int summarize(const Output& nodes, unsigned* summary) {
     enum { KINDS, MAY_FOLD = 2, COLUMN_USES };  // KINDS has a bit for each, in two words
+    static_assert(NODE_KINDS <= 64);
     unsigned long long kinds = 0, *const all = reinterpret_cast<unsigned long long*>(summary + KINDS);
     int parameters = 0;
     for (int i = 0; i < nodes.nodes; ++i) {

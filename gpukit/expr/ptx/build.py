@@ -8,20 +8,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
 from gpukit.expr.mode import Mode
-from gpukit.expr.ptx import transpiler
+from gpukit.expr.ptx import transpiler, tuning
 from gpukit.expr.syntax.postfix import Postfix
 from gpukit.runtime.jit import assembler
-
-GROUP_NODES = 320
-"""About so many nodes make a group."""
-
-MIN_MODULE_GROUPS, MAX_MODULE_GROUPS = 2, 4
-WANTED_MODULES = 32
-"""ptxas is quickest for each node at the larger size. The smaller keeps the cores busy with a small batch.
-Neither depends on the number of cores, so that the cache does not."""
-
-BACKLOG = 2
-"""Modules that may wait for each core. More would only take memory, and delay Python's exit."""
 
 
 @dataclass(frozen=True)
@@ -35,16 +24,12 @@ def cores() -> int:
     return len(os.sched_getaffinity(0))
 
 
-def module_groups(nodes: int) -> int:
-    return min(max(nodes // GROUP_NODES // WANTED_MODULES, MIN_MODULE_GROUPS), MAX_MODULE_GROUPS)
-
-
 class Build:
     """Makes code for `capability`, assembled for `arch`. It touches neither the GPU nor its driver."""
 
     def __init__(self, postfix: Postfix, mode: Mode, capability: tuple[int, int], arch: str) -> None:
-        self._arch, self._backlog = arch, BACKLOG * cores()
-        self._sources = transpiler.write(postfix, mode, capability, module_groups(postfix.nodes))
+        self._arch, self._backlog = arch, tuning.BACKLOG * cores()
+        self._sources = transpiler.write(postfix, mode, capability, tuning.module_groups(postfix.nodes))
         self._pool = ThreadPoolExecutor(cores())
         self._means = self._pool.submit(assembler.assemble, transpiler.means(mode.dtype), self._arch)
         self._modules: collections.deque[Future[Module]] = collections.deque()

@@ -8,23 +8,15 @@ import numpy as np
 from gpukit import runtime
 from gpukit.expr.interpreter.engine import REMEMBERED_SHAPES, Interpreter
 from gpukit.expr.mode import Data, Mode, stride_of
-from gpukit.expr.ptx import transpiler
+from gpukit.expr.ptx import tuning
 from gpukit.expr.ptx.build import Build
-from gpukit.expr.ptx.transpiler import BLOCK
+from gpukit.expr.ptx.tuning import BLOCK, MAX_NODES
 from gpukit.expr.syntax.definitions import parse
 from gpukit.expr.syntax.postfix import Postfix
 from gpukit.runtime import Call, DeviceArray, Function, Launch, ceil_div
 from gpukit.runtime.driver import WARP
 
-MAX_NODES = 1000
-"""A longer expression is left to the interpreter, because ptxas's time grows with the square of the length."""
-
-WAVES = 8
-"""How many times the blocks should fill the GPU. More would even out the groups, but repeat their start-up.
-Shorter blocks for the last modules alone gain nothing."""
-
-MAX_THREAD_ROWS = 1024
-"""A thread adds up its rows in the batch's own type, which loses digits on many more."""
+_SIGNATURE = "QqqqQqQqQqQQIqqqq"
 
 
 @dataclass(frozen=True)
@@ -82,23 +74,23 @@ class Transpiled:
     def load(self, mode: Mode) -> _Loaded:
         if mode not in self._loaded:
             build = self._take_build(mode)
-            modules = [(Function(m.cubin, "evaluate", "QqqqQqQqQqQQIq"), m.first, m.groups) for m in build.modules()]
+            modules = [(Function(m.cubin, "evaluate", _SIGNATURE), m.first, m.groups) for m in build.modules()]
             blocks = ceil_div(len(self._whole) * WARP, BLOCK)
             means = Function(build.means(), "means", "QIqqQ").prepare(grid=blocks, block=BLOCK)
             self._loaded[mode] = _Loaded(modules, means)
         return self._loaded[mode]
 
     def run(self, call: Call, mode: Mode, data: Data, params: DeviceArray, out: DeviceArray) -> None:
-        loaded, gpu = self.load(mode), call.gpu
-        wanted = ceil_div(WAVES * transpiler.TUNING[mode.fastmath].resident * gpu.multiprocessors, loaded.groups)
-        tiles = max(ceil_div(data.rows, BLOCK), 1)
-        slices = min(tiles, max(wanted, ceil_div(tiles, MAX_THREAD_ROWS)))
+        loaded = self.load(mode)
+        slices = tuning.slices(data.rows, loaded.groups, mode.fastmath, call.gpu.multiprocessors)
         launches = loaded.launches.get(slices) or self._prepare(loaded, slices)
         target = call.reserve(slices * out.nbytes) if mode.loss else out.pointer
         starts = self._param_starts.pointer if params.ndim == 1 else 0
         arguments = *data.arguments(1), params.pointer, stride_of(params), starts, target
+        # ptxas would multiply these out again for every row, to save their registers.
+        steps = [0 if array is None else array.strides[0] * slices * BLOCK for array in data]
         for launch, (_, first, _) in zip(launches, loaded.modules, strict=True):
-            launch(call, (*arguments, data.rows // (slices * BLOCK), first))
+            launch(call, (*arguments, data.rows // (slices * BLOCK), *steps, first))
         if mode.loss:
             loaded.means(call, (target, slices, out.size, data.rows, out.pointer))
         for first, stop, interpreter in self._long_runs:

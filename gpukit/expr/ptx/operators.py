@@ -1,7 +1,7 @@
 """The instructions for each operator, which are those of kernels/arithmetic.cuh.
 
 Each is rounded by itself, so precise values have the interpreter's bits. With fast math ptxas simplifies some
-approximations, such as the reciprocal of an exponential.
+approximations, such as the reciprocal of an exponential, and may fuse a quotient or logarithm into a loss's error.
 """
 
 import math
@@ -12,10 +12,11 @@ import numpy as np
 
 from gpukit.expr.syntax.postfix import Op
 
-VARYING, UNIFORM, TEST = "%row", "%once", "_is"
-"""A register's name tells whether it changes from row to row, and whether it is a predicate."""
+VARYING, COLUMN, UNIFORM, TEST = "%row", "%row_x", "%once", "_is"
+"""A register's name tells whether it changes from row to row, is a variable, or is a predicate."""
 
-_MINUS_INFINITY, _NAN, _SIGN = "0fFF800000", "0f7FFFFFFF", "0x80000000"
+_MINUS_INFINITY, _NAN, _SIGN, _ALL_ONES = "0fFF800000", "0f7FFFFFFF", "0x80000000", "0xFFFFFFFF"
+_A_OR_B_AND_C = "0xF8"
 
 
 class Emitter:
@@ -30,6 +31,7 @@ class Emitter:
         self._fast = fastmath
         self._known: dict[tuple[str, ...], str] = {}
         self._unsigned: set[str] = set()
+        self._signed: dict[str, str] = {}  # for an absolute value, what it was taken of
         self._simple: dict[int, str] = {
             Op.ADD: f"add.rn.{self.real}",
             Op.SUB: f"sub.rn.{self.real}",
@@ -79,6 +81,10 @@ class Emitter:
             self._unsigned.add(result)
         return result
 
+    def error(self, value: str, target: str) -> str:
+        """Subtract. Without a rounding mode, this may fuse with a product that has none either."""
+        return self.emit("sub.f32", value, target) if self._fast else self.apply(Op.SUB, value, target)
+
     def _call(self, op: int, *operands: str) -> str:
         self.calls.add(op)
         return self.emit(f"gpukit_{Op(op).name}", *operands)
@@ -95,17 +101,24 @@ class Emitter:
         return self.emit(f"mul.rn.{self.real}", a, b)
 
     def _abs(self, a: str) -> str:
-        return a if a in self._unsigned else self.emit(f"abs.{self.real}", a)
+        if a in self._unsigned:
+            return a
+        result = self.emit(f"abs.{self.real}", a)
+        self._signed[result] = a
+        return result
 
     def _quotient(self, a: str, b: str) -> str:
-        if self._fast:
-            return self._product(a, self.emit("rcp.approx.ftz.f32", b))
-        return self.emit(f"div.rn.{self.real}", a, b)
+        if not self._fast:
+            return self.emit(f"div.rn.{self.real}", a, b)
+        inverse = self.emit("rcp.approx.ftz.f32", self._signed.get(b, b))
+        return self.emit("mul.f32", a, self._abs(inverse) if b in self._signed else inverse)
 
     def _log(self, a: str) -> str:
         if not self._fast:
             return self._call(Op.LOG, a)
-        return self._product(self.emit("lg2.approx.ftz.f32", a), _LN_2)
+        if a.startswith(COLUMN):  # its powers need the logarithm of its size anyway
+            return self._unless(self._test("lt.ftz", a, self.zero), self._log(self._abs(a)))
+        return self.emit("mul.f32", self.emit("lg2.approx.ftz.f32", a), _LN_2)
 
     def _exp(self, a: str) -> str:
         if not self._fast:
@@ -153,21 +166,29 @@ class Emitter:
         if x in self._unsigned or (x.startswith("0f") and x[2] < "8"):  # a literal without its sign bit
             self._unsigned.add(size)
             return size
+        return self._signed_power(size, x if x.startswith("%") else emit("mov.b32", x), y)
+
+    def _signed_power(self, size: str, x: str, y: str) -> str:
+        """x^y from |x|^y. As much as can be is done on an operand that is the same in every row."""
+        emit, zero = self.emit, self.zero
         # The parity is 0 for an even y and 1 for an odd one. From 2^24 up, all are even. Adding 2^23 rounds to a
         # whole number, and spares the special function unit a conversion.
         bounded = self._abs(emit("selp.f32", zero, y, emit("setp.gt.f32", self._abs(y), _TWO_TO_24)))
         halves = emit("sub.rn.f32", emit("fma.rn.f32", bounded, _HALF, _TWO_TO_23), _TWO_TO_23)
         parity = emit("abs.f32", emit("fma.rn.f32", halves, _MINUS_TWO, bounded))
         odd = emit("setp.eq.f32", parity, self.one)
+        if VARYING not in x:  # y asks for the bits of a sign or of a NaN, and x lets them through or not
+            negative = emit("setp.gt.and.f32", x, _MINUS_INFINITY, emit("setp.lt.f32", x, zero))
+            allowed = emit("selp.b32", _ALL_ONES, emit("and.b32", x, _SIGN), negative)
+            asked = emit("selp.b32", _SIGN, emit("selp.f32", zero, _NAN, emit("setp.eq.f32", parity, zero)), odd)
+            return emit("lop3.b32", size, allowed, asked, _A_OR_B_AND_C)
         fraction = emit("setp.neu.and.f32", parity, zero, f"!{odd}")
         if VARYING in y:
             undefined = emit("setp.lt.and.f32", x, zero, fraction)
         else:  # a register is cheaper to keep than a predicate
             undefined = emit("setp.lt.f32", x, emit("selp.f32", zero, _MINUS_INFINITY, fraction))
         size = emit("selp.f32", _NAN, size, emit("setp.gt.and.f32", x, _MINUS_INFINITY, undefined))
-        return emit(
-            "lop3.b32", size, x if x.startswith("%") else emit("mov.b32", x), emit("selp.b32", _SIGN, "0", odd), "0xF8"
-        )  # a | b & c
+        return emit("lop3.b32", size, x, emit("selp.b32", _SIGN, "0", odd), _A_OR_B_AND_C)
 
 
 _LN_2, _LOG2_E, _HALF, _MINUS_TWO, _TWO_TO_23, _TWO_TO_24 = (

@@ -6,35 +6,18 @@ import re
 import string
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpukit.expr.mode import FOLDER, Mode
-from gpukit.expr.ptx.operators import UNIFORM, VARYING, Emitter
+from gpukit.expr.ptx.operators import COLUMN, UNIFORM, VARYING, Emitter
+from gpukit.expr.ptx.tuning import BLOCK, GROUP_INSTRUCTIONS, GROUP_LIMITS
 from gpukit.expr.reference import ARITIES
 from gpukit.expr.syntax.postfix import FIRST_EXTRA, Op, Postfix
 from gpukit.runtime.driver import PDL_CAPABILITY
 from gpukit.runtime.jit import assembler
-
-BLOCK = 128
-
-
-class Tuning(NamedTuple):
-    """The limits of a group: its `expressions`, and the `kept_bytes` in registers from row to row. With
-    `resident` blocks on a multiprocessor, more would spill."""
-
-    resident: int
-    expressions: int
-    kept_bytes: int
-
-
-TUNING = {True: Tuning(3, 40, 440), False: Tuning(4, 32, 320)}
-"""By fast math. It gains most from the sharing in large groups. Precise math waits on calls, and needs more warps."""
-
-GROUP_INSTRUCTIONS = 600
-"""A group is also closed when its loop is this long, since ptxas slows down on long ones."""
 
 _VARIABLE, _PARAMETER = int(Op.VARIABLE), int(Op.PARAMETER)
 
@@ -78,7 +61,7 @@ def _module(groups: list["_Group"], first: int, mode: Mode, capability: tuple[in
         real=f"f{8 * size}",
         size=size,
         block=BLOCK,
-        resident=TUNING[mode.fastmath].resident,
+        resident=GROUP_LIMITS[mode.fastmath].resident,
         loss=int(mode.loss),
         expressions=most,
         sum_pitch=_sum_pitch(size),
@@ -107,17 +90,21 @@ def means(dtype: np.dtype[Any]) -> str:
 
 
 class _Group:
-    """Expressions that share a loop over the rows. A row is loaded a turn ahead, into the registers %next."""
+    """Expressions that share a loop over the rows. A row is loaded a turn ahead, into the registers %next.
+
+    ptxas would sink those loads to the end of the turn, where nothing hides their latency. It cannot move a relaxed
+    load past a branch, so the loop's exit comes right after them."""
 
     def __init__(self, mode: Mode) -> None:
         self.mode, self.code, self.count = mode, Emitter(mode.dtype, mode.fastmath), 0
         self._columns: dict[int, str] = {}
 
     def is_full(self) -> bool:
+        limits = GROUP_LIMITS[self.mode.fastmath]
         kept = len(self.code.kept) + self.count * self.mode.loss + 4 * len(self._columns)
         return (
-            self.count == TUNING[self.mode.fastmath].expressions
-            or kept * self.mode.dtype.itemsize >= TUNING[self.mode.fastmath].kept_bytes
+            self.count == limits.expressions
+            or kept * self.mode.dtype.itemsize >= limits.kept_bytes
             or len(self.code.loop) >= GROUP_INSTRUCTIONS
         )
 
@@ -131,7 +118,7 @@ class _Group:
             if arity := ARITIES[op]:
                 stack[-arity:] = [code.apply(op, *stack[-arity:])]
             elif op == _VARIABLE:
-                stack.append(self._columns.setdefault(arg, f"{VARYING}_x{arg + 1}"))
+                stack.append(self._columns.setdefault(arg, f"{COLUMN}{arg + 1}"))
             elif op == _PARAMETER:
                 stack.append(code.emit(f"ld.global.nc.{code.real}", f"[{params} + {arg * size}]"))
             else:
@@ -145,7 +132,7 @@ class _Group:
             code.kept.update([value] if value.startswith(UNIFORM) else [])
             code.loop += [f"st.global.{real} [%at], {value};", "add.s64 %at, %at, %pitch;"]
             return
-        error, weight = code.apply(Op.SUB, value, f"{VARYING}_y"), f"{VARYING}_w" if mode.weighted else code.one
+        error, weight = code.error(value, f"{VARYING}_y"), f"{VARYING}_w" if mode.weighted else code.one
         if mode.absolute:
             factors = weight, code.apply(Op.ABS, error)
         else:
@@ -159,7 +146,7 @@ class _Group:
         # For each value that is loaded from a row, its name and that of the array whose step it takes.
         loaded = dict.fromkeys((f"x{column + 1}" for column in self._columns), "x")
         loaded |= {name: name for name, wanted in (("y", loss), ("w", self.mode.weighted)) if wanted}
-        fetch = [f"@%more ld.global.nc.{real} %next_{name}, [%{name}];" for name in loaded]
+        fetch = [f"@%more ld.relaxed.cta.global.{real} %next_{name}, [%{name}];" for name in loaded]
         pitch = _sum_pitch(self.mode.dtype.itemsize)
         lines = [
             f"GROUP{number}: {{",
@@ -170,16 +157,17 @@ class _Group:
             *(f".reg .s64 %x{c + 1}; mad.lo.s64 %x{c + 1}, %column_stride, {c}, %x;" for c in self._columns),
             *fetch,
             *code.before,
-            "@!%more bra END;",
             'ROW: .pragma "nounroll";',
             *(f"mov.{real} {VARYING}_{name}, %next_{name};" for name in loaded),
             *([] if loss else ["mov.s64 %at, %out;", "add.s64 %out, %out, %out_step;"]),
             *(f"add.s64 %{name}, %{name}, %{array}_step;" for name, array in loaded.items()),
-            "sub.u32 %turns, %turns, 1;",
-            "setp.ne.u32 %more, %turns, 0;",
+            "setp.eq.s32 %test, %turns, 0;",
+            "sub.s32 %turns, %turns, 1;",
+            "setp.gt.s32 %more, %turns, 0;",
             *fetch,
+            "@%test bra END;",
             *code.loop,
-            "@%more bra ROW;",
+            "bra ROW;",
             "END:",
             *(f"st.shared.{real} [%shared + {i * pitch}], %sum{i};" for i in range(self.count * loss)),
             "bra FINISH; }",

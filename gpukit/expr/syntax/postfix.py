@@ -213,4 +213,4 @@ def offsets(counts: NDArray[Any]) -> NDArray[np.int64]:
 
 
 def kernel_constants() -> dict[str, int]:
-    return {f"NODE_{op.name}": int(op) for op in Op}
+    return {f"NODE_{op.name}": int(op) for op in Op} | {"NODE_KINDS": len(Op)}
