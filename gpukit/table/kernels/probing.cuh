@@ -47,10 +47,8 @@ __device__ inline Location find_guest(const Table& table, Key key) {
     Probe probe(table, key);
     const Location home = {probe.index, SLOTS};
     if (!table.counters->guests) return home;
-    bool passed = probe.may_have_passed(table);
-    for (unsigned left = table.buckets; left && passed; --left) {
+    for (unsigned left = table.buckets; left && probe.may_have_passed(table); --left) {
         probe.advance(table);
-        passed = probe.may_have_passed(table);  // asked now, so that it waits for memory together with the digests
         const Bucket bucket = table.bucket(probe.index);
         SlotSet matching = bucket.slots_with(digest_of(probe.hash));
         for (int slot; (slot = matching.pop()) < SLOTS;)
