@@ -48,7 +48,7 @@ def test_what_expressions_share_is_computed_once():
 
 @given(st.integers(0, 2**40), st.integers(1, 10**5), st.booleans(), st.integers(1, 200))
 def test_slices_leave_no_block_idle_and_no_thread_a_long_sum(rows, groups, fast, multiprocessors):
-    threads = tuning.BLOCK * tuning.slices(rows, groups, fast, multiprocessors)
+    threads = tuning.BLOCK * tuning.slices(rows, groups, Mode(F4, fast, loss=True), multiprocessors)
     assert threads - tuning.BLOCK < max(rows, 1) <= threads * tuning.MAX_THREAD_ROWS
 
 

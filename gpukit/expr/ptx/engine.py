@@ -82,7 +82,7 @@ class Transpiled:
 
     def run(self, call: Call, mode: Mode, data: Data, params: DeviceArray, out: DeviceArray) -> None:
         loaded = self.load(mode)
-        slices = tuning.slices(data.rows, loaded.groups, mode.fastmath, call.gpu.multiprocessors)
+        slices = tuning.slices(data.rows, loaded.groups, mode, call.gpu.multiprocessors)
         launches = loaded.launches.get(slices) or self._prepare(loaded, slices)
         target = call.reserve(slices * out.nbytes) if mode.loss else out.pointer
         starts = self._param_starts.pointer if params.ndim == 1 else 0

@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+from gpukit.expr.mode import Mode
 from gpukit.runtime import ceil_div
 
 BLOCK = 128
@@ -37,8 +38,9 @@ Neither depends on the number of cores, so that the cache does not."""
 BACKLOG = 2
 """Modules that may wait for each core. More would only take memory, and delay Python's exit."""
 
-START_TURNS = 2
-"""A block's start and end take about as long as so many turns of its loop."""
+START_TURNS = {True: 2, False: 0.5}
+"""A block's start and end take about as long as so many turns of its loop. Only a loss with fast math has short
+turns."""
 
 MAX_WAVES = 12
 """More waves of blocks gain nothing, and a loss takes scratch for each."""
@@ -51,11 +53,11 @@ def module_groups(nodes: int) -> int:
     return min(max(nodes // GROUP_NODES // WANTED_MODULES, MIN_MODULE_GROUPS), MAX_MODULE_GROUPS)
 
 
-def slices(rows: int, groups: int, fastmath: bool, multiprocessors: int) -> int:
+def slices(rows: int, groups: int, mode: Mode, multiprocessors: int) -> int:
     """Return the number of blocks for each group.
 
     Every wave of blocks pays for a start, and the GPU is half idle during the last. A square root balances the two.
     """
-    tiles, wave = max(ceil_div(rows, BLOCK), 1), GROUP_LIMITS[fastmath].resident * multiprocessors
-    waves = min(max(math.sqrt(tiles * groups / wave / START_TURNS), 1), MAX_WAVES)
+    tiles, wave = max(ceil_div(rows, BLOCK), 1), GROUP_LIMITS[mode.fastmath].resident * multiprocessors
+    waves = min(max(math.sqrt(tiles * groups / wave / START_TURNS[mode.loss and mode.fastmath]), 1), MAX_WAVES)
     return min(tiles, max(math.ceil(waves * wave / groups), ceil_div(tiles, MAX_THREAD_ROWS)))
