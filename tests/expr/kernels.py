@@ -19,6 +19,7 @@ ENDS = [ARCHITECTURES[0], ARCHITECTURES[-1]]
 def variants():
     """A name, the kernel, and the architectures: all for each kind of code, and one for its other tile sizes."""
     yield "parse", parsing.KERNELS("parse"), ENDS
+    yield "line_ends", parsing.line_ends_kernel(), ENDS
     yield "lower", cuda_lowering.kernel(F4), ENDS
     yield "plan_derivatives", fitting.KERNELS("plan_derivatives"), ENDS
     for name in ("loss_line", "apply_line", "pack", "keep_best"):

@@ -88,6 +88,14 @@ def test_random_formulas_parse_and_lower_alike(left_to_host, texts):
 
 
 @gpu
+@pytest.mark.parametrize("lines", [1, 33, parsing.PIECE_LINES, 2 * parsing.PIECE_LINES + 1])
+def test_line_ends_are_found_in_a_text_small_enough_for_racecheck(lines):
+    lengths = np.random.default_rng(lines).choice([0, 1, 7, 5000], lines, p=[0.5, 0.3, 0.199, 0.001])
+    _, ends = parsing._upload(parsing._join(["x" * length for length in lengths]), lines)
+    np.testing.assert_array_equal(ends.numpy(), np.cumsum(lengths + 1) - 1)
+
+
+@gpu
 def test_numbers_are_rounded_correctly(left_to_host):
     rng = random.Random(0)
     texts = [repr(rng.random() * 10.0 ** rng.randint(-200, 200)) for _ in range(20_000)]

@@ -2,7 +2,6 @@
 
 import functools
 import operator
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -25,7 +24,7 @@ MAX_BYTES, MAX_WAITING = 20_000, 128
 PIECE_LINES = 2**13
 """Lines are joined so many at a time, so that the copies on the way stay in the cache and touch no new memory."""
 
-BLOCK = 128
+BLOCK, PIECE_THREADS = 128, 1024
 
 NAME = Struct("Name", text="i8", length="i4", op="i4", value="f8")
 NUMBERED = Struct("Numbered", letter="i4", first="i4", count="i4", op="i4")
@@ -44,11 +43,11 @@ KERNELS = KernelFamily(
 )
 
 
-def parse(texts: Sequence[str], syntax: Syntax, errors: Errors | None = None) -> Postfix:
+def parse(texts: list[str], syntax: Syntax, errors: Errors | None = None) -> Postfix:
     """Parse as `parser.parse_each` does, on the current GPU."""
-    if len(texts) < MIN_EXPRESSIONS or not (joined := _join(texts)):
+    if len(texts) < MIN_EXPRESSIONS or not (pieces := _join(texts)):
         return parser.parse_each(texts, syntax, errors)
-    postfix = DevicePostfix(*joined, syntax)
+    postfix = DevicePostfix(pieces, len(texts), syntax)
     if len(left := np.flatnonzero(postfix.starts[1:] == postfix.starts[:-1])):
         return postfix.replacing(left, parser.parse_each(texts, syntax, errors, left.tolist()))
     return postfix
@@ -61,18 +60,18 @@ class DevicePostfix(Postfix):
     later use, which takes less time than the copy to the host would.
     """
 
-    def __init__(self, text: list[NDArray[np.uint8]], ends: NDArray[np.int64], syntax: Syntax) -> None:
-        self._source = text, ends, syntax
+    def __init__(self, pieces: list[NDArray[np.uint8]], lines: int, syntax: Syntax) -> None:
+        self._source = pieces, lines, syntax
         self._nodes: tuple[DeviceArray, ...] = self._parse()
 
     def _parse(self) -> tuple[DeviceArray, ...]:
-        text, ends, syntax = self._source
+        pieces, lines, syntax = self._source
         words, *_tables = _vocabulary(syntax)
-        inputs = _concatenated(text), to_device(ends), len(ends), words, empty((2, len(ends)), np.int32)
+        inputs = *_upload(pieces, lines), lines, words, empty((2, lines), np.int32)
         starts = count_pass(KERNELS("parse"), inputs, outputs=5)
         ops, args, constants = empty(starts[0, -1], "u1"), empty(starts[0, -1], "i8"), empty(starts[1, -1], "f8")
         on_device = to_device(starts)
-        totals = to_device(np.zeros(len(ends), np.int32)), to_device(np.zeros(3 + MAX_INDEX, np.uint32))
+        totals = to_device(np.zeros(lines, np.int32)), to_device(np.zeros(3 + MAX_INDEX, np.uint32))
         launch(KERNELS("parse"), inputs, on_device, ops, args, constants, *totals)
         param_counts, summary = (array.numpy() for array in totals)
         vars(self).update(
@@ -111,34 +110,44 @@ def launch(kernel: Kernel, inputs: tuple[Any, ...], *outputs: object) -> None:
 def count_pass(kernel: Kernel, inputs: tuple[Any, ...], outputs: int) -> NDArray[np.int64]:
     """Run a kernel without its outputs, and return where its second run is to write."""
     launch(kernel, inputs, None, *[None] * outputs)
-    return np.array([offsets(row) for row in inputs[-1].numpy()])
+    counts = inputs[-1].numpy()
+    starts = np.zeros((2, counts.shape[1] + 1), np.int64)
+    for row, sums in zip(counts, starts, strict=True):  # along an axis, cumsum takes several times as long
+        np.cumsum(row, out=sums[1:])
+    return starts
 
 
-def _join(texts: Sequence[str]) -> tuple[list[NDArray[np.uint8]], NDArray[np.int64]] | None:
-    """Return the texts in pieces, with a zero byte after each, and where those are; or None if one is not a string."""
-    pieces, ends, size = [], np.empty(len(texts), np.int64), 0
+def line_ends_kernel() -> Kernel:
+    return KERNELS("line_ends", THREADS=PIECE_THREADS, PIECE_LINES=PIECE_LINES)
+
+
+def _join(texts: list[str]) -> list[NDArray[np.uint8]] | None:
+    """Return the texts in pieces, with a zero byte after each; or None if one is not a string."""
+    pieces = []
     for first in range(0, len(texts), PIECE_LINES):
         lines = texts[first : first + PIECE_LINES]
+        lines.append("")
         try:
-            joined = "\0".join([*lines, ""])
+            joined = "\0".join(lines)
         except TypeError:
             return None
         piece = np.frombuffer(joined.encode(errors="replace"), np.uint8)
-        if len(zeros := np.flatnonzero(piece == 0)) > len(lines):
+        if len(piece) - np.count_nonzero(piece) >= len(lines):
             return _join([line.replace("\0", "?") if isinstance(line, str) else line for line in texts])
-        ends[first : first + PIECE_LINES], size = zeros + size, size + len(piece)
         pieces.append(piece)
-    return pieces, ends
+    return pieces
 
 
-def _concatenated(pieces: list[NDArray[np.uint8]]) -> DeviceArray:
-    starts = offsets(np.array([len(piece) for piece in pieces])).tolist()
-    whole = empty(starts[-1], np.uint8)
+def _upload(pieces: list[NDArray[np.uint8]], lines: int) -> tuple[DeviceArray, DeviceArray]:
+    """Return the whole text on the GPU, and where each of its lines ends."""
+    starts = offsets(np.array([len(piece) for piece in pieces]))
+    text, ends = empty(starts[-1], np.uint8), empty(lines, np.int64)
     with Call(None, ()) as call:
-        for piece, start in zip(pieces, starts, strict=False):
-            upload(piece, whole.pointer + start, call.stream)
+        for piece, start in zip(pieces, starts.tolist(), strict=False):
+            upload(piece, text.pointer + start, call.stream)
         call.stream.synchronize()
-    return whole
+    line_ends_kernel()(text, to_device(starts), ends, grid=len(pieces), block=PIECE_THREADS)
+    return text, ends
 
 
 def _vocabulary(syntax: Syntax) -> tuple[bytes, DeviceArray, DeviceArray]:
