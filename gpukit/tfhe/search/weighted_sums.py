@@ -52,6 +52,8 @@ def single(source: int) -> Sum:
 def add(parts: Iterable[tuple[Sum, int]]) -> Sum:
     """Return the total of sums, each times its factor."""
     runs = [run if factor == 1 else _scaled(run, factor) for part, factor in parts for run in part]
+    if len(runs) == 1:
+        return (runs[0],)
     runs.sort(key=lambda run: -len(run.sources))
     following = sum(len(run.sources) for run in runs)
     for i, run in enumerate(runs[:-1]):
