@@ -16,6 +16,7 @@ from gpukit.expr.interpreter import cuda_lowering, lowering
 from gpukit.expr.syntax import constants, parser
 from gpukit.expr.syntax import cuda as parsing
 from gpukit.expr.syntax.dialects import Syntax
+from gpukit.expr.syntax.postfix import offsets
 from tests.expr.formulas import balanced, formulas, many
 
 gpu = pytest.mark.gpu
@@ -128,6 +129,13 @@ def test_nodes_and_bytecode_never_visit_the_host(driver_calls):
     assert sum(size for _, _, size, _ in driver_calls["cuMemcpyDtoHAsync"]) < 2 * batch.postfix.nodes
     assert (values.numpy() == 250).all()
     assert_same(batch.postfix, parse(texts))  # they are parsed again when they are asked for
+
+
+def test_counts_become_offsets_row_by_row_in_64_bits():
+    counts = np.array([[2**31 - 1, 0, 5], [0, 3, 1]], "i4")
+    expected = [[0, 2**31 - 1, 2**31 - 1, 2**31 + 4], [0, 0, 3, 4]]
+    assert offsets(counts).tolist() == [offsets(row).tolist() for row in counts] == expected
+    assert offsets(counts[0, :0]).tolist() == [0]
 
 
 def test_the_first_bad_line_of_a_large_batch_is_the_one_reported(device):

@@ -54,11 +54,12 @@ class Leaderboard:
     def __init__(self, data: Measurements, settings: Settings, key: str, top: int) -> None:
         self._settings, self._key, self._top = settings, key, top
         self.likelihood = likelihood = Likelihood.of(data, settings.kind)
-        rows = likelihood.X[:: ceil_div(len(likelihood.y), PROBES)]
+        step = ceil_div(len(likelihood.y), PROBES)
+        rows = likelihood.X[::step]
         rng = np.random.default_rng(0)
         shares = rng.random((PROBES, rows.shape[1]))
         between = shares * rng.choice(rows, PROBES) + (1 - shares) * rng.choice(rows, PROBES)
-        self._probes, self._y = np.vstack([rows, between]), likelihood.y[:: ceil_div(len(likelihood.y), PROBES)]
+        self._probes, self._y = np.vstack([rows, between]), likelihood.y[::step]
         self._best: list[tuple[float, Entry, Floats]] = []
         self._files: dict[Path, int] = {}
 

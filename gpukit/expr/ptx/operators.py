@@ -159,10 +159,10 @@ class Emitter:
     def _power(self, x: str, y: str) -> str:
         if not self._fast:
             return self._call(Op.POW, x, y)
-        emit, zero = self.emit, self.zero
+        emit, test, choice, zero = self.emit, self._test, self._choice, self.zero
         log = emit("lg2.approx.ftz.f32", self._abs(x))
-        is_one = emit("setp.eq.or.f32", y, zero, emit("setp.eq.f32", log, zero))
-        size = emit("ex2.approx.ftz.f32", emit("selp.f32", zero, self._product(y, log), is_one))
+        is_one = test("eq.or", y, zero, test("eq", log, zero))
+        size = emit("ex2.approx.ftz.f32", choice(is_one, zero, self._product(y, log)))
         if x in self._unsigned or (x.startswith("0f") and x[2] < "8"):  # a literal without its sign bit
             self._unsigned.add(size)
             return size
@@ -170,24 +170,24 @@ class Emitter:
 
     def _signed_power(self, size: str, x: str, y: str) -> str:
         """x^y from |x|^y. As much as can be is done on an operand that is the same in every row."""
-        emit, zero = self.emit, self.zero
+        emit, test, choice, zero = self.emit, self._test, self._choice, self.zero
         # The parity is 0 for an even y and 1 for an odd one. From 2^24 up, all are even. Adding 2^23 rounds to a
         # whole number, and spares the special function unit a conversion.
-        bounded = self._abs(emit("selp.f32", zero, y, emit("setp.gt.f32", self._abs(y), _TWO_TO_24)))
+        bounded = self._abs(choice(test("gt", self._abs(y), _TWO_TO_24), zero, y))
         halves = emit("sub.rn.f32", emit("fma.rn.f32", bounded, _HALF, _TWO_TO_23), _TWO_TO_23)
         parity = emit("abs.f32", emit("fma.rn.f32", halves, _MINUS_TWO, bounded))
-        odd = emit("setp.eq.f32", parity, self.one)
+        odd = test("eq", parity, self.one)
         if VARYING not in x:  # y asks for the bits of a sign or of a NaN, and x lets them through or not
-            negative = emit("setp.gt.and.f32", x, _MINUS_INFINITY, emit("setp.lt.f32", x, zero))
+            negative = test("gt.and", x, _MINUS_INFINITY, test("lt", x, zero))
             allowed = emit("selp.b32", _ALL_ONES, emit("and.b32", x, _SIGN), negative)
-            asked = emit("selp.b32", _SIGN, emit("selp.f32", zero, _NAN, emit("setp.eq.f32", parity, zero)), odd)
+            asked = emit("selp.b32", _SIGN, choice(test("eq", parity, zero), zero, _NAN), odd)
             return emit("lop3.b32", size, allowed, asked, _A_OR_B_AND_C)
-        fraction = emit("setp.neu.and.f32", parity, zero, f"!{odd}")
+        fraction = test("neu.and", parity, zero, f"!{odd}")
         if VARYING in y:
-            undefined = emit("setp.lt.and.f32", x, zero, fraction)
+            undefined = test("lt.and", x, zero, fraction)
         else:  # a register is cheaper to keep than a predicate
-            undefined = emit("setp.lt.f32", x, emit("selp.f32", zero, _MINUS_INFINITY, fraction))
-        size = emit("selp.f32", _NAN, size, emit("setp.gt.and.f32", x, _MINUS_INFINITY, undefined))
+            undefined = test("lt", x, choice(fraction, zero, _MINUS_INFINITY))
+        size = choice(test("gt.and", x, _MINUS_INFINITY, undefined), _NAN, size)
         return emit("lop3.b32", size, x, emit("selp.b32", _SIGN, "0", odd), _A_OR_B_AND_C)
 
 

@@ -110,11 +110,7 @@ def launch(kernel: Kernel, inputs: tuple[Any, ...], *outputs: object) -> None:
 def count_pass(kernel: Kernel, inputs: tuple[Any, ...], outputs: int) -> NDArray[np.int64]:
     """Run a kernel without its outputs, and return where its second run is to write."""
     launch(kernel, inputs, None, *[None] * outputs)
-    counts = inputs[-1].numpy()
-    starts = np.zeros((2, counts.shape[1] + 1), np.int64)
-    for row, sums in zip(counts, starts, strict=True):  # along an axis, cumsum takes several times as long
-        np.cumsum(row, out=sums[1:])
-    return starts
+    return offsets(inputs[-1].numpy())
 
 
 def line_ends_kernel() -> Kernel:

@@ -206,9 +206,13 @@ class Postfix:
 
 
 def offsets(counts: NDArray[Any]) -> NDArray[np.int64]:
-    """Return where each run begins when runs of these lengths are laid end to end, and then their total."""
-    starts = np.zeros(len(counts) + 1, np.int64)
-    np.cumsum(counts, out=starts[1:])
+    """Return where each run begins when runs of these lengths are laid end to end, and then their total.
+
+    A matrix is done row by row, since `cumsum` takes several times as long along an axis.
+    """
+    starts = np.zeros((*counts.shape[:-1], counts.shape[-1] + 1), np.int64)
+    for row, sums in zip(np.atleast_2d(counts), np.atleast_2d(starts), strict=True):
+        np.cumsum(row, out=sums[1:])
     return starts
 
 

@@ -66,8 +66,6 @@ def add(parts: Iterable[tuple[Sum, int]]) -> Sum:
 def merged(runs: Sequence[Run]) -> Run:
     """Return one run, whose factor is 1."""
     weights = [run.weights if run.factor == 1 else run.weights * run.factor for run in runs]
-    if len(runs) == 1:
-        return Run(runs[0].sources, weights[0], Memo())
     sources = np.concatenate([run.sources for run in runs])
     sources = sources.take(order := sources.argsort(kind="stable"))
     starts = np.flatnonzero(np.concatenate([[True], sources[1:] != sources[:-1]]))
